@@ -1,0 +1,75 @@
+"""Reads the installation's settings from the environment."""
+
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import dj_database_url
+from django.core.exceptions import ImproperlyConfigured
+from platformdirs import user_data_path
+
+MIN_MASTER_KEY_LENGTH = 32
+
+# The page size only takes effect before WAL is switched on.
+SQLITE_PRAGMAS = (
+    "PRAGMA page_size=16384; PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON"
+)
+
+
+def data_dir() -> Path:
+    path = Path(os.environ.get("NIADRA_DATA_DIR") or user_data_path("niadra-console")).expanduser().resolve()
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise ImproperlyConfigured(f"NIADRA_DATA_DIR: cannot use {path}: {error.strerror}.") from None
+    return path
+
+
+def master_key(folder: Path) -> str:
+    key = (os.environ.get("NIADRA_MASTER_KEY") or _kept_master_key(folder / "master.key")).strip()
+    if len(key) < MIN_MASTER_KEY_LENGTH:
+        raise ImproperlyConfigured(
+            f"The master key needs at least {MIN_MASTER_KEY_LENGTH} random characters. "
+            "Make one with: openssl rand -base64 32"
+        )
+    return key
+
+
+def _kept_master_key(path: Path) -> str:
+    if not path.exists():
+        # Linking a finished file lets only one of several starting processes choose the key.
+        with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
+            print(secrets.token_urlsafe(32), file=draft, flush=True)
+            os.fsync(draft.fileno())
+            os.link(draft.name, path)
+    return path.read_text()
+
+
+def public_url() -> str:
+    url = os.environ.get("NIADRA_PUBLIC_URL", "").strip().rstrip("/")
+    parts = urlsplit(url)
+    if url and (parts.scheme not in ("http", "https") or not parts.hostname or parts.path):
+        raise ImproperlyConfigured(
+            "NIADRA_PUBLIC_URL is a scheme and a host with no path, such as https://console.example.com."
+        )
+    return url
+
+
+def database(folder: Path) -> dict[str, Any]:
+    url = os.environ.get("DATABASE_URL")
+    if not url:
+        return {
+            "ENGINE": "django.db.backends.sqlite3",
+            "NAME": folder / "console.sqlite3",
+            "CONN_MAX_AGE": None,
+            "OPTIONS": {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": SQLITE_PRAGMAS},
+        }
+    if urlsplit(url).scheme not in ("postgres", "postgresql"):
+        raise ImproperlyConfigured("DATABASE_URL starts with postgresql://. Unset it to use SQLite.")
+    config = dict(dj_database_url.parse(url, conn_max_age=None, conn_health_checks=True))
+    config["OPTIONS"] = {"connect_timeout": 3, **config.get("OPTIONS", {})}  # type: ignore[dict-item]
+    return config

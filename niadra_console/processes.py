@@ -1,0 +1,111 @@
+"""The web and jobs processes, and the supervisor that keeps them running."""
+
+import gc
+import logging
+import multiprocessing
+import os
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable
+from multiprocessing.process import BaseProcess
+from typing import Any
+
+from celery.beat import EmbeddedService
+from celery.signals import setup_logging, worker_ready
+from django.db import connections
+from django.urls import get_resolver
+from gunicorn.app.base import BaseApplication
+
+from niadra_console.celery import SECONDS_BETWEEN_RUNS, app
+from niadra_console.wsgi import application
+
+logger = logging.getLogger(__name__)
+
+SHUTDOWN_SECONDS = 10
+
+
+class WebServer(BaseApplication):
+    def __init__(self, listener: socket.socket, workers: int) -> None:
+        self.options = {
+            "bind": f"fd://{os.dup(listener.fileno())}",
+            "workers": workers,
+            "worker_class": "gthread",
+            "threads": 4,
+            "graceful_timeout": SHUTDOWN_SECONDS - 2,
+            "loglevel": "warning",
+            "control_socket_disable": True,
+        }
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in self.options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Any:
+        return application
+
+
+def run_jobs() -> None:
+    """A Celery worker with beat in a thread, which also works on the in-memory broker."""
+
+    def start_schedule(**_: Any) -> None:
+        # Beat waits a whole interval first, and a restart should catch up at once.
+        for task in SECONDS_BETWEEN_RUNS:
+            app.send_task(task)
+        EmbeddedService(app, thread=True, scheduler_cls="celery.beat:Scheduler").start()
+
+    def keep_django_logging(**_: Any) -> None:
+        """Celery leaves logging alone when this signal has a receiver."""
+
+    setup_logging.connect(keep_django_logging)
+    worker_ready.connect(start_schedule)
+    app.Worker(pool="threads", concurrency=4, quiet=True, without_mingle=True, without_gossip=True).start()
+
+
+def supervise(web: Callable[[], None], jobs: Callable[[], None] | None) -> int:
+    """Runs until the web server ends or a signal arrives, and returns the exit status."""
+    get_resolver().url_patterns  # noqa: B018 - imports every view once, for the children to share
+    connections.close_all()
+    gc.freeze()
+
+    stopping = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: stopping.set())
+
+    web_process = _fork(web)
+    jobs_process = _fork(jobs) if jobs else None
+    while not stopping.wait(1) and web_process.is_alive():
+        if jobs and jobs_process and not jobs_process.is_alive():
+            logger.error("The jobs process ended with status %s; starting it again.", jobs_process.exitcode)
+            jobs_process = _fork(jobs)
+
+    children = [process for process in (web_process, jobs_process) if process]
+    for process in children:
+        process.terminate()
+    for process in children:
+        process.join(SHUTDOWN_SECONDS)
+        process.kill()
+    return 0 if stopping.is_set() else 1
+
+
+def _fork(target: Callable[[], None]) -> BaseProcess:
+    parent = os.getpid()
+
+    def leave_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(SHUTDOWN_SECONDS)
+        os._exit(1)
+
+    def child() -> None:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, signal.SIG_DFL)
+        threading.Thread(target=leave_with_parent, daemon=True).start()
+        target()
+
+    process = multiprocessing.get_context("fork").Process(target=child)
+    process.start()
+    return process
