@@ -1,0 +1,10 @@
+from django.db import migrations
+
+from apps.core.operations import append_only
+
+
+class Migration(migrations.Migration):
+    dependencies = [("audit", "0001_initial")]
+    operations = [
+        append_only("audit_receipt"),
+    ]

@@ -1,0 +1,111 @@
+"""Set-based writes for intake, where building model instances would cost more than the insert.
+
+Rows are dicts by column name, all with the same keys. Callers sort rows that may conflict by their unique
+key, or overlapping batches would deadlock.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import msgspec
+from django.db import DEFAULT_DB_ALIAS, connection, connections
+from django.db.models import Model
+
+Row = dict[str, Any]
+
+_SQLITE_MAX_VARIABLES = 32_000
+
+
+def insert_new(
+    model: type[Model], rows: Sequence[Row], returning: Sequence[str] = ()
+) -> list[tuple[Any, ...]]:
+    """Skips rows that exist. Returns the `returning` columns, as the driver gives them, of the others."""
+    suffix = f" RETURNING {_names(returning)}" if returning else ""
+    return _insert(model, rows, "ON CONFLICT DO NOTHING" + suffix)
+
+
+def add_to(model: type[Model], rows: Sequence[Row], key: Sequence[str], latest: Sequence[str] = ()) -> None:
+    """Inserts each row, or adds its numbers to the row with that `key` and overwrites `latest`."""
+    if not rows:
+        return
+    table = model._meta.db_table
+    updates = ", ".join(
+        f'"{name}" = excluded."{name}"' + ("" if name in latest else f' + {table}."{name}"')
+        for name in rows[0]
+        if name not in key
+    )
+    _insert(model, rows, f"ON CONFLICT ({_names(key)}) DO UPDATE SET {updates}")
+
+
+def copy_in(model: type[Model], rows: Sequence[Row]) -> None:
+    """For new rows that are mostly bytes."""
+    if connection.vendor != "postgresql" or not rows:
+        _insert(model, rows, "")
+        return
+    columns = list(rows[0])
+    types = {field.column: field.db_type(connection) for field in model._meta.concrete_fields}
+    with (
+        connection.cursor() as cursor,
+        connection.wrap_database_errors,
+        cursor.copy(f"COPY {model._meta.db_table} ({_names(columns)}) FROM STDIN (FORMAT BINARY)") as copy,
+    ):
+        copy.set_types([types[column] for column in columns])
+        for row in rows:
+            copy.write_row(tuple(row.values()))
+
+
+def _insert(model: type[Model], rows: Sequence[Row], suffix: str) -> list[tuple[Any, ...]]:
+    if not rows:
+        return []
+    sources = _as_recordset if connection.vendor == "postgresql" else _as_values
+    returned = []
+    with connection.cursor() as cursor:
+        for source, parameters in sources(model, rows):
+            cursor.execute(
+                f"INSERT INTO {model._meta.db_table} ({_names(rows[0])}) {source} {suffix}", parameters
+            )
+            if cursor.description:
+                returned += cursor.fetchall()
+    return returned
+
+
+def _as_recordset(model: type[Model], rows: Sequence[Row]) -> Iterator[tuple[str, list[Any]]]:
+    """One JSON parameter is many times cheaper to bind than one parameter for each cell."""
+    for name in _columns_of_type(model, rows, "BinaryField"):
+        rows = [{**row, name: None if row[name] is None else "\\x" + row[name].hex()} for row in rows]
+    source = f"SELECT {_names(rows[0])} FROM json_populate_recordset(NULL::{model._meta.db_table}, %s)"
+    yield source, [msgspec.json.encode(rows).decode()]
+
+
+def _as_values(model: type[Model], rows: Sequence[Row]) -> Iterator[tuple[str, list[Any]]]:
+    database = connections[DEFAULT_DB_ALIAS]
+    adapters = {
+        **dict.fromkeys(_columns_of_type(model, rows, "UUIDField"), lambda value: value.hex),
+        **dict.fromkeys(
+            _columns_of_type(model, rows, "DateTimeField"), database.ops.adapt_datetimefield_value
+        ),
+        **dict.fromkeys(_columns_of_type(model, rows, "DateField"), database.ops.adapt_datefield_value),
+    }
+    placeholders = f"({', '.join(['%s'] * len(rows[0]))})"
+    step = _SQLITE_MAX_VARIABLES // len(rows[0])
+    for start in range(0, len(rows), step):
+        chunk = rows[start : start + step]
+        cells = [
+            adapters[name](cell) if name in adapters and cell is not None else cell
+            for row in chunk
+            for name, cell in row.items()
+        ]
+        yield f"VALUES {', '.join([placeholders] * len(chunk))}", cells
+
+
+def _columns_of_type(model: type[Model], rows: Sequence[Row], internal_type: str) -> list[str]:
+    return [
+        field.attname
+        for field in model._meta.concrete_fields
+        if field.attname in rows[0]
+        and getattr(field, "target_field", field).get_internal_type() == internal_type
+    ]
+
+
+def _names(columns: Iterable[str]) -> str:
+    return ", ".join(f'"{column}"' for column in columns)

@@ -1,0 +1,27 @@
+"""Locks that last until the transaction ends. On SQLite every transaction already runs alone.
+
+Take them in this order: the space's content, then rows, then the space's ledger.
+"""
+
+from hashlib import blake2b
+from uuid import UUID
+
+from django.db import connection
+
+
+def lock(name: str, *, shared: bool = False) -> None:
+    assert connection.in_atomic_block, "a lock outside a transaction would end at once"
+    if connection.vendor == "postgresql":
+        number = int.from_bytes(blake2b(name.encode(), digest_size=8).digest(), signed=True)
+        with connection.cursor() as cursor:
+            cursor.execute(f"SELECT pg_advisory_xact_lock{'_shared' if shared else ''}(%s)", [number])
+
+
+def lock_content(space_id: UUID, *, shared: bool = False) -> None:
+    """Shared by whatever adds or keeps turns and messages; held alone to delete, hold or close a day."""
+    lock(f"content:{space_id}", shared=shared)
+
+
+def lock_ledger(owner_id: UUID) -> None:
+    """Makes receipts and feed events commit in the order of their numbers."""
+    lock(f"ledger:{owner_id}")

@@ -1,0 +1,157 @@
+"""The masking rules for free text."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from apps.core.masking import cards
+from apps.core.masking.folding import fold, visible
+
+Counts = dict[str, int]
+
+
+class Finding(NamedTuple):
+    start: int
+    end: int
+    kind: str
+    last_digits: bytes = b""
+
+
+def marker(kind: str, last_digits: bytes = b"") -> str:
+    return f"[withheld:card ****{last_digits.decode()}]" if last_digits else f"[withheld:{kind}]"
+
+
+def _words(pattern: bytes) -> re.Pattern[bytes]:
+    return re.compile(rb"(?<![a-z0-9])(?:" + pattern + rb")(?![a-z0-9])")
+
+
+MARKER = re.compile(rb"\[(?:withheld|retido|retenido):[a-z]{3,10}(?: \*{4}\d{4})?\]")
+
+_CARD = rb"cards?|cartao|cartoes|tarjetas?|visa|mastercard|amex|elo|hipercard|diners|cvv|cvc"
+_ORDER = (
+    rb"(?:order|pedido|protocolo|ticket|chamado|tracking|rastreio|rastreamento|invoice|fatura|factura|boleto"
+    rb"|nfe?|apolice|sinistro|reserva|booking|matricula)s?|orden(?:es|s)?|ordem"
+)
+_CARD_WORD = _words(_CARD)
+_ORDER_WORD = _words(_ORDER)
+_KEYWORD = _words(rb"(?P<card>" + _CARD + rb")|" + _ORDER)
+_CODE_WORD = _words(
+    rb"cv[vc]2?|cvn|security\s+code|card\s+verification\s+(?:code|value)|codigo\s+de\s+segur(?:anca|idad)"
+)
+_LONE_GROUP = re.compile(rb"(?<![a-z0-9$%])(?<!\d[.,/:-])\d{3,4}(?![a-z0-9$%])(?![.,/:-]\d)")
+_URL_CREDENTIALS = re.compile(rb"(?<=[a-z0-9]://)[^\s/:@\"]{0,256}:[^\s/\"]{1,1024}(?=@)")
+_PASSWORD_WORD = _words(rb"password|passwd|passcode|pin|senha|contrasena|(?P<clave>clave)")
+_SIGN = rb"[\"']?[ \t]{0,8}[:=]\s{0,8}"
+_UP_TO_THREE_WORDS = rb"(?:[ \t]{1,8}[a-z0-9'-]{1,40}){0,3}?"
+_BEFORE_PASSWORD = re.compile(
+    _UP_TO_THREE_WORDS
+    + rb"(?:"
+    + _SIGN
+    + rb"|\s{1,8}(?P<verb>e|eh|is|es|era|was|sera)(?:"
+    + _SIGN
+    + rb"|\s{1,8}))"
+)
+_BEFORE_CLAVE = re.compile(_UP_TO_THREE_WORDS + _SIGN + rb"(?P<verb>)")
+_PASSWORD = re.compile(r"\"([^\"\n]{1,64})\"|'([^'\n]{1,64})'|“([^”\n]{1,64})”|(\S+)")
+_NOT_A_PASSWORD = re.compile(
+    rb"an?|the|[ao]s?|uma?|el|l[ao]s?|un[ao]?|yes|no|not|sim|nao|si|null|none|true|false|wrong|incorrect|invalid"
+    rb"|expired|forgot(?:ten)?|new|old|blocked|locked|required|correct|reset|weak|too"
+    rb"|(?:errad|incorret|incorrect|invalid|expirad|vencid|esquecid|olvidad|bloquead|nov|nuev|corret)[ao]"
+)
+_CLOSING_PUNCTUATION = ".,;:!?)]}\"'"
+
+
+def mask_text(text: str, counts: Counts, *, after_card_talk: bool = False) -> str:
+    """Adds what it withheld to `counts`. `after_card_talk`: the message before this one spoke of a card."""
+    # A marker changes what stands near its neighbours, so repeat until masking again would change nothing.
+    for _ in range(8):
+        masked = _mask_once(text, counts, after_card_talk)
+        if masked is text:
+            break
+        text = masked
+    return text
+
+
+def mentions_card(text: str) -> bool:
+    return _CARD_WORD.search(fold(text)) is not None
+
+
+def _mask_once(text: str, counts: Counts, after_card_talk: bool) -> str:
+    shown, positions = visible(text)
+    folded = MARKER.sub(lambda found: b"\1" * len(found[0]), fold(shown))
+    taken = bytearray(folded)
+    findings = []
+    # On an overlap the earlier rule wins.
+    for finding in (
+        *(Finding(*found.span(), "secret") for found in _URL_CREDENTIALS.finditer(folded)),
+        *_cards(folded, after_card_talk),
+        *_security_codes(folded),
+        *_passwords(shown, folded),
+    ):
+        if taken.find(1, finding.start, finding.end) < 0:
+            taken[finding.start : finding.end] = b"\1" * (finding.end - finding.start)
+            findings.append(finding)
+    if not findings:
+        return text
+
+    pieces: list[str] = []
+    start = 0
+    for finding in sorted(findings):
+        pieces += text[start : positions[finding.start]], marker(finding.kind, finding.last_digits)
+        start = positions[finding.end - 1] + 1
+        counts[finding.kind] = counts.get(finding.kind, 0) + 1
+    return "".join(pieces) + text[start:]
+
+
+def _cards(folded: bytes, after_card_talk: bool) -> Iterator[Finding]:
+    for start, end, digits, printed in cards.candidates(folded):
+        if folded[start - 1 : start].isalpha() or folded[end : end + 1].isalpha():
+            continue
+        before = list(_KEYWORD.finditer(folded, max(0, start - 40), start))
+        nearest = before[-1] if before else _KEYWORD.search(folded, end, end + 40)
+        if printed or (nearest["card"] if nearest else after_card_talk):
+            yield Finding(start, end, "card", digits[-4:])
+
+
+def _security_codes(folded: bytes) -> Iterator[Finding]:
+    for word in _CODE_WORD.finditer(folded):
+        start, end = word.span()
+        # Searched a little past the window, so that a longer number is not cut into a lone group.
+        group = _LONE_GROUP.search(folded, end, end + 40)
+        if group and (group.start() > end + 30 or _ORDER_WORD.search(folded, end, group.start())):
+            group = None
+        if folded.find(1, end, group.start() if group else end + 30) >= 0 and _follows_marker(folded, end):
+            continue
+        group = group or next(reversed(list(_LONE_GROUP.finditer(folded, max(0, start - 12), start))), None)
+        if group:
+            yield Finding(*group.span(), "cvv")
+
+
+def _follows_marker(folded: bytes, end: int) -> bool:
+    """Whether the first marker after a code word is that word's own, already withheld, code."""
+    start = folded.index(1, end)
+    length = len(marker("cvv"))
+    return folded[start : start + length + 1].count(1) == length
+
+
+def _passwords(text: str, folded: bytes) -> Iterator[Finding]:
+    for word in _PASSWORD_WORD.finditer(folded):
+        lead = (_BEFORE_CLAVE if word["clave"] else _BEFORE_PASSWORD).match(folded, word.end())
+        # Portuguese "é" is "is", but a bare "e" is "and".
+        if not lead or (
+            lead["verb"] == b"e" and text[lead.start("verb")] in "eE" and not _looks_typed(text, lead)
+        ):
+            continue
+        if not (found := _PASSWORD.match(text, lead.end())):
+            continue
+        start, end = found.span(found.lastindex or 0)
+        if found[4]:
+            end = start + len(found[4].rstrip(_CLOSING_PUNCTUATION))
+        if start < end and not _NOT_A_PASSWORD.fullmatch(folded, start, end):
+            yield Finding(start, end, "password")
+
+
+def _looks_typed(text: str, lead: re.Match[bytes]) -> bool:
+    """People often leave the accent off "é"; a following token with a digit gives that away."""
+    token = text[lead.end() : lead.end() + 64].split(maxsplit=1)
+    return bool(token) and any(character.isdigit() for character in token[0])

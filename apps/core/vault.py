@@ -1,0 +1,88 @@
+"""Data keys: each space has one, and so has the organisation. The master key only wraps them."""
+
+import hashlib
+import hmac
+import os
+import threading
+from functools import cache
+from uuid import UUID
+
+import zstandard
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+
+from apps.core.models import DataKey
+
+# Stands where a space's id would, for the organisation's own data key and receipt chain.
+ORGANISATION = UUID(int=0)
+
+# Version 1: this byte, a 12-byte nonce, then AES-256-GCM over a zstd frame.
+PAYLOAD_VERSION = b"\x01"
+_NONCE_SIZE = 12
+
+
+class Unreadable(Exception):
+    """A payload was altered, moved to another row, or written under another key."""
+
+
+class _Codecs(threading.local):
+    """zstandard's contexts are not thread-safe, and costly to make."""
+
+    def __init__(self) -> None:
+        self.compress = zstandard.ZstdCompressor(level=1).compress
+        self.decompress = zstandard.ZstdDecompressor().decompress
+
+
+_codecs = _Codecs()
+
+
+class Vault:
+    def __init__(self, key: bytes) -> None:
+        self._key = key
+        self._cipher = AESGCM(self.derive("encryption"))
+        self._lookup_key = self.derive("lookup")
+
+    def derive(self, purpose: str) -> bytes:
+        return hmac.digest(self._key, f"niadra-console/{purpose}".encode(), "sha256")
+
+    def encrypt(self, data: bytes, place: str) -> bytes:
+        """`place` names the row and column; the payload opens nowhere else."""
+        nonce = os.urandom(_NONCE_SIZE)
+        sealed = self._cipher.encrypt(nonce, _codecs.compress(data), PAYLOAD_VERSION + place.encode())
+        return PAYLOAD_VERSION + nonce + sealed
+
+    def decrypt(self, payload: bytes | memoryview, place: str) -> bytes:
+        payload = bytes(payload)
+        version, nonce, sealed = payload[:1], payload[1 : 1 + _NONCE_SIZE], payload[1 + _NONCE_SIZE :]
+        try:
+            return _codecs.decompress(self._cipher.decrypt(nonce, sealed, version + place.encode()))
+        except (InvalidTag, ValueError):
+            raise Unreadable from None
+
+    def keyed_hash(self, kind: str, text: str) -> UUID:
+        """Stands for `text` in columns, URLs and receipts. Equal texts of different kinds differ."""
+        data = f"{kind}\0{text}".encode()
+        return UUID(bytes=hashlib.blake2b(data, key=self._lookup_key, digest_size=16).digest())
+
+
+def master_vault(master_key: str) -> Vault:
+    return Vault(master_key.encode())
+
+
+def create_data_key(owner_id: UUID) -> None:
+    wrapped = master_vault(settings.MASTER_KEY).encrypt(os.urandom(32), f"data-key:{owner_id}")
+    DataKey.objects.get_or_create(owner_id=owner_id, defaults={"wrapped": wrapped})
+
+
+@cache
+def vault_of(owner_id: UUID) -> Vault:
+    wrapped = DataKey.objects.get(owner_id=owner_id).wrapped
+    try:
+        return Vault(master_vault(settings.MASTER_KEY).decrypt(wrapped, f"data-key:{owner_id}"))
+    except Unreadable:
+        raise ImproperlyConfigured(
+            "This is not the master key that the database was created with. "
+            f"Set NIADRA_MASTER_KEY to the original, or restore {settings.DATA_DIR / 'master.key'}."
+        ) from None

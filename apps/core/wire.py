@@ -1,0 +1,160 @@
+"""Reads JSON into msgspec structs, with errors that name the field and never quote a value."""
+
+import json
+import math
+import re
+from collections.abc import Callable
+from copy import copy
+from datetime import datetime
+from functools import cache
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from apps.core.errors import Invalid
+
+T = TypeVar("T")
+
+MAX_DEPTH = 200
+TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
+
+
+def matching(pattern: str) -> Meta:
+    # Python's `$` alone also matches before a final line break.
+    return Meta(pattern=f"^(?:{pattern})$(?!\\n)")
+
+
+def always(default: T) -> T:
+    """A default that is written out, in a struct that leaves its other defaults out."""
+    return msgspec.field(default_factory=lambda: copy(default))
+
+
+Short = Annotated[str, Meta(min_length=1, max_length=256)]
+Id = Annotated[str, Meta(min_length=1, max_length=512)]
+# For text that lands in a column: PostgreSQL cannot hold NUL.
+Name = Annotated[str, Meta(min_length=1, max_length=256, pattern=r"^[^\x00]*$")]
+Moment = Annotated[datetime, Meta(tz=True)]
+Count = Annotated[int, Meta(ge=0)]
+
+
+class Wire(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """Something a client sends."""
+
+
+def decode(data: bytes | msgspec.Raw, kind: type[T], root: str = "") -> T:
+    try:
+        return _decoder(kind).decode(data)
+    except msgspec.ValidationError as error:
+        raise _invalid(error, root) from None
+    except (msgspec.DecodeError, UnicodeError):
+        raise _unreadable(bytes(data), root) from None
+    except RecursionError:
+        raise Invalid(root or "body", TOO_DEEP) from None
+
+
+def convert(value: object, kind: type[T], root: str = "", *, strict: bool = True) -> T:
+    try:
+        return msgspec.convert(value, kind, strict=strict)
+    except msgspec.ValidationError as error:
+        raise _invalid(error, root) from None
+
+
+def split_batch(body: bytes, member: str, most: int) -> list[msgspec.Raw]:
+    """The items of `{member: [...]}`, undecoded, so that one bad item cannot refuse the others."""
+    try:
+        envelope = _decoder(dict[str, list[msgspec.Raw]]).decode(body)
+    except (msgspec.DecodeError, UnicodeError):
+        # msgspec refuses a whole body for one NaN or half a surrogate pair; `json` lets them through.
+        loose = convert(_loose_json(body, "body"), dict[str, list[Any]], "body")
+        envelope = {name: [msgspec.Raw(json.dumps(item)) for item in items] for name, items in loose.items()}
+    except RecursionError:
+        raise Invalid("body", TOO_DEEP) from None
+    if list(envelope) != [member]:
+        raise Invalid("body", f"expected an object with the single member `{member}`")
+    if not 1 <= len(envelope[member]) <= most:
+        raise Invalid(f"body.{member}", f"expected 1 to {most} items")
+    return envelope[member]
+
+
+def check_depth(value: object, encoded: bytes, field: str) -> None:
+    if len(encoded) <= 2 * MAX_DEPTH or encoded.count(b"{") + encoded.count(b"[") <= MAX_DEPTH:
+        return
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        containers = [item for item in level if isinstance(item, dict | list)]
+        if not containers:
+            return
+        level = [child for item in containers for child in (item.values() if type(item) is dict else item)]
+    raise Invalid(field, TOO_DEEP)
+
+
+def check_moment(moment: datetime | None, field: str) -> None:
+    # Wide enough for any real clock, and safe to shift by any zone or retention.
+    if moment and not 1970 <= moment.year < 9000:
+        raise Invalid(field, "expected a year from 1970 to 8999")
+
+
+_decoder: Callable[[Any], msgspec.json.Decoder[Any]] = cache(msgspec.json.Decoder)
+
+_LOCATED = re.compile(r"(?P<cause>.*) - at (?P<key>`key` in )?`\$(?P<path>[^`]*)`", re.DOTALL)
+_NAMED_FIELD = re.compile(
+    r"Object (?P<how>missing required|contains unknown) field `(?P<name>.*)`", re.DOTALL
+)
+_FIELD_NAME = re.compile(r"[A-Za-z_][A-Za-z_-]{0,63}\d{0,3}")
+
+
+def _invalid(error: msgspec.ValidationError, root: str) -> Invalid:
+    cause, path = str(error), root
+    if located := _LOCATED.fullmatch(cause):
+        cause = located["cause"] + (" as a key" if located["key"] else "")
+        path += located["path"]
+    if named := _NAMED_FIELD.fullmatch(cause):
+        path += "." + _safe_name(named["name"])
+        cause = "required" if named["how"] == "missing required" else "unknown field"
+    elif cause.startswith(("Invalid enum value", "Invalid value")):
+        cause = "not one of the allowed values"
+    cause = (
+        cause.replace(r"'^[^\\x00]*$'", "").replace("matching regex ", "matching ").replace(r"(?!\\n)", "")
+    )
+    if cause.endswith("matching "):
+        cause = "cannot contain a NUL character"
+    return Invalid(path.lstrip(".") or "body", cause[0].lower() + cause[1:])
+
+
+def _safe_name(name: str) -> str:
+    """A key that does not look like a field name may be someone's data."""
+    return name if _FIELD_NAME.fullmatch(name) else "*"
+
+
+def _loose_json(data: bytes, root: str) -> Any:
+    try:
+        return json.loads(data.decode("utf-8-sig"))
+    except UnicodeError:
+        raise Invalid(root, "not UTF-8 text") from None
+    except json.JSONDecodeError as error:
+        raise Invalid(root, f"not valid JSON at line {error.lineno}, column {error.colno}") from None
+    except ValueError:
+        raise Invalid(root, "a number has too many digits") from None
+    except RecursionError:
+        raise Invalid(root, TOO_DEEP) from None
+
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def _unreadable(data: bytes, root: str) -> Invalid:
+    """Finds what msgspec would not read, which it reports only by byte offset."""
+    pending = [(root, _loose_json(data, root or "body"))]
+    while pending:
+        path, value = pending.pop()
+        field = path.lstrip(".")[:200] or "body"
+        if isinstance(value, float) and not math.isfinite(value):
+            return Invalid(field, "not a finite number")
+        if isinstance(value, str) and _SURROGATE.search(value):
+            return Invalid(field, "has half of a surrogate pair")
+        if isinstance(value, list):
+            pending += [(f"{field}[{index}]", item) for index, item in enumerate(value)]
+        elif isinstance(value, dict):
+            pending += [(f"{path}.{_safe_name(key)}", item) for key in value for item in (key, value[key])]
+    return Invalid(root or "body", "not valid JSON")
