@@ -1,0 +1,73 @@
+"""Roles as the API and the forms state them, and the grants that hold them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from uuid import UUID
+
+import msgspec
+from django.contrib.auth.models import Permission
+from django.db.models import Model
+from django.utils.translation import gettext as _
+from guardian.ctypes import get_content_type
+
+from apps.access.models import Grant, User
+from apps.access.rules import Role
+from apps.audit.actors import Actor
+from apps.core.errors import Invalid, NotFound
+from apps.spaces.models import Organisation, Source, Space
+
+
+class Binding(msgspec.Struct, forbid_unknown_fields=True):
+    """A role on one space or, with no `space_id`, on the organisation. A vendor's is on its sources."""
+
+    role: Role
+    space_id: UUID | None = None
+    source_ids: list[UUID] = []
+
+
+def bindings_of(users: Iterable[User]) -> dict[UUID, list[Binding]]:
+    grants = Grant.objects.filter(user__in=list(users)).order_by("id")
+    rows = list(grants.values_list("user_id", "permission__codename", "content_type__model", "object_pk"))
+    source_ids = [pk for _user, _role, model, pk in rows if model == "source"]
+    space_of = dict(Source.objects.filter(id__in=source_ids).values_list("id", "space_id"))
+
+    found: dict[UUID, dict[tuple[str, UUID | None], Binding]] = defaultdict(dict)
+    for user_id, role, model, pk in rows:
+        space_id = space_of[UUID(pk)] if model == "source" else UUID(pk) if model == "space" else None
+        binding = found[user_id].setdefault((role, space_id), Binding(Role(role), space_id))
+        if model == "source":
+            binding.source_ids.append(UUID(pk))
+    return defaultdict(list, {user_id: list(held.values()) for user_id, held in found.items()})
+
+
+def replace_grants(user: User, bindings: Sequence[Binding], *, actor: Actor) -> None:
+    """A role that stays keeps its record of who gave it, and when."""
+    if not 1 <= len(bindings) <= 32:
+        raise Invalid("roles", _("give 1 to 32 roles"))
+    kept = []
+    for index, binding in enumerate(bindings):
+        for target in _targets(binding, f"roles[{index}]"):
+            content_type = get_content_type(target)
+            grant, _created = Grant.objects.get_or_create(
+                user=user,
+                permission=Permission.objects.get(content_type=content_type, codename=binding.role.value),
+                content_type=content_type,
+                object_pk=str(target.pk),
+                defaults={"granted_by": actor.label},
+            )
+            kept.append(grant.pk)
+    Grant.objects.filter(user=user).exclude(pk__in=kept).delete()
+
+
+def _targets(binding: Binding, field: str) -> Sequence[Model]:
+    if (binding.role == Role.VENDOR) != bool(binding.source_ids):
+        raise Invalid(f"{field}.source_ids", _("the vendor role needs sources, and no other role takes any"))
+    space = Space.objects.filter(id=binding.space_id).first() if binding.space_id else None
+    if binding.space_id and not space:
+        raise NotFound(_("There is no such space."))
+    if not binding.source_ids:
+        return [space or Organisation.objects.get()]
+    sources = list((space.sources if space else Source.objects).filter(id__in=binding.source_ids))
+    if len(sources) < len(set(binding.source_ids)):
+        raise Invalid(f"{field}.source_ids", _("no such source in that space"))
+    return sources

@@ -1,0 +1,121 @@
+"""Who is asking, and whether they may. Roles and keys are read afresh for each request."""
+
+from collections import defaultdict
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.utils import timezone
+from django.utils.functional import cached_property
+from django.utils.translation import gettext as _
+
+from apps.access.models import Grant, PersonalToken, User
+from apps.access.rules import RULES, Action
+from apps.audit.actors import Actor
+from apps.core.errors import Forbidden, NotFound, Unauthenticated
+from apps.core.tokens import fingerprint
+from apps.spaces.models import Key, Source, Space
+from apps.spaces.selectors import all_spaces
+from apps.spaces.services import keys
+
+_WHOLE_ORGANISATION = "organisation"
+
+
+class Person:
+    def __init__(self, user: User) -> None:
+        self.user = user
+        self.actor = Actor("person", str(user.id), user.email)
+
+    def roles_in(self, space: Space | None) -> set[str]:
+        """With no space: the roles held on the whole organisation."""
+        roles = set(self._held[_WHOLE_ORGANISATION])
+        if space:
+            roles |= self._held[str(space.id)]
+            if space.id in self._vendor_sources.values():
+                roles.add("vendor")
+        return roles
+
+    def may(self, action: Action, space: Space | None) -> bool:
+        return bool(self._roles_allowing(action, space))
+
+    def require(self, action: Action, space: Space | None) -> None:
+        if space and not self.roles_in(space):
+            raise NotFound(_("There is no such space."))
+        if self.may(action, space):
+            return
+        rule = RULES[action]
+        if not rule.roles:
+            raise Forbidden(_("This takes a source key, not a personal token."))
+        message = (
+            _("This needs one of these roles on the whole organisation: %(roles)s.")
+            if rule.organisation_wide
+            else _("This needs one of these roles: %(roles)s.")
+        )
+        raise Forbidden(message % {"roles": ", ".join(sorted(rule.roles))})
+
+    def sources(self, action: Action, space: Space) -> QuerySet[Source]:
+        """The sources that this action reaches: a vendor's own, or else all."""
+        if self._roles_allowing(action, space) - {"vendor"}:
+            return space.sources.all()
+        return space.sources.filter(id__in=list(self._vendor_sources))
+
+    @cached_property
+    def spaces(self) -> list[Space]:
+        return [space for space in all_spaces() if self.roles_in(space)]
+
+    def _roles_allowing(self, action: Action, space: Space | None) -> set[str]:
+        rule = RULES[action]
+        allowed = rule.roles | rule.sandbox_roles if space and not space.is_production else rule.roles
+        return self.roles_in(None if rule.organisation_wide else space) & allowed
+
+    @cached_property
+    def _held(self) -> dict[str, set[str]]:
+        held = defaultdict(set)
+        grants = Grant.objects.filter(user=self.user, user__is_active=True)
+        for role, model, pk in grants.values_list("permission__codename", "content_type__model", "object_pk"):
+            held[_WHOLE_ORGANISATION if model == "organisation" else pk].add(role)
+        return held
+
+    @cached_property
+    def _vendor_sources(self) -> dict[UUID, UUID]:
+        ids = [pk for pk, roles in self._held.items() if "vendor" in roles]
+        return dict(Source.objects.filter(id__in=ids).values_list("id", "space_id"))
+
+
+class KeyHolder:
+    def __init__(self, key: Key) -> None:
+        self.key = key
+        self.actor = Actor("key", key.id, key.source.name)
+
+    def may(self, action: Action, space: Space | None) -> bool:
+        at_home = space is not None and space.id == self.key.source.space_id
+        return at_home and any(needed.issubset(self.key.scopes) for needed in RULES[action].scopes)
+
+    def require(self, action: Action, space: Space | None) -> None:
+        if self.may(action, space):
+            return
+        if not (scopes := RULES[action].scopes):
+            raise Forbidden("This takes a personal token, not a source key.")
+        names = " or ".join(" with ".join(f"`{scope}`" for scope in sorted(needed)) for needed in scopes)
+        # The protocol keeps `scope_missing` for the items of a batch of events.
+        code = "forbidden" if action is Action.SEND_EVENTS else "scope_missing"
+        raise Forbidden(f"This key needs the scope {names}.", code=code)
+
+    def sources(self, action: Action, space: Space) -> QuerySet[Source]:
+        return space.sources.all()
+
+
+Principal = Person | KeyHolder
+
+
+def authenticate(credential: str) -> tuple[Principal, Space]:
+    """The holder of a source key or a personal token, and the one space that it names."""
+    if credential.startswith(keys.PREFIX):
+        if key := keys.use_key(credential):
+            return KeyHolder(key), key.source.space
+    else:
+        live = PersonalToken.objects.filter(
+            revoked_at=None, expires_at__gt=timezone.now(), user__is_active=True
+        )
+        if token := live.filter(fingerprint=fingerprint(credential)).select_related("user", "space").first():
+            return Person(token.user), token.space
+    raise Unauthenticated("The key or token is unknown, expired or revoked.")

@@ -1,0 +1,77 @@
+from uuid import uuid4
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.db import models
+from django.utils import timezone
+from guardian.models import UserObjectPermissionAbstract
+
+from apps.core.fields import EncryptedTextField
+from apps.spaces.models import Space
+
+
+class User(AbstractBaseUser):
+    """A person. What they may do is in their grants alone: there is no staff or superuser flag."""
+
+    id = models.UUIDField(primary_key=True, default=uuid4)
+    email = models.EmailField(max_length=320, unique=True)
+    is_active = models.BooleanField(default=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    deactivated_at = models.DateTimeField(null=True)
+    invited_by = models.CharField(max_length=320)
+
+    objects = BaseUserManager()
+
+    USERNAME_FIELD = EMAIL_FIELD = "email"
+
+
+class Grant(UserObjectPermissionAbstract):
+    """A role on the organisation, a space or a source, and who gave it."""
+
+    granted_by = models.CharField(max_length=320)
+    granted_at = models.DateTimeField(default=timezone.now)
+
+    class Meta(UserObjectPermissionAbstract.Meta):
+        abstract = False
+
+
+class Invitation(models.Model):
+    """A one-use link that sets a password. With no user, it creates the first admin."""
+
+    fingerprint = models.CharField(max_length=64, unique=True)
+    user = models.ForeignKey(User, models.CASCADE, null=True, related_name="invitations")
+    expires_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"Invitation of {self.user or 'the first admin'}"
+
+
+class PersonalToken(models.Model):
+    """Lets a person use the API in one space, with the roles they hold at the time of each request."""
+
+    id = models.UUIDField(primary_key=True, default=uuid4)
+    fingerprint = models.CharField(max_length=64, unique=True)
+    user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
+    space = models.ForeignKey(Space, models.PROTECT, related_name="+")
+    label = models.CharField(max_length=256, blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    expires_at = models.DateTimeField()
+    revoked_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return f"Token of {self.user}"
+
+
+class AccessChange(models.Model):
+    """One line of a person's access history."""
+
+    id = models.UUIDField(primary_key=True, default=uuid4)
+    user = models.ForeignKey(User, models.PROTECT, related_name="access_changes")
+    kind = models.CharField(max_length=32)
+    actor_id = models.CharField(max_length=64)
+    actor_label = models.CharField(max_length=320)
+    reason = EncryptedTextField(blank=True)
+    detail = models.JSONField(default=dict)
+    at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return f"{self.kind} of {self.user_id}"

@@ -1,0 +1,114 @@
+"""The access table. Both doors read it; the `admin` role passes every row that a person can use."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+
+class Role(models.TextChoices):
+    ADMIN = "admin", _("Admin")
+    SECURITY = "security", _("Security")
+    INTEGRATION = "integration", _("Integration")
+    REVIEW = "review", _("Review")
+    ANALYSIS = "analysis", _("Analysis")
+    VENDOR = "vendor", _("Vendor")
+
+
+ROLE_DESCRIPTIONS = {
+    "admin": _("Manages projects, people, sources and keys, and can do what every other role can."),
+    "security": _("Approves sensitive changes, revokes, holds, erases and reads receipts."),
+    "integration": _("Chooses what each source records, reads turns and runs scenarios."),
+    "review": _("Finds a conversation and keeps it, without reading it."),
+    "analysis": _("Sees totals and cost, and sets prices."),
+    "vendor": _("Sees only its own sources and their totals."),
+}
+
+
+class Action(Enum):
+    IDENTIFY_KEY = auto()
+    SEND_TURNS = auto()
+    SEND_EVENTS = auto()
+    READ_CONTEXT = auto()
+    ENTER = auto()
+    READ_PEOPLE = auto()
+    MANAGE_ORGANISATION = auto()
+    READ_ORGANISATION_RECEIPTS = auto()
+    CHANGE_SOURCES = auto()
+    READ_SOURCES = auto()
+    READ_KEYS = auto()
+    CONFIGURE = auto()
+    CONFIGURE_RECORDING = auto()
+    MANAGE_WEBHOOKS = auto()
+    READ_FEED = auto()
+    REVOKE = auto()
+    READ_RECEIPTS = auto()
+    HOLD_AND_ERASE = auto()
+    EXPORT_CASE = auto()
+    READ_TURNS = auto()
+    REPLAY = auto()
+    LOOK_UP = auto()
+    PROMOTE = auto()
+    READ_TOTALS = auto()
+    MEASURE = auto()
+
+
+@dataclass(frozen=True)
+class Rule:
+    # Empty: keys only.
+    roles: frozenset[str] = frozenset()
+    sandbox_roles: frozenset[str] = frozenset()
+    # A key needs every scope of one entry. None: people only.
+    scopes: tuple[frozenset[str], ...] = ()
+    # The role must be held on the whole organisation, not on one space.
+    organisation_wide: bool = False
+
+
+def _rule(roles: str = "", *scopes: str, sandbox: str = "", organisation_wide: bool = False) -> Rule:
+    return Rule(
+        roles=frozenset([*roles.split(), "admin"] if roles else []),
+        sandbox_roles=frozenset(sandbox.split()),
+        scopes=tuple(frozenset(entry.split()) for entry in scopes),
+        organisation_wide=organisation_wide,
+    )
+
+
+_ANY_KEY = ""
+
+RULES = {
+    Action.IDENTIFY_KEY: _rule("", _ANY_KEY),
+    Action.SEND_TURNS: _rule("", "track"),
+    Action.SEND_EVENTS: _rule("", "track", "act", "identify"),
+    Action.READ_CONTEXT: _rule("", "context"),
+    Action.ENTER: _rule("security integration review analysis vendor"),
+    Action.READ_PEOPLE: _rule("security", organisation_wide=True),
+    Action.MANAGE_ORGANISATION: _rule("admin", organisation_wide=True),
+    Action.READ_ORGANISATION_RECEIPTS: _rule("security", organisation_wide=True),
+    Action.CHANGE_SOURCES: _rule("admin", sandbox="integration"),
+    Action.READ_SOURCES: _rule("integration security vendor"),
+    Action.READ_KEYS: _rule("integration security"),
+    # Narrowed by the document's type: see DOCUMENT_ACTIONS.
+    Action.CONFIGURE: _rule("integration security analysis"),
+    Action.CONFIGURE_RECORDING: _rule("integration security"),
+    Action.MANAGE_WEBHOOKS: _rule("integration security", "admin"),
+    Action.READ_FEED: _rule("integration security", "admin", "replay"),
+    Action.REVOKE: _rule("security", "admin"),
+    Action.READ_RECEIPTS: _rule("security", "admin"),
+    Action.HOLD_AND_ERASE: _rule("security", "admin"),
+    Action.EXPORT_CASE: _rule("security", "admin replay"),
+    Action.READ_TURNS: _rule("integration security", "replay"),
+    Action.REPLAY: _rule("integration security", "replay"),
+    Action.LOOK_UP: _rule("integration security review", "replay"),
+    Action.PROMOTE: _rule("integration security review", "replay"),
+    Action.READ_TOTALS: _rule("analysis integration security vendor", "analytics", "admin"),
+    Action.MEASURE: _rule("analysis"),
+}
+
+# What it takes to propose a change to each document.
+DOCUMENT_ACTIONS = {
+    "features": Action.CONFIGURE_RECORDING,
+    "recording": Action.CONFIGURE_RECORDING,
+    "webhook-endpoints": Action.CONFIGURE_RECORDING,
+    "measurement": Action.MEASURE,
+}

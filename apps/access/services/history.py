@@ -1,0 +1,23 @@
+import json
+from typing import Any
+
+from apps.access.models import AccessChange, User
+from apps.audit.actors import Actor
+from apps.audit.services import write_receipt
+from apps.core.vault import ORGANISATION
+
+
+def record_change(
+    user: User, kind: str, *, actor: Actor, reason: str = "", detail: dict[str, Any] | None = None
+) -> AccessChange:
+    """Writes the person's history line and the organisation's receipt."""
+    detail = detail or {}
+    change = AccessChange.objects.create(
+        user=user, kind=kind, actor_id=actor.id, actor_label=actor.label, reason=reason, detail=detail
+    )
+    facts = {name: value if isinstance(value, str) else json.dumps(value) for name, value in detail.items()}
+    facts["email"] = user.email
+    write_receipt(
+        ORGANISATION, f"person.{kind}", actor=actor, target=f"person:{user.id}", detail=facts, note=reason
+    )
+    return change

@@ -1,0 +1,72 @@
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from apps.access.bindings import Binding
+from apps.access.gate import Person
+from apps.access.models import Invitation, User
+from apps.access.rules import Role
+from apps.access.services.history import record_change
+from apps.access.services.people import add_person
+from apps.audit.actors import Actor, system
+from apps.core.errors import NotFound
+from apps.core.locks import lock
+from apps.core.tokens import fingerprint, random_token
+
+LIFETIME = timedelta(days=7)
+
+
+@dataclass(frozen=True)
+class Link:
+    token: str = field(repr=False)
+    expires_at: datetime
+
+    @property
+    def path(self) -> str:
+        return f"/invitation/{self.token}"
+
+
+@transaction.atomic
+def invite(email: str, bindings: Sequence[Binding], *, actor: Actor) -> tuple[User, Link]:
+    user = add_person(email, bindings, actor=actor)
+    Invitation.objects.filter(user=None).delete()
+    return user, issue_link(user)
+
+
+@transaction.atomic
+def first_admin_link() -> Link | None:
+    """None once anybody exists."""
+    lock("people")
+    return None if User.objects.exists() else issue_link(None)
+
+
+def issue_link(user: User | None) -> Link:
+    """Voids that person's older links."""
+    link = Link(random_token(), timezone.now() + LIFETIME)
+    Invitation.objects.filter(user=user).delete()
+    Invitation.objects.create(fingerprint=fingerprint(link.token), user=user, expires_at=link.expires_at)
+    return link
+
+
+def open_invitation(token: str) -> Invitation:
+    live = Invitation.objects.filter(expires_at__gt=timezone.now()).exclude(user__is_active=False)
+    if invitation := live.filter(fingerprint=fingerprint(token)).first():
+        return invitation
+    raise NotFound(_("This link was already used, or has expired. Ask an admin for a new one."))
+
+
+@transaction.atomic
+def accept(token: str, *, password: str, email: str = "") -> User:
+    """`email` is read only for the first admin, whom nobody has named yet."""
+    lock("people")
+    invitation = open_invitation(token)
+    user = invitation.user or add_person(email, [Binding(Role.ADMIN)], actor=system("first-admin link"))
+    invitation.delete()
+    user.set_password(password)
+    user.save(update_fields=["password"])
+    record_change(user, "invitation_accepted", actor=Person(user).actor)
+    return user

@@ -1,0 +1,35 @@
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from apps.access.gate import Person
+from apps.access.models import PersonalToken, User
+from apps.access.services.history import record_change
+from apps.audit.actors import Actor
+from apps.core.errors import Forbidden, Invalid
+from apps.core.tokens import fingerprint, random_token
+from apps.spaces.models import Space
+
+PREFIX = "nia_pt_"
+DEFAULT_DAYS = 30
+MAX_DAYS = 365
+
+
+@transaction.atomic
+def issue_token(user: User, space: Space, *, days: int = DEFAULT_DAYS, label: str = "", actor: Actor) -> str:
+    if not 1 <= days <= MAX_DAYS:
+        raise Invalid("days", _("choose 1 to 365"))
+    if not Person(user).roles_in(space):
+        raise Forbidden(_("This person is deactivated, or has no role in that space."))
+    secret = PREFIX + random_token()
+    token = PersonalToken.objects.create(
+        fingerprint=fingerprint(secret),
+        user=user,
+        space=space,
+        label=label,
+        expires_at=timezone.now() + timedelta(days=days),
+    )
+    record_change(user, "token_issued", actor=actor, detail={"token_id": str(token.id), "space": space.slug})
+    return secret

@@ -1,0 +1,133 @@
+"""The configuration documents of a space: their shapes, bounds and defaults."""
+
+from datetime import timedelta
+from typing import Annotated, Any, Literal, get_args
+from uuid import UUID
+
+import msgspec
+from django.utils.translation import gettext_lazy as _
+from msgspec import Meta
+
+from apps.core import wire
+from apps.core.errors import Invalid, NotFound
+
+SHORT_TIER = timedelta(days=7)
+
+Feature = Literal["turns", "notifications"]
+ContentMode = Literal["hash_only", "pointer", "stored"]
+Pin = Literal["prompts", "corpus_digest", "model", "assembler", "tool_schemas"]
+EventType = Literal["turn.flagged", "audit.root", "erasure.completed", "diff.proposed", "diff.decided"]
+
+FEATURES: tuple[Feature, ...] = get_args(Feature)
+# From keeping least to keeping most.
+CONTENT_MODES: tuple[ContentMode, ...] = get_args(ContentMode)
+PINS: tuple[Pin, ...] = get_args(Pin)
+
+Dollars = Annotated[float, Meta(ge=0, le=1_000_000)]
+JsonPointer = Annotated[str, Meta(max_length=512), wire.matching(r"(?:/(?:[^/~\x00]|~[01])*)+")]
+
+
+def keeps_more(mode: ContentMode, than: ContentMode) -> bool:
+    return CONTENT_MODES.index(mode) > CONTENT_MODES.index(than)
+
+
+class Document(msgspec.Struct, forbid_unknown_fields=True):
+    """Subclasses put their sets in order, so that documents which mean the same are equal."""
+
+
+class Features(Document):
+    enabled: list[Feature] = []
+
+    def __post_init__(self) -> None:
+        self.enabled = [feature for feature in FEATURES if feature in self.enabled]
+
+
+class SourceMode(Document):
+    source_id: UUID
+    content_mode: ContentMode
+
+
+class Recording(Document):
+    content_mode: ContentMode = "stored"
+    sources: Annotated[list[SourceMode], Meta(max_length=500)] = []
+    required_pins: list[Pin] = msgspec.field(default_factory=lambda: ["prompts", "model"])
+    kept_days: Annotated[int, Meta(ge=7, le=90)] = 30
+    scenario_days: Annotated[int, Meta(ge=7, le=365)] = 180
+    sample_rate: Annotated[float, Meta(ge=0, le=1)] = 0.05
+    pii_model: bool = False
+    normalizers: Annotated[
+        dict[wire.Name, Annotated[list[JsonPointer], Meta(max_length=50)]], Meta(max_length=200)
+    ] = {}
+
+    def __post_init__(self) -> None:
+        if len({entry.source_id for entry in self.sources}) < len(self.sources):
+            raise Invalid("document.sources", "a source is listed twice")
+        self.sources = sorted(self.sources, key=lambda entry: entry.source_id)
+        self.required_pins = [pin for pin in PINS if pin in self.required_pins]
+        self.normalizers = {
+            tool: sorted(set(paths)) for tool, paths in sorted(self.normalizers.items()) if paths
+        }
+
+    def own_mode(self, source_id: UUID) -> ContentMode | None:
+        return next((entry.content_mode for entry in self.sources if entry.source_id == source_id), None)
+
+    def mode_of(self, source_id: UUID) -> ContentMode:
+        return self.own_mode(source_id) or self.content_mode
+
+    def otlp_mode_of(self, source_id: UUID) -> ContentMode:
+        """Spans carry values whether or not the sender meant them to, so storing them is asked for by name."""
+        return "stored" if self.own_mode(source_id) == "stored" else "hash_only"
+
+
+class WebhookEndpoint(Document):
+    endpoint_id: Annotated[str, wire.matching(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")]
+    url: Annotated[str, Meta(max_length=2000), wire.matching(r"https://[!-~]+")]
+    event_types: list[EventType | Literal["*"]]
+    enabled: bool = True
+
+    def __post_init__(self) -> None:
+        self.event_types = sorted(set(self.event_types))
+
+
+class Price(Document):
+    """US dollars for a million tokens. Cached input costs the same as other input unless it is priced."""
+
+    input: Dollars
+    output: Dollars
+    cached: Dollars | None = None
+
+
+class Measurement(Document):
+    memory_off_cost_per_turn_usd: Dollars | None = None
+    prices: Annotated[dict[wire.Name, Price], Meta(max_length=500)] = {}
+
+
+SHAPES: dict[str, Any] = {
+    "features": Features,
+    "recording": Recording,
+    "webhook-endpoints": Annotated[list[WebhookEndpoint], Meta(max_length=20)],
+    "measurement": Measurement,
+}
+DESCRIPTIONS = {
+    "features": _("What this space does at all"),
+    "recording": _("What each source records, and for how long"),
+    "webhook-endpoints": _("Where events are sent"),
+    "measurement": _("Token prices and the cost baseline"),
+}
+
+
+def parse(document_type: str, body: object | None) -> Any:
+    """The document with its defaults filled in. `None` is one that was never changed."""
+    if document_type not in SHAPES:
+        raise NotFound("There is no such document type.")
+    shape = SHAPES[document_type]
+    if document_type != "webhook-endpoints":
+        return wire.convert({} if body is None else body, shape, "document")
+    endpoints = wire.convert([] if body is None else body, shape, "document")
+    if len({endpoint.endpoint_id for endpoint in endpoints}) < len(endpoints):
+        raise Invalid("document", "an endpoint_id is listed twice")
+    return sorted(endpoints, key=lambda endpoint: endpoint.endpoint_id)
+
+
+def as_json(document: object) -> Any:
+    return msgspec.to_builtins(document)

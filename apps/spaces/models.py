@@ -1,0 +1,177 @@
+from typing import Any
+from uuid import uuid4
+
+from django.db import models
+from django.utils import timezone
+from django.utils.functional import cached_property
+from django.utils.translation import gettext_lazy as _
+
+from apps.core.fields import EncryptedTextField
+from apps.core.vault import Vault, vault_of
+from apps.spaces import documents
+
+ROLE_PERMISSIONS: list[Any] = [
+    (role, f"Holds the {role} role") for role in ("admin", "security", "integration", "review", "analysis")
+]
+
+
+class Organisation(models.Model):
+    """The installation. Its one row is what organisation-wide roles are held on."""
+
+    id = models.UUIDField(primary_key=True, default=uuid4)
+    only_one = models.BooleanField(default=True, unique=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        permissions = ROLE_PERMISSIONS
+
+    def __str__(self) -> str:
+        return "Organisation"
+
+
+class Project(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid4)
+    organisation = models.ForeignKey(Organisation, models.PROTECT, related_name="projects")
+    name = models.CharField(max_length=256)
+    slug = models.CharField(max_length=32, unique=True)
+    region = models.CharField(max_length=63)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Space(models.Model):
+    """One environment of a project. Everything recorded belongs to exactly one."""
+
+    class Environment(models.TextChoices):
+        SANDBOX = "sandbox", _("Sandbox")
+        PRODUCTION = "production", _("Production")
+
+    id = models.UUIDField(primary_key=True, default=uuid4)
+    project = models.ForeignKey(Project, models.PROTECT, related_name="spaces")
+    environment = models.CharField(max_length=16, choices=Environment)
+    slug = models.CharField(max_length=40, unique=True)
+    # By type, the version and body in force: intake reads them with the key, in one query.
+    in_force = models.JSONField(default=dict)
+
+    class Meta:
+        permissions = ROLE_PERMISSIONS
+        constraints = [
+            models.UniqueConstraint(fields=["project", "environment"], name="one_space_an_environment")
+        ]
+
+    def __str__(self) -> str:
+        return self.slug
+
+    @property
+    def is_production(self) -> bool:
+        return self.environment == self.Environment.PRODUCTION
+
+    @property
+    def vault(self) -> Vault:
+        return vault_of(self.id)
+
+    def document(self, document_type: str) -> Any:
+        return documents.parse(document_type, self.in_force.get(document_type, {}).get("body"))
+
+    def version_of(self, document_type: str) -> int:
+        return self.in_force.get(document_type, {}).get("version", 0)
+
+    @cached_property
+    def recording(self) -> documents.Recording:
+        return self.document("recording")
+
+    @cached_property
+    def features(self) -> list[documents.Feature]:
+        return self.document("features").enabled
+
+
+class DocumentVersion(models.Model):
+    """A document as one diff left it. Versions count up across all the types of a space."""
+
+    space = models.ForeignKey(Space, models.PROTECT, related_name="document_versions")
+    type = models.CharField(max_length=32)
+    version = models.PositiveIntegerField()
+    body = models.JSONField()
+    diff_id = models.UUIDField()
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["space", "version"], name="one_document_a_version")]
+
+    def __str__(self) -> str:
+        return f"{self.type} version {self.version}"
+
+
+class Source(models.Model):
+    """An agent or system that sends to a space."""
+
+    id = models.UUIDField(primary_key=True, default=uuid4)
+    space = models.ForeignKey(Space, models.PROTECT, related_name="sources")
+    name = models.CharField(max_length=256)
+    audience = models.CharField(max_length=32)
+    vendor = models.CharField(max_length=256, blank=True)
+    channel = models.CharField(max_length=256, blank=True)
+    purposes = models.JSONField(default=list)
+    verification_ceiling = models.CharField(max_length=16, default="V2")
+    confirms_before_acting = models.BooleanField(default=False)
+    navigation_enabled = models.BooleanField(default=True)
+    trusted_action_ops = models.JSONField(default=list)
+    critical = models.BooleanField(default=False)
+    created_at = models.DateTimeField(default=timezone.now)
+    revoked_at = models.DateTimeField(null=True)
+    revocation_reason = EncryptedTextField(blank=True)
+
+    class Meta:
+        permissions = [("vendor", "Holds the vendor role")]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["space", "name"], condition=models.Q(revoked_at=None), name="one_live_source_a_name"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def content_mode(self) -> documents.ContentMode:
+        return self.space.recording.mode_of(self.id)
+
+
+class Key(models.Model):
+    id = models.CharField(primary_key=True, max_length=16)
+    source = models.ForeignKey(Source, models.PROTECT, related_name="keys")
+    fingerprint = models.CharField(max_length=64, unique=True)
+    label = models.CharField(max_length=256, blank=True)
+    scopes = models.JSONField()
+    created_at = models.DateTimeField(default=timezone.now)
+    last_used_at = models.DateTimeField(null=True)
+    expires_at = models.DateTimeField(null=True)
+    revoked_at = models.DateTimeField(null=True)
+    revocation_reason = EncryptedTextField(blank=True)
+
+    def __str__(self) -> str:
+        return self.id
+
+    @property
+    def status(self) -> str:
+        if self.revoked_at:
+            return "revoked"
+        return "expired" if self.expires_at and self.expires_at <= timezone.now() else "active"
+
+
+class Refusal(models.Model):
+    """How often a source was refused with one code on one day. Nothing of what it sent is kept."""
+
+    source = models.ForeignKey(Source, models.CASCADE, related_name="refusals", db_index=False)
+    day = models.DateField()
+    code = models.CharField(max_length=64)
+    count = models.PositiveBigIntegerField()
+    last_at = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["source", "day", "code"], name="one_refusal_count")]
+
+    def __str__(self) -> str:
+        return f"{self.code} x {self.count}"

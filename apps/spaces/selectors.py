@@ -1,0 +1,38 @@
+from uuid import UUID
+
+from django.db.models import Max, QuerySet, Sum
+
+from apps.core.errors import NotFound
+from apps.spaces.documents import Feature
+from apps.spaces.models import DocumentVersion, Key, Source, Space
+
+
+def all_spaces() -> QuerySet[Space]:
+    """Oldest project first, each sandbox before its production."""
+    return Space.objects.select_related("project").order_by("project__created_at", "-environment")
+
+
+def require_feature(space: Space, feature: Feature) -> None:
+    if feature not in space.features:
+        raise NotFound(f"The `{feature}` feature is off in this space. A `features` diff turns it on.")
+
+
+def source_in(space: Space, source_id: UUID) -> Source:
+    if source := space.sources.filter(id=source_id).first():
+        return source
+    raise NotFound("There is no such source in this space.")
+
+
+def key_of(source: Source, key_id: str) -> Key:
+    if key := source.keys.filter(id=key_id).first():
+        return key
+    raise NotFound("This source has no such key.")
+
+
+def refusals_of(source: Source) -> QuerySet:
+    return source.refusals.values("code").annotate(total=Sum("count"), last=Max("last_at")).order_by("-last")
+
+
+def document_history(space: Space, document_type: str | None = None) -> QuerySet[DocumentVersion]:
+    versions = space.document_versions.all()
+    return versions.filter(type=document_type) if document_type else versions

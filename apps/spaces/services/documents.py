@@ -1,0 +1,23 @@
+from uuid import UUID
+
+from apps.core.locks import lock
+from apps.spaces import documents
+from apps.spaces.models import DocumentVersion, Space
+
+
+def lock_documents(space_id: UUID) -> Space:
+    """The space as it is now, with its documents kept from changing until the transaction ends."""
+    lock(f"documents:{space_id}")
+    return Space.objects.select_related("project").get(id=space_id)
+
+
+def put_in_force(space: Space, document_type: str, document: object, diff_id: UUID) -> int:
+    """For an approved diff only, on a space from `lock_documents`. Returns the new version."""
+    version = max((entry["version"] for entry in space.in_force.values()), default=0) + 1
+    body = documents.as_json(document)
+    DocumentVersion.objects.create(
+        space=space, type=document_type, version=version, body=body, diff_id=diff_id
+    )
+    in_force = {**space.in_force, document_type: {"version": version, "body": body}}
+    Space.objects.filter(id=space.id).update(in_force=in_force)
+    return version

@@ -1,0 +1,91 @@
+import string
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from apps.audit.actors import Actor
+from apps.audit.models import Receipt
+from apps.audit.services import write_receipt
+from apps.core.errors import Conflict, Forbidden, Invalid
+from apps.core.text import clean_reason
+from apps.core.tokens import fingerprint, random_token
+from apps.core.wire import check_moment
+from apps.spaces.models import Key, Source
+from apps.spaces.services.sources import lock_live_source
+from apps.spaces.vocabulary import DEFAULT_SCOPES, may_hold
+
+PREFIX = "nia_sk_"
+# Last use is only this exact, so that a busy key does not write on every request.
+LAST_USE_STEP = timedelta(minutes=1)
+
+
+@dataclass(frozen=True)
+class IssuedKey:
+    key: Key
+    secret: str = field(repr=False)
+
+
+@transaction.atomic
+def issue_key(
+    source: Source,
+    *,
+    scopes: Sequence[str] = (),
+    label: str = "",
+    expires_at: datetime | None = None,
+    actor: Actor,
+) -> IssuedKey:
+    lock_live_source(source)
+    scopes = sorted(set(scopes or DEFAULT_SCOPES.get(source.audience, ())))
+    if not scopes:
+        raise Invalid("scopes", _("this audience has no default scopes, so name them"))
+    if barred := [scope for scope in scopes if not may_hold(source.audience, scope)]:
+        raise Forbidden(_("This source's audience cannot hold the scope %(scope)s.") % {"scope": barred[0]})
+    check_moment(expires_at, "expires_at")
+    if expires_at and expires_at <= timezone.now():
+        raise Invalid("expires_at", _("choose a time in the future"))
+
+    space = source.space
+    key_id = random_token(16, string.ascii_lowercase + string.digits)
+    environment = "live" if space.is_production else "test"
+    secret = f"{PREFIX}{environment}_{space.project.region}_{space.slug}_{key_id}_{random_token()}"
+    key = Key.objects.create(
+        id=key_id,
+        source=source,
+        fingerprint=fingerprint(secret),
+        label=label,
+        scopes=scopes,
+        expires_at=expires_at,
+    )
+    detail = {"source_id": source.id, "scopes": ",".join(scopes)}
+    write_receipt(space.id, "key.issued", actor=actor, target=f"key:{key_id}", detail=detail)
+    return IssuedKey(key, secret)
+
+
+@transaction.atomic
+def revoke_key(key: Key, *, reason: str, actor: Actor) -> Receipt:
+    reason = clean_reason(reason)
+    live = Key.objects.filter(id=key.id, revoked_at=None)
+    if not live.update(revoked_at=timezone.now(), revocation_reason=reason):
+        raise Conflict(_("This key is already revoked."))
+    detail = {"source_id": key.source_id}
+    return write_receipt(
+        key.source.space_id, "key.revoked", actor=actor, target=f"key:{key.id}", detail=detail, note=reason
+    )
+
+
+def use_key(secret: str) -> Key | None:
+    """The live key with this secret. Read afresh each time, so a revocation holds on every process."""
+    try:
+        key = Key.objects.select_related("source__space").get(fingerprint=fingerprint(secret))
+    except Key.DoesNotExist:
+        return None
+    if key.status != "active" or key.source.revoked_at:
+        return None
+    now = timezone.now()
+    if not key.last_used_at or now - key.last_used_at > LAST_USE_STEP:
+        Key.objects.filter(id=key.id).update(last_used_at=now)
+    return key

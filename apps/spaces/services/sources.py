@@ -1,0 +1,101 @@
+from collections import Counter
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+import msgspec
+from django.db import IntegrityError, transaction
+from django.utils import timezone
+from django.utils.translation import gettext as _
+from msgspec import Meta
+
+from apps.audit.actors import Actor
+from apps.audit.models import Receipt
+from apps.audit.services import write_receipt
+from apps.core import bulk
+from apps.core.days import day_of
+from apps.core.errors import Conflict, Invalid
+from apps.core.text import clean_reason
+from apps.core.wire import Name, Wire
+from apps.spaces.models import Refusal, Source, Space
+from apps.spaces.vocabulary import HIGHEST_CEILING, Audience, Verification, above
+
+
+class SourceFields(Wire):
+    name: Name
+    audience: Audience
+    vendor: Name | None = None
+    channel: Name | None = None
+    purposes: Annotated[list[Name], Meta(max_length=32)] = []
+    verification_ceiling: Verification = "V2"
+    confirms_before_acting: bool = False
+    navigation_enabled: bool = True
+    trusted_action_ops: Annotated[list[Name], Meta(max_length=64)] = []
+    critical: bool = False
+
+
+@transaction.atomic
+def create_source(space: Space, fields: SourceFields, *, actor: Actor) -> Source:
+    source = Source(space=space, **_columns(fields))
+    _save(source)
+    detail = {"name": source.name, "audience": source.audience}
+    write_receipt(space.id, "source.created", actor=actor, target=f"source:{source.id}", detail=detail)
+    return source
+
+
+@transaction.atomic
+def revoke_source(source: Source, *, reason: str, actor: Actor) -> Receipt:
+    """Final. The receipt lists the keys that it ended."""
+    reason = clean_reason(reason)
+    lock_live_source(source)
+    source.revoked_at, source.revocation_reason = timezone.now(), reason
+    source.save(update_fields=["revoked_at", "revocation_reason"])
+    keys = source.keys.filter(revoked_at=None)
+    key_ids = sorted(keys.values_list("id", flat=True))
+    keys.update(revoked_at=source.revoked_at, revocation_reason=reason)
+    return write_receipt(
+        source.space_id,
+        "source.revoked",
+        actor=actor,
+        target=f"source:{source.id}",
+        item_ids=key_ids,
+        note=reason,
+    )
+
+
+def lock_live_source(source: Source) -> None:
+    """Keeps a key from being issued while its source is being revoked."""
+    if Source.objects.select_for_update(no_key=True).get(id=source.id).revoked_at:
+        raise Conflict(_("This source is revoked."))
+
+
+def count_refusals(source: Source, codes: Iterable[str]) -> None:
+    now = timezone.now()
+    rows = [
+        {"source_id": source.id, "day": day_of(now), "code": code, "count": count, "last_at": now}
+        for code, count in sorted(Counter(codes).items())
+    ]
+    bulk.add_to(Refusal, rows, key=("source_id", "day", "code"), latest=("last_at",))
+
+
+def _columns(fields: SourceFields) -> dict[str, Any]:
+    highest = HIGHEST_CEILING.get(fields.audience, "V3")
+    if above(fields.verification_ceiling, highest):
+        cause = _("this audience goes up to %(level)s") % {"level": highest}
+        raise Invalid("verification_ceiling", cause, code="verification_not_allowed")
+    if not fields.name.strip():
+        raise Invalid("name", _("required"))
+    return {
+        **{field.name: getattr(fields, field.name) for field in msgspec.structs.fields(SourceFields)},
+        "name": fields.name.strip(),
+        "vendor": fields.vendor or "",
+        "channel": fields.channel or "",
+        "purposes": sorted(set(fields.purposes)),
+        "trusted_action_ops": sorted(set(fields.trusted_action_ops)),
+    }
+
+
+def _save(source: Source) -> None:
+    try:
+        source.save()
+    except IntegrityError:
+        raise Conflict(_("This space already has a source with that name.")) from None
