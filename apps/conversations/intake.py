@@ -1,0 +1,196 @@
+"""Stores the items of a batch of events, in a fixed number of queries."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from uuid import UUID
+
+import msgspec
+from django.db import transaction
+from django.utils import timezone
+
+from apps.conversations.handles import Handle, handle_key, normalised
+from apps.conversations.items import BatchItem, Event, Heartbeat, StoredItem, Verify
+from apps.conversations.models import Alias, Conversation, HandleLink, Message
+from apps.conversations.permissions import check_item
+from apps.conversations.redaction import drop_text, mask_item
+from apps.conversations.selectors import Anchor, anchor_of, conversation_key, marked_conversations
+from apps.conversations.services import ensure_conversations
+from apps.core import bulk, wire
+from apps.core.errors import ItemError, Problem, TooLarge
+from apps.core.locks import lock_content
+from apps.core.masking import Counts, mentions_card
+from apps.spaces.models import Key, Source, Space
+from apps.spaces.services.sources import count_refusals
+
+MAX_ITEMS = 500
+MAX_ITEM_BYTES = 1_000_000
+CLOCK_SKEW = timedelta(minutes=5)
+CARD_TALK_LASTS = timedelta(minutes=30)
+
+
+class BatchResult(msgspec.Struct):
+    accepted: int = 0
+    duplicates: int = 0
+    errors: list[ItemError] = []
+    masked: Counts = {}
+
+
+@dataclass
+class Incoming:
+    id: UUID
+    item: StoredItem
+    anchor: Anchor
+    handles: list[Handle]
+    mentions_card: bool = False
+    masked: Counts = field(default_factory=dict)
+
+
+def take_batch(key: Key, body: bytes) -> BatchResult:
+    source, now = key.source, timezone.now()
+    incoming, errors = [], []
+    for index, raw in enumerate(wire.split_batch(body, "items", MAX_ITEMS)):
+        try:
+            if item := _read(raw):
+                check_item(key, item)
+                incoming.append(prepare_item(source.space, item, now))
+        except Problem as problem:
+            errors.append(ItemError(index, problem.code, problem.detail))
+    with transaction.atomic():
+        result = store_items(source, incoming, keep_text=source.content_mode != "hash_only")
+        count_refusals(source, (error.code for error in errors))
+    result.errors = errors
+    return result
+
+
+def prepare_item(space: Space, item: StoredItem, now: datetime) -> Incoming:
+    wire.check_moment(item.occurred_at, "occurred_at")
+    if item.occurred_at > now + CLOCK_SKEW:
+        item.occurred_at = now
+    handles = _handles(item)
+    anchor = anchor_of(space, getattr(item, "conversation_id", None), getattr(item, "task_id", None))
+    if anchor is None:
+        about = msgspec.json.encode(handles[:1] or getattr(item, "object_refs", [])[:1]).decode()
+        anchor = Anchor(space.vault.keyed_hash("loose", about), Conversation.Kind.LOOSE)
+    return Incoming(space.vault.keyed_hash("message", item.idempotency_key), item, anchor, handles)
+
+
+@transaction.atomic(savepoint=False)
+def store_items(source: Source, incoming: Sequence[Incoming], *, keep_text: bool) -> BatchResult:
+    if not incoming:
+        return BatchResult()
+    space, now = source.space, timezone.now()
+    first = list({entry.id: entry for entry in reversed(incoming)}.values())[::-1]
+    if keep_text:
+        _mask(first)
+    else:
+        for entry in first:
+            drop_text(entry.item)
+
+    lock_content(space.id, shared=True)
+    marked = marked_conversations(entry.anchor for entry in first)
+    wanted = [
+        entry
+        for entry in sorted(first, key=lambda entry: entry.id)
+        if not any(
+            marked[key].discards(entry.item.occurred_at, now) for key in entry.anchor.keys if key in marked
+        )
+    ]
+    rows = [_message_row(source, entry, now) for entry in wanted]
+    inserted = {UUID(str(row[0])) for row in bulk.insert_new(Message, rows, returning=["id"])}
+    new = [entry for entry in wanted if entry.id in inserted]
+    ensure_conversations(space, (entry.anchor for entry in new))
+    _link(space, new)
+
+    accepted = len(new) + len(first) - len(wanted)
+    masked = sum((Counter(entry.masked) for entry in new), Counter[str]())
+    return BatchResult(accepted, len(incoming) - accepted, masked=dict(masked))
+
+
+def _read(raw: msgspec.Raw) -> StoredItem | None:
+    if len(raw) > MAX_ITEM_BYTES:
+        raise TooLarge("An item is at most 1 MB.")
+    item: BatchItem = wire.decode(raw, BatchItem)  # type: ignore[arg-type]
+    if isinstance(item, Event):
+        item.check()
+        wire.check_depth(item.fields, msgspec.json.encode(item.fields), "fields")
+    return None if isinstance(item, Heartbeat) else item
+
+
+def _handles(item: StoredItem) -> list[Handle]:
+    named = {f"handles[{index}]": handle for index, handle in enumerate(getattr(item, "handles", []))}
+    if isinstance(item, Verify):
+        named["handle"] = item.handle
+    for position, subject in enumerate(getattr(item, "subjects", [])):
+        named |= {
+            f"subjects[{position}].handles[{index}]": handle for index, handle in enumerate(subject.handles)
+        }
+    return list(dict.fromkeys(normalised(handle, name) for name, handle in named.items()))
+
+
+def _mask(incoming: list[Incoming]) -> None:
+    """In order of time, since a message that speaks of a card changes how the next one is read."""
+    times = [entry.item.occurred_at for entry in incoming]
+    stored = Message.objects.filter(
+        conversation_id__in={entry.anchor.key for entry in incoming},
+        kind="message",
+        occurred_at__range=(min(times) - CARD_TALK_LASTS, max(times)),
+    ).exclude(id__in=[entry.id for entry in incoming])
+    timeline: list[tuple[UUID, datetime, bool | Incoming]] = [
+        *stored.values_list("conversation_id", "occurred_at", "mentions_card"),
+        *((entry.anchor.key, entry.item.occurred_at, entry) for entry in incoming),
+    ]
+    card_talk: dict[UUID, datetime | None] = {}
+    for key, at, entry in sorted(timeline, key=lambda point: point[1]):
+        if isinstance(entry, bool):
+            card_talk[key] = at if entry else None
+            continue
+        is_message = isinstance(entry.item, Event) and entry.item.kind == "message"
+        entry.mentions_card = is_message and mentions_card(getattr(entry.item, "text", None) or "")
+        since = card_talk.get(key)
+        entry.masked = mask_item(
+            entry.item, after_card_talk=since is not None and at - since <= CARD_TALK_LASTS
+        )
+        if is_message:
+            card_talk[key] = at if entry.mentions_card else None
+
+
+def _message_row(source: Source, entry: Incoming, now: datetime) -> bulk.Row:
+    item = entry.item
+    return {
+        "id": entry.id,
+        "space_id": source.space_id,
+        "source_id": source.id,
+        "conversation_id": entry.anchor.key,
+        "task_id": entry.anchor.task_key,
+        "kind": item.kind if isinstance(item, Event) else item.__struct_config__.tag,
+        "occurred_at": item.occurred_at,
+        "arrived_at": now,
+        "mentions_card": entry.mentions_card,
+        "payload": source.space.vault.encrypt(msgspec.json.encode(item), f"message:{entry.id}"),
+    }
+
+
+def _link(space: Space, new: list[Incoming]) -> None:
+    links = {
+        (handle_key(space, handle), key): handle
+        for entry in new
+        for handle in entry.handles
+        for key in entry.anchor.keys
+    }
+    link_rows = [
+        {
+            "handle_key": hashed,
+            "conversation_id": key,
+            "payload": space.vault.encrypt(msgspec.json.encode(links[hashed, key]), f"handle:{hashed}"),
+        }
+        for hashed, key in sorted(links)
+    ]
+    bulk.insert_new(HandleLink, link_rows)
+    aliases = {
+        (conversation_key(space, alias), entry.anchor.key)
+        for entry in new
+        for alias in getattr(entry.item, "conversation_aliases", [])
+    }
+    bulk.insert_new(Alias, [{"alias_key": alias, "conversation_id": key} for alias, key in sorted(aliases)])

@@ -1,0 +1,98 @@
+from datetime import datetime, timedelta
+
+from django.db import models
+
+from apps.spaces.models import Source, Space
+
+ERASURE_MEMORY = timedelta(days=30)
+
+
+class Conversation(models.Model):
+    """What turns and messages hang from. Its id is the keyed hash of the id that the sender uses."""
+
+    class Kind(models.TextChoices):
+        CONVERSATION = "conversation"
+        TASK = "task"
+        # Holds the events that name only a person or an object.
+        LOOSE = "loose"
+
+    id = models.UUIDField(primary_key=True)
+    space = models.ForeignKey(Space, models.PROTECT, related_name="conversations", db_constraint=False)
+    kind = models.CharField(max_length=16, choices=Kind)
+    # Facts that higher apps leave here, so that intake and reads never ask upward.
+    promoted_at = models.DateTimeField(null=True)
+    keeps_later_turns = models.BooleanField(db_default=False)
+    held = models.BooleanField(db_default=False)
+    erased_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["space", "id"], condition=models.Q(held=True), name="held_conversations")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.id}"
+
+    def discards(self, dated: datetime, now: datetime) -> bool:
+        """Whether something with this date is a straggler of what was erased."""
+        return (
+            self.erased_at is not None and dated <= self.erased_at and now - self.erased_at < ERASURE_MEMORY
+        )
+
+
+class Message(models.Model):
+    """One item of `POST /v1/batch`. Its id is the keyed hash of its idempotency key."""
+
+    id = models.UUIDField(primary_key=True)
+    space = models.ForeignKey(Space, models.PROTECT, related_name="messages", db_index=False)
+    source = models.ForeignKey(Source, models.PROTECT, related_name="messages", db_index=False)
+    conversation = models.ForeignKey(Conversation, models.PROTECT, related_name="messages", db_index=False)
+    task = models.ForeignKey(Conversation, models.PROTECT, null=True, related_name="+", db_index=False)
+    # An event's kind, or another item's type.
+    kind = models.CharField(max_length=32)
+    occurred_at = models.DateTimeField()
+    arrived_at = models.DateTimeField()
+    # Decides whether bare digits in the next message are a card number.
+    mentions_card = models.BooleanField()
+    payload = models.BinaryField()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["conversation", "occurred_at"], name="message_by_conversation"),
+            models.Index(fields=["task"], condition=models.Q(task__isnull=False), name="message_by_task"),
+            models.Index(fields=["space", "arrived_at"], name="message_by_arrival"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.id}"
+
+
+class HandleLink(models.Model):
+    """A phone, e-mail or other handle that was seen in a conversation."""
+
+    handle_key = models.UUIDField()
+    conversation = models.ForeignKey(Conversation, models.CASCADE, related_name="handle_links")
+    payload = models.BinaryField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["handle_key", "conversation"], name="one_link_a_handle")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.handle_key} in {self.conversation_id}"
+
+
+class Alias(models.Model):
+    """Another id of a conversation, by its keyed hash."""
+
+    alias_key = models.UUIDField()
+    conversation = models.ForeignKey(Conversation, models.CASCADE, related_name="aliases")
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["alias_key", "conversation"], name="one_link_an_alias")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.alias_key} for {self.conversation_id}"

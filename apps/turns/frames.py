@@ -1,0 +1,68 @@
+"""The stored form of a turn: its record without values (the frame), and the values by blob key."""
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from apps.core.vault import Vault
+from apps.turns.record import TurnRecord
+
+
+@dataclass
+class Frame:
+    record: TurnRecord
+    # The keys of the blobs that masking changed.
+    masked: list[str] = field(default_factory=list)
+    # By call id. They would let masked arguments be guessed, so only a replay case may carry them.
+    original_args_hashes: dict[str, str] = field(default_factory=dict)
+
+
+class _StoredFrame(msgspec.Struct, omit_defaults=True):
+    record: msgspec.Raw
+    masked: list[str] = []
+    original_args_hashes: dict[str, str] = {}
+
+
+@dataclass(frozen=True)
+class SealedBody:
+    frame: bytes
+    contents: bytes | None
+    record_json: bytes
+
+
+_encode = msgspec.json.Encoder().encode
+_decode_frame = msgspec.json.Decoder(_StoredFrame).decode
+_decode_record = msgspec.json.Decoder(TurnRecord).decode
+_decode_contents = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+def seal_body(vault: Vault, frame: Frame, contents: dict[str, Any]) -> SealedBody:
+    """`frame.record` has no content left in its blobs."""
+    turn_id, record_json = frame.record.turn_id, _encode(frame.record)
+    stored = _StoredFrame(msgspec.Raw(record_json), frame.masked, frame.original_args_hashes)
+    return SealedBody(
+        vault.encrypt(_encode(stored), f"frame:{turn_id}"),
+        vault.encrypt(_encode(contents), f"contents:{turn_id}") if contents else None,
+        record_json,
+    )
+
+
+def open_frame(vault: Vault, turn_id: str, payload: bytes | memoryview) -> Frame:
+    stored = _decode_frame(vault.decrypt(payload, f"frame:{turn_id}"))
+    return Frame(_decode_record(stored.record), stored.masked, stored.original_args_hashes)
+
+
+def open_record_json(vault: Vault, turn_id: str, payload: bytes | memoryview) -> bytes:
+    return bytes(_decode_frame(vault.decrypt(payload, f"frame:{turn_id}")).record)
+
+
+def open_contents(vault: Vault, turn_id: str, payload: bytes | memoryview | None) -> dict[str, msgspec.Raw]:
+    """Each value as its JSON, so that serving it loses no digit and parses nothing."""
+    return _decode_contents(vault.decrypt(payload, f"contents:{turn_id}")) if payload else {}
+
+
+def record_digest(record_json: bytes) -> bytes:
+    """Of the stored bytes. They hold each value's digest, so this covers the values too."""
+    return hashlib.sha256(record_json).digest()

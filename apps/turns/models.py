@@ -1,0 +1,200 @@
+"""Intake writes these tables in bulk, so their keys have no database constraint to check row by row.
+
+The space's content lock does that work: nothing is deleted while anything is being added.
+"""
+
+import json
+from typing import Any
+
+from django.db import models
+from django.db.models import Q
+from django.utils.translation import gettext_lazy as _
+
+from apps.conversations.models import Conversation
+from apps.core.fields import CodePointCharField
+from apps.spaces.models import Source, Space
+
+UNCHECKED: dict[str, Any] = {"db_constraint": False, "db_index": False}
+
+
+class Cohort(models.Model):
+    """Everything that many turns have in common, stored once.
+
+    Filters, blockers and totals are worked out on these few rows, so one index on `Turn` serves them all.
+    The id is a hash of the facts. A cohort names nobody and outlives its turns.
+    """
+
+    id = models.BigIntegerField(primary_key=True)
+    space = models.ForeignKey(Space, models.PROTECT, related_name="cohorts")
+    source = models.ForeignKey(Source, models.PROTECT, related_name="cohorts")
+    agent = models.CharField(max_length=256)
+    kind = models.CharField(max_length=16)
+    content_mode = models.CharField(max_length=16)
+    fidelity = models.CharField(max_length=16)
+    completeness = models.CharField(max_length=16)
+    # Each flag, and each pin that is set, between commas: ",error,handoff,".
+    flag_set = models.CharField(max_length=256)
+    pin_set = models.CharField(max_length=128)
+    # The model pin, or else the first model that was called.
+    model = models.CharField(max_length=256, blank=True)
+    reports_cost = models.BooleanField()
+    build_hash = models.CharField(max_length=64)
+    # The canonical JSON that `build_hash` is the hash of.
+    build = models.TextField()
+
+    def __str__(self) -> str:
+        return f"{self.agent} ({self.build_hash[:8]})"
+
+    @property
+    def flags(self) -> list[str]:
+        return [flag for flag in self.flag_set.split(",") if flag]
+
+    @property
+    def pins(self) -> dict[str, Any]:
+        return json.loads(self.build)
+
+
+class Turn(models.Model):
+    """The facts that lists and retention need. What the turn said is in its `TurnBody`."""
+
+    class KeptReason(models.TextChoices):
+        FLAG = "flag", _("It was flagged")
+        SAMPLE = "sample", _("Its conversation is in the sample")
+        PROMOTION = "promotion", _("It was promoted")
+        SCENARIO = "scenario", _("It is part of a scenario")
+
+    space = models.ForeignKey(Space, models.DO_NOTHING, related_name="turns", **UNCHECKED)
+    cohort = models.ForeignKey(Cohort, models.DO_NOTHING, related_name="turns", **UNCHECKED)
+    conversation = models.ForeignKey(Conversation, models.DO_NOTHING, related_name="turns", **UNCHECKED)
+    # Set only when the record names both a conversation and a task.
+    task = models.ForeignKey(Conversation, models.DO_NOTHING, null=True, related_name="+", **UNCHECKED)
+    turn_id = CodePointCharField(max_length=64)
+    parent_turn_id = CodePointCharField(max_length=64, blank=True)
+    started_at = models.DateTimeField()
+    arrived_at = models.DateTimeField()
+
+    # Null where the record does not say: unknown is not zero.
+    latency_ms = models.BigIntegerField(null=True)
+    tokens_in = models.BigIntegerField(null=True)
+    tokens_cached = models.BigIntegerField(null=True)
+    tokens_out = models.BigIntegerField(null=True)
+    cost_micro_usd = models.BigIntegerField(null=True)
+    tool_calls = models.SmallIntegerField()
+    model_calls = models.SmallIntegerField()
+
+    # When it entered the kept tier. This never changes.
+    kept_at = models.DateTimeField(null=True)
+    # What `kept_days` counts from: `kept_at`, or the last promotion.
+    kept_since = models.DateTimeField(null=True)
+    kept_reason = models.CharField(max_length=16, choices=KeptReason, blank=True)
+    # What `scenario_days` counts from.
+    last_run_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["space", "turn_id"], name="one_turn_an_id")]
+        indexes = [
+            models.Index(fields=["space", "started_at", "id"], name="turn_by_time"),
+            models.Index(fields=["cohort", "started_at"], name="turn_by_cohort"),
+            models.Index(fields=["conversation"], name="turn_by_conversation"),
+            models.Index(fields=["task"], condition=Q(task__isnull=False), name="turn_by_task"),
+            models.Index(
+                fields=["space", "parent_turn_id"], condition=Q(parent_turn_id__gt=""), name="sub_turns"
+            ),
+            models.Index(
+                fields=["space", "arrived_at"], condition=Q(kept_since=None), name="short_turn_by_age"
+            ),
+            models.Index(
+                fields=["space", "kept_since"], condition=Q(kept_since__isnull=False), name="kept_turn_by_age"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.turn_id
+
+    @property
+    def tier(self) -> str:
+        return "kept" if self.kept_at else "short"
+
+
+class TurnBody(models.Model):
+    """The encrypted record, apart from its values so that a page opens without them."""
+
+    turn = models.OneToOneField(
+        Turn, models.CASCADE, primary_key=True, related_name="body", db_constraint=False
+    )
+    frame = models.BinaryField()
+    contents = models.BinaryField(null=True)
+
+    def __str__(self) -> str:
+        return f"Body of turn row {self.turn_id}"
+
+
+class IndexEntry(models.Model):
+    """A kept turn as its day's seal counts it, frozen at the moment it was kept."""
+
+    row = models.OneToOneField(
+        Turn, models.CASCADE, primary_key=True, related_name="index_entry", db_constraint=False
+    )
+    space = models.ForeignKey(Space, models.DO_NOTHING, related_name="index_entries", **UNCHECKED)
+    cohort = models.ForeignKey(Cohort, models.DO_NOTHING, related_name="+", **UNCHECKED)
+    day = models.DateField()
+    turn_id = CodePointCharField(max_length=64)
+    started_at = models.DateTimeField()
+    kept_at = models.DateTimeField()
+    digest = models.BinaryField()
+    record_digest = models.BinaryField()
+
+    class Meta:
+        indexes = [models.Index(fields=["space", "day", "turn_id"], name="index_by_day")]
+
+    def __str__(self) -> str:
+        return f"{self.turn_id} on {self.day}"
+
+
+class DailyTotal(models.Model):
+    """Every accepted turn of a cohort that started on one UTC day, counted once."""
+
+    cohort = models.ForeignKey(Cohort, models.DO_NOTHING, related_name="daily_totals", **UNCHECKED)
+    day = models.DateField()
+    turns = models.BigIntegerField()
+    tool_calls = models.BigIntegerField()
+    model_calls = models.BigIntegerField()
+    failed_calls = models.BigIntegerField()
+    cost_micro_usd = models.BigIntegerField()
+    latency_ms = models.BigIntegerField()
+    # Turns by latency, up to and including that many milliseconds. A turn with no latency is in none.
+    within_250 = models.BigIntegerField()
+    within_500 = models.BigIntegerField()
+    within_1000 = models.BigIntegerField()
+    within_2000 = models.BigIntegerField()
+    within_4000 = models.BigIntegerField()
+    within_8000 = models.BigIntegerField()
+    within_16000 = models.BigIntegerField()
+    within_32000 = models.BigIntegerField()
+    slower = models.BigIntegerField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["cohort", "day"], name="one_total_a_day")]
+
+    def __str__(self) -> str:
+        return f"{self.turns} turns on {self.day}"
+
+
+class DailyTokens(models.Model):
+    """The model calls that reported tokens, by model, since each has its own price."""
+
+    cohort = models.ForeignKey(Cohort, models.DO_NOTHING, related_name="daily_tokens", **UNCHECKED)
+    day = models.DateField()
+    model = models.CharField(max_length=256, blank=True)
+    calls = models.BigIntegerField()
+    tokens_in = models.BigIntegerField()
+    tokens_cached = models.BigIntegerField()
+    tokens_out = models.BigIntegerField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["cohort", "day", "model"], name="one_token_count_a_day")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.model} on {self.day}"
