@@ -1,0 +1,36 @@
+from collections.abc import Callable
+from datetime import timedelta
+
+from django.db import transaction
+from django.http import HttpResponse
+from django.utils import timezone
+
+from apps.api.models import Answer
+from apps.core.errors import Conflict, Invalid
+from apps.core.locks import lock
+from apps.spaces.models import Space
+
+HEADER = "Idempotency-Key"
+LIFETIME = timedelta(hours=24)
+
+
+@transaction.atomic
+def once(space: Space, key: str, request: str, answer: Callable[[], HttpResponse]) -> HttpResponse:
+    """Runs `answer` for the first request with this key. A refusal does not use the key up."""
+    if not 1 <= len(key) <= 256:
+        raise Invalid(f"header.{HEADER}", "required, with 1 to 256 characters")
+    vault, now = space.vault, timezone.now()
+    answer_id, request_key = vault.keyed_hash("idempotency", key), vault.keyed_hash("request", request)
+    place = f"answer:{answer_id}"
+    lock(place)
+    if first := Answer.objects.filter(id=answer_id, created_at__gt=now - LIFETIME).first():
+        if first.request_key != request_key:
+            raise Conflict(f"This {HEADER} was already used for another request.")
+        return HttpResponse(vault.decrypt(first.payload, place), "application/json", first.status)
+    response = answer()
+    Answer(answer_id, request_key, response.status_code, vault.encrypt(response.content, place), now).save()
+    return response
+
+
+def forget_old_answers() -> None:
+    Answer.objects.filter(created_at__lte=timezone.now() - LIFETIME).delete()

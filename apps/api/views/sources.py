@@ -1,0 +1,167 @@
+from datetime import datetime
+from typing import Annotated
+from uuid import UUID
+
+from django.urls import path
+from msgspec import Meta, Struct, structs
+
+from apps.access.gate import Person
+from apps.access.rules import Action
+from apps.api.responses import Reply, linked
+from apps.api.routing import ApiView, Caller, PageQuery, route
+from apps.audit.models import Receipt
+from apps.core.errors import Invalid
+from apps.core.links import public_url
+from apps.core.paging import paginate
+from apps.core.wire import Moment, Name, Wire
+from apps.spaces.models import Key, Source
+from apps.spaces.selectors import key_of, source_in
+from apps.spaces.services.keys import IssuedKey, issue_key, revoke_key
+from apps.spaces.services.sources import SourceFields, create_source, revoke_source
+from apps.spaces.vocabulary import Scope
+
+OLDEST_FIRST = ("created_at", "id")
+
+
+class SpaceQuery(PageQuery):
+    space_id: UUID | None = None
+
+
+class NewSource(SourceFields, kw_only=True):
+    space_id: UUID
+
+
+class SourceOut(NewSource, kw_only=True, omit_defaults=False):
+    source_id: UUID
+    revoked_at: datetime | None
+
+
+class NewKey(Wire):
+    scopes: Annotated[list[Scope], Meta(max_length=32)] | None = None
+    label: Name | None = None
+    expires_at: Moment | None = None
+
+
+class KeyOut(Struct):
+    key_id: str
+    source_id: UUID
+    label: str | None
+    scopes: list[str]
+    status: str
+    created_at: datetime
+    last_used_at: datetime | None
+    expires_at: datetime | None
+    revoked_at: datetime | None
+
+
+class IssuedOut(Struct):
+    key: KeyOut
+    secret: str
+    # Without it as NIADRA_BASE_URL, the SDK sends to its vendor.
+    base_url: str
+
+
+class RevokeRequest(Wire):
+    reason: str | None = None
+
+
+class Revocation(Struct):
+    seq: int
+    space_id: UUID
+    kind: str
+    source_id: UUID
+    key_id: str | None
+    revoked_key_ids: list[str]
+    at: datetime
+    revoked_at: datetime
+
+
+def _source_out(source: Source) -> SourceOut:
+    fields = {field.name: getattr(source, field.name) for field in structs.fields(NewSource)}
+    fields |= {"vendor": source.vendor or None, "channel": source.channel or None}
+    return SourceOut(**fields, source_id=source.id, revoked_at=source.revoked_at)
+
+
+def _key_out(key: Key) -> KeyOut:
+    times = (key.created_at, key.last_used_at, key.expires_at, key.revoked_at)
+    return KeyOut(key.id, key.source_id, key.label or None, key.scopes, key.status, *times)
+
+
+def _issued_out(caller: Caller, issued: IssuedKey) -> IssuedOut:
+    return IssuedOut(_key_out(issued.key), issued.secret, public_url(caller.request))
+
+
+def _revocation(receipt: Receipt, source_id: UUID, key_id: str | None = None) -> Revocation:
+    kind, key_ids = ("key", [key_id]) if key_id else ("source", receipt.item_ids)
+    return Revocation(receipt.seq, receipt.chain_id, kind, source_id, key_id, key_ids, receipt.at, receipt.at)
+
+
+def _reason(caller: Caller, body: RevokeRequest) -> str:
+    """The protocol's emergency cut has no body, and is told apart by its Idempotency-Key."""
+    if body.reason is not None:
+        return body.reason
+    if isinstance(caller.principal, Person) and "Idempotency-Key" not in caller.request.headers:
+        raise Invalid("body.reason", "required without an Idempotency-Key")
+    return "Cut through the API, with no reason given."
+
+
+class Sources(ApiView):
+    @route(Action.READ_SOURCES)
+    def get(self, caller: Caller, query: SpaceQuery) -> Reply[list[SourceOut]]:
+        """The space's sources, oldest first. A vendor sees only its own."""
+        sources = caller.principal.sources(Action.READ_SOURCES, caller.own_space(query.space_id))
+        page = paginate(sources, OLDEST_FIRST, query.cursor, query.limit)
+        return linked(caller.request, [_source_out(source) for source in page.items], page.next_cursor)
+
+    @route(Action.CHANGE_SOURCES, status=201)
+    def post(self, caller: Caller, body: NewSource) -> SourceOut:
+        """Create a source. It has no key yet."""
+        return _source_out(create_source(caller.own_space(body.space_id), body, actor=caller.actor))
+
+
+class RevokeSource(ApiView):
+    @route(Action.REVOKE, idempotency="optional")
+    def post(self, caller: Caller, source_id: UUID, body: RevokeRequest) -> Revocation:
+        """End a source and all its keys, for good. What it recorded stays."""
+        source = source_in(caller.space, source_id)
+        return _revocation(revoke_source(source, reason=_reason(caller, body), actor=caller.actor), source.id)
+
+
+class Keys(ApiView):
+    @route(Action.READ_KEYS)
+    def get(self, caller: Caller, source_id: UUID, query: PageQuery) -> Reply[list[KeyOut]]:
+        """A source's keys, oldest first, without their secrets."""
+        page = paginate(
+            source_in(caller.space, source_id).keys.all(), OLDEST_FIRST, query.cursor, query.limit
+        )
+        return linked(caller.request, [_key_out(key) for key in page.items], page.next_cursor)
+
+    @route(Action.CHANGE_SOURCES, status=201)
+    def post(self, caller: Caller, source_id: UUID, body: NewKey) -> IssuedOut:
+        """Issue a key. Its secret is shown only here."""
+        issued = issue_key(
+            source_in(caller.space, source_id),
+            scopes=body.scopes or (),
+            label=body.label or "",
+            expires_at=body.expires_at,
+            actor=caller.actor,
+        )
+        return _issued_out(caller, issued)
+
+
+class RevokeKey(ApiView):
+    @route(Action.REVOKE, idempotency="optional")
+    def post(self, caller: Caller, source_id: UUID, key_id: str, body: RevokeRequest) -> Revocation:
+        """End one key, from the next request on."""
+        key = key_of(source_in(caller.space, source_id), key_id)
+        return _revocation(
+            revoke_key(key, reason=_reason(caller, body), actor=caller.actor), source_id, key.id
+        )
+
+
+urlpatterns = [
+    path("v1/sources", Sources.as_view()),
+    path("v1/sources/<uuid:source_id>/revoke", RevokeSource.as_view()),
+    path("v1/sources/<uuid:source_id>/keys", Keys.as_view()),
+    path("v1/sources/<uuid:source_id>/keys/<slug:key_id>/revoke", RevokeKey.as_view()),
+]

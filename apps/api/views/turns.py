@@ -1,0 +1,144 @@
+from datetime import date, datetime
+from typing import Annotated, Literal
+
+from django.urls import path
+from msgspec import Meta, Struct
+
+from apps.access.rules import Action
+from apps.api.responses import Listing
+from apps.api.routing import ApiView, Caller, Cursor, PageQuery, route
+from apps.conversations.selectors import conversation_key
+from apps.core import wire
+from apps.core.errors import Invalid
+from apps.core.wire import Id, Moment, Name, Wire
+from apps.turns import index
+from apps.turns.cohorts import Blocker, blockers_of
+from apps.turns.keeping import PromotionReason, PromotionResult, promote
+from apps.turns.reading import read_turn, record_read
+from apps.turns.record import Flag, TurnId, TurnRecord
+from apps.turns.search import TurnFilter, search_turns
+
+
+class TurnView(Struct):
+    record: TurnRecord
+    tier: str
+    kept_until: datetime | None
+    replayable: bool
+    replay_blockers: list[Blocker]
+    masked_blobs: list[str]
+
+
+class TurnSearch(PageQuery):
+    conversation_id: Id | None = None
+    agent: Name | None = None
+    flags: Annotated[list[Flag], Meta(max_length=20)] = []
+    since: Moment | None = None
+    until: Moment | None = None
+    tier: Literal["kept", "short", "any"] = "kept"
+
+
+class TurnSummary(Struct):
+    turn_id: str
+    agent: str
+    kind: str
+    started_at: datetime
+    fidelity: str
+    completeness: str
+    flags: list[str]
+    tier: str
+    replayable: bool
+
+
+class PromoteRequest(Wire):
+    reason: PromotionReason
+    conversation_id: Id | None = None
+    turn_ids: Annotated[list[TurnId], Meta(max_length=500)] = []
+
+
+class IndexQuery(Wire):
+    cursor: Annotated[Cursor, wire.matching(r"[A-Za-z0-9._-]*")] = ""
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 500
+
+
+class IndexPage(Struct):
+    day: date
+    items: list[dict[str, str]]
+    next_cursor: str | None
+
+
+class OneTurn(ApiView):
+    @route(Action.READ_TURNS)
+    def get(self, caller: Caller, turn_id: str) -> TurnView:
+        """One turn of either tier, with its values. `kept_until` is null in the short tier or under a hold."""
+        opened = read_turn(caller.space, turn_id, actor=caller.actor)
+        return TurnView(
+            record=opened.whole_record(),
+            tier=opened.turn.tier,
+            kept_until=opened.expires_at if opened.turn.kept_at and not opened.held else None,
+            replayable=not opened.blockers,
+            replay_blockers=opened.blockers,
+            masked_blobs=opened.frame.masked,
+        )
+
+
+class Search(ApiView):
+    @route(Action.LOOK_UP)
+    def post(self, caller: Caller, body: TurnSearch) -> Listing[TurnSummary]:
+        """Turns with all of these flags, newest first, without their content. The kept tier by default."""
+        space = caller.space
+        wire.check_moment(body.since, "body.since")
+        wire.check_moment(body.until, "body.until")
+        wanted = TurnFilter(
+            agent=body.agent or "",
+            flags=body.flags,
+            tier="" if body.tier == "any" else body.tier,
+            conversation_key=conversation_key(space, body.conversation_id) if body.conversation_id else None,
+            since=body.since,
+            until=body.until,
+        )
+        page = search_turns(space, wanted, body.cursor, body.limit)
+        record_read(space, "turns.searched", page.items, actor=caller.actor)
+        summaries = [
+            TurnSummary(
+                turn_id=turn.turn_id,
+                agent=turn.cohort.agent,
+                kind=turn.cohort.kind,
+                started_at=turn.started_at,
+                fidelity=turn.cohort.fidelity,
+                completeness=turn.cohort.completeness,
+                flags=turn.cohort.flags,
+                tier=turn.tier,
+                replayable=not blockers_of(turn.cohort, space.recording.required_pins),
+            )
+            for turn in page.items
+        ]
+        return Listing(summaries, page.next_cursor)
+
+
+class Promote(ApiView):
+    @route(Action.PROMOTE, idempotency="required")
+    def post(self, caller: Caller, body: PromoteRequest) -> PromotionResult:
+        """Keep a conversation's turns, or the turns named, for `kept_days` from now."""
+        if not (body.conversation_id or body.turn_ids):
+            raise Invalid("body.conversation_id", "required without turn_ids")
+        key = conversation_key(caller.space, body.conversation_id) if body.conversation_id else None
+        return promote(
+            caller.space, conversation_key=key, turn_ids=body.turn_ids, reason=body.reason, actor=caller.actor
+        )
+
+
+class Index(ApiView):
+    @route(Action.READ_TURNS)
+    def get(self, caller: Caller, day: str, query: IndexQuery) -> IndexPage:
+        """The turns kept on one UTC day, in the order of the leaves of that day's `turns.root`."""
+        when = wire.convert(day, date, "path.day")
+        items, more = index.read_index(caller.space, when, query.cursor, query.limit, actor=caller.actor)
+        return IndexPage(when, items, items[-1]["turn_id"] if more else None)
+
+
+urlpatterns = [
+    path("v1/turns/search", Search.as_view()),
+    path("v1/turns/promote", Promote.as_view()),
+    path("v1/turns/index/<str:day>", Index.as_view()),
+    path("v1/turns/<str:turn_id>", OneTurn.as_view()),
+]

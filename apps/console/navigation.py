@@ -1,0 +1,90 @@
+"""The sidebar. Each module of views lists its own entries as `NAVIGATION`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from itertools import groupby
+from typing import Any, Literal
+
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.translation import gettext_lazy as _
+
+from apps.access.gate import Person
+from apps.access.rules import Action
+from apps.console.areas import AREAS
+from apps.spaces.models import Space
+
+Section = Literal["observe", "configure", "privacy", "organisation"]
+SECTIONS = {
+    "observe": "",
+    "configure": _("Configure"),
+    "privacy": _("Privacy"),
+    "organisation": _("Organisation"),
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    section: Section
+    label: Any
+    icon: str
+    url_name: str
+    action: Action
+    count: Callable[[Person], int] | None = None
+    in_space: bool = True
+
+
+@dataclass(frozen=True)
+class Link:
+    entry: Entry
+    url: str
+
+
+def links_for(person: Person, space: Space | None) -> list[Link]:
+    entries = [entry for area in AREAS for entry in getattr(import_module(area), "NAVIGATION", ())]
+    return [
+        Link(entry, reverse(entry.url_name, args=[space.slug] if space and entry.in_space else []))
+        for entry in sorted(entries, key=lambda entry: list(SECTIONS).index(entry.section))
+        if (space or not entry.in_space) and person.may(entry.action, space)
+    ]
+
+
+def current_space(request: HttpRequest, person: Person) -> Space | None:
+    """The page's own space, or else the one that this browser was last in."""
+    last = next((space for space in person.spaces if space.slug == request.COOKIES.get("space")), None)
+    return getattr(request, "space", None) or last or next(iter(person.spaces), None)
+
+
+def shell(request: HttpRequest) -> dict[str, Any]:
+    person: Person | None = getattr(request, "person", None)
+    if not person:
+        return {}
+
+    def sections() -> list[dict[str, Any]]:
+        links = links_for(person, current_space(request, person))
+        here = max((link.url for link in links if request.path.startswith(link.url)), key=len, default="")
+        return [
+            {
+                "title": SECTIONS[section],
+                "links": [
+                    {
+                        "url": link.url,
+                        "label": link.entry.label,
+                        "icon": link.entry.icon,
+                        "current": link.url == here,
+                        "count": link.entry.count(person) if link.entry.count else 0,
+                    }
+                    for link in group
+                ],
+            }
+            for section, group in groupby(links, key=lambda link: link.entry.section)
+        ]
+
+    # Callables, so that a fragment with no sidebar pays for none of this.
+    return {
+        "person": person,
+        "space": getattr(request, "space", None),
+        "sidebar_space": lambda: current_space(request, person),
+        "sidebar": sections,
+    }

@@ -1,0 +1,31 @@
+"""What to do about each way that a source can be refused."""
+
+from django.utils.translation import gettext_lazy as _
+
+FIXES = {
+    "content_mode_refused": _(
+        "The agent sent more than this source may record. Allow that mode under Recording, or remove the fixed "
+        "content_mode from the agent. Then restart it: after one refusal the SDK stays on digests."
+    ),
+    "recording_off": _(
+        "Recording is off in this space. Turn it on under Features, then restart the agent: an SDK that has "
+        "seen it off does not ask again."
+    ),
+    "turn_too_large": _(
+        "A turn was over 4 MiB as sent, or 16 MiB decoded. The SDK sends it again as digests."
+    ),
+    "too_large": _("An event was over 1 MB, or its batch over 16 MiB."),
+    "blob_digest_mismatch": _(
+        "A value did not match its digest. Hash the RFC 8785 form of the value with SHA-256."
+    ),
+    "scope_missing": _("The key lacks a scope that this request needs. Issue a key that has it."),
+    "forbidden": _("The key has none of the scopes track, act and identify. Issue a key that has one."),
+    "operation_not_allowed": _(
+        "The action is not among this source's trusted operations. Add it to the source."
+    ),
+    "verification_not_allowed": _(
+        "The verification level is above this source's ceiling. Raise the ceiling."
+    ),
+    "rate_limited": _("The agent sent too much at once. The SDK waits and sends it again."),
+    "invalid_input": _("A record did not fit the schema. The answer to the agent names the field."),
+}

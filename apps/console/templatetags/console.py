@@ -1,0 +1,70 @@
+"""The tags and filters that every template has."""
+
+import json
+from datetime import datetime
+from functools import cache
+from typing import Any
+
+from django import template
+from django.utils import timezone
+from django.utils.formats import date_format, number_format
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+from django.utils.translation import gettext as _
+from lucide.templatetags.lucide import lucide
+
+from apps.access.gate import Person
+from apps.access.rules import Action
+from apps.approvals.changes import MODE_NAMES
+
+register = template.Library()
+
+
+@register.simple_tag
+@cache
+def icon(name: str, size: int = 16) -> str:
+    return lucide(name, size=size, **{"class": "icon", "aria-hidden": "true"})
+
+
+@register.simple_tag(takes_context=True)
+def may(context: template.Context, action: str) -> bool:
+    person: Person = context["person"]
+    return person.may(Action[action], context.get("space"))
+
+
+@register.filter
+def moment(value: datetime | None, precision: str = "minutes") -> SafeString | str:
+    """In the reader's zone, which it names."""
+    if not value:
+        return "—"
+    local = timezone.localtime(value)
+    zone = local.tzname() or ""
+    shown = date_format(local, "j M Y, H:i:s" if precision == "seconds" else "j M Y, H:i")
+    zone = f"UTC{zone}" if zone.startswith(("+", "-")) else zone
+    return format_html('<time datetime="{}">{} <small>{}</small></time>', value.isoformat(), shown, zone)
+
+
+@register.filter
+def duration(milliseconds: float | None) -> str:
+    if milliseconds is None:
+        return _("unknown")
+    return (
+        f"{milliseconds:.0f} ms"
+        if milliseconds < 1000
+        else f"{number_format(round(milliseconds / 1000, 1))} s"
+    )
+
+
+@register.filter
+def known(number: int | None) -> str:
+    return _("unknown") if number is None else number_format(number, force_grouping=True)
+
+
+@register.filter
+def mode_name(mode: str) -> str:
+    return str(MODE_NAMES[mode])
+
+
+@register.filter
+def pretty_json(value: Any) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False)

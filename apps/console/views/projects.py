@@ -1,0 +1,47 @@
+from django import forms
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import path
+from django.utils.text import slugify
+from django.utils.translation import gettext_lazy as _
+
+from apps.access.rules import Action
+from apps.console.forms import Form
+from apps.console.navigation import Entry
+from apps.console.pages import FORM, PageRequest, page
+from apps.spaces.models import Space
+from apps.spaces.services.projects import DEFAULT_REGION, create_project
+
+
+class ProjectForm(Form):
+    name = forms.CharField(
+        label=_("Project name"), max_length=256, help_text=_("Such as “Customer support”.")
+    )
+    slug = forms.CharField(
+        label=_("Slug"),
+        required=False,
+        help_text=_("Goes into addresses and keys. Made from the name if empty."),
+    )
+    region = forms.CharField(
+        label=_("Region"), initial=DEFAULT_REGION, help_text=_("Only a label in keys. It moves no data.")
+    )
+
+
+@page(Action.MANAGE_ORGANISATION, FORM)
+def projects(request: PageRequest) -> HttpResponse:
+    form = ProjectForm.of(request)
+    if form.is_valid():
+        typed = form.cleaned_data
+        slug = typed["slug"] or slugify(typed["name"]).replace("_", "-")[:32].strip("-")
+        with form.showing_refusals():
+            project = create_project(
+                name=typed["name"], slug=slug, region=typed["region"], actor=request.person.actor
+            )
+            return redirect("setup", project.spaces.get(environment=Space.Environment.SANDBOX).slug)
+    return render(request, "projects/list.html", {"form": form})
+
+
+urlpatterns = [path("projects/", projects, name="projects")]
+NAVIGATION = [
+    Entry("organisation", _("Projects"), "folder", "projects", Action.MANAGE_ORGANISATION, in_space=False)
+]

@@ -1,0 +1,28 @@
+// The controls that any page may have, each switched on by a data attribute.
+const controls = {
+  async "[data-copies]"(button) {
+    const text = button.parentElement.querySelector("pre");
+    getSelection().selectAllChildren(text);
+    // Outside HTTPS and loopback there is no clipboard, and the text stays selected instead.
+    if (!navigator.clipboard) return;
+    await navigator.clipboard.writeText(text.textContent);
+    button.querySelector("span").textContent = button.dataset.done;
+  },
+
+  "[data-expands]"(button) {
+    button.ariaExpanded = String(button.ariaExpanded !== "true");
+  },
+
+  "[data-toggles-theme]"() {
+    const root = document.documentElement;
+    const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+    localStorage.theme = root.dataset.theme = dark ? "light" : "dark";
+  },
+};
+
+addEventListener("click", (event) => {
+  for (const [selector, act] of Object.entries(controls)) {
+    const control = event.target.closest(selector);
+    if (control) act(control);
+  }
+});
