@@ -1,0 +1,110 @@
+"""Durable intake beside MLflow, in one run. The method is in docs/performance.md.
+
+DATABASE_URL=postgresql://... python -m tests.benchmark.intake --mlflow PATH/TO/bin/mlflow
+"""
+
+import argparse
+import os
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from statistics import median
+
+from tests.benchmark.servers import Console, Mlflow
+from tests.benchmark.workload import SIZES, make_turns
+
+CONNECTIONS = 4
+ROUNDS = 3
+
+
+def turns_a_second(server, turns, batch):
+    bodies = [server.encode(turns[start : start + batch]) for start in range(0, len(turns), batch)]
+    clients, before = [server.client() for _ in range(CONNECTIONS)], server.stored_turns()
+    queue = iter(bodies)
+
+    def send(client):
+        with client:
+            for body in queue:
+                while (
+                    response := client.post(server.path, content=body, headers=server.headers)
+                ).status_code == 429:
+                    time.sleep(0.02)
+                assert response.status_code == 200, response.text
+
+    with ThreadPoolExecutor(CONNECTIONS) as pool:
+        started = time.perf_counter()
+        list(pool.map(send, clients))
+        seconds = time.perf_counter() - started
+    assert server.stored_turns() - before == len(turns), "acknowledged, but not committed"
+    return len(turns) / seconds
+
+
+def median_ms(requests):
+    times = []
+    for request in requests:
+        started = time.perf_counter()
+        request().raise_for_status()
+        times.append((time.perf_counter() - started) * 1000)
+    return median(times)
+
+
+def measure(servers, count, size):
+    batch = SIZES[size][1]
+    warm_up = list(make_turns(batch * CONNECTIONS * 2, size, seed="warm-up"))
+    for server in servers:
+        turns_a_second(server, warm_up, batch)
+    bytes_before = [server.database_bytes() for server in servers]
+    rates = []
+    for seed in range(ROUNDS):
+        turns = list(make_turns(count, size, seed))
+        rates.append([turns_a_second(server, turns, batch) for server in servers])
+
+    columns = []
+    for position, server in enumerate(servers):
+        with server.client() as client:
+            columns.append(
+                {
+                    "Turns a second": median(rate[position] for rate in rates),
+                    "Database bytes a turn": (server.database_bytes() - bytes_before[position])
+                    / (count * ROUNDS),
+                    "Memory after load (PSS), MiB": server.memory_mib(),
+                    "List 50, ms": median_ms([lambda s=server, c=client: s.list_turns(c)] * 30),
+                    "Open one, ms": median_ms(
+                        lambda s=server, c=client, turn=turn: s.open_turn(c, turn["turn_id"])
+                        for turn in turns[:30]
+                    ),
+                }
+            )
+    return columns
+
+
+def report(servers, columns):
+    print(f"| | {' | '.join(server.name for server in servers)} | Ratio |")
+    print("|---" * (len(servers) + 2) + "|")
+    for name in columns[0]:
+        figures = [column[name] for column in columns]
+        print(
+            f"| {name} | {' | '.join(f'{figure:,.1f}' for figure in figures)} | {figures[0] / figures[-1]:.2f} |"
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--mlflow", help="the mlflow program; without it, only the console is measured")
+    parser.add_argument("--turns", type=int, default=3000, help="in each round")
+    parser.add_argument("--size", choices=SIZES, default="usual")
+    options = parser.parse_args()
+    server_url = os.environ["DATABASE_URL"]
+    with ExitStack() as stack:
+
+        def started(kind, *arguments):
+            folder = stack.enter_context(tempfile.TemporaryDirectory())
+            return stack.enter_context(closing(kind(folder, server_url, *arguments)))
+
+        servers = [started(Console), *([started(Mlflow, options.mlflow)] if options.mlflow else [])]
+        report(servers, measure(servers, options.turns, options.size))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,102 @@
+"""The console and its peer, each started on a database of its own, behind the same few questions."""
+
+import socket
+from contextlib import suppress
+from pathlib import Path
+from uuid import UUID
+
+import httpx
+import psutil
+import psycopg
+
+from tests.benchmark import workload
+from tests.support.installation import Installation, wait_for
+
+
+class Server:
+    def close(self):
+        self.installation.close()
+
+    def ask_database(self, question):
+        with psycopg.connect(self.installation.env["DATABASE_URL"]) as database:
+            return database.execute(question).fetchone()[0]
+
+    def stored_turns(self):
+        return self.ask_database(f"SELECT count(*) FROM {self.turns_table}")
+
+    def database_bytes(self):
+        return self.ask_database("SELECT pg_database_size(current_database())")
+
+    def memory_mib(self):
+        parent = psutil.Process(self.process.pid)
+        return (
+            sum(process.memory_full_info().pss for process in [parent, *parent.children(recursive=True)])
+            / 2**20
+        )
+
+
+class Console(Server):
+    name, path, turns_table = "Niadra Console", "/v1/turns", "turns_turn"
+    headers = {"Content-Type": "application/json", "Content-Encoding": "gzip"}
+    encode = staticmethod(workload.as_records)
+
+    def __init__(self, folder, server_url):
+        self.installation = Installation(folder, server_url)
+        self.process = self.installation.serve()
+        self.key = self.installation.start_recording()
+
+    def client(self):
+        return self.installation.client(self.key)
+
+    def list_turns(self, client):
+        return client.post("/v1/turns/search", json={"tier": "any", "limit": 50})
+
+    def open_turn(self, client, turn_id):
+        return client.get(f"/v1/turns/{turn_id}")
+
+
+class Mlflow(Server):
+    name, path, turns_table = "MLflow", "/v1/traces", "trace_info"
+    headers = {"Content-Type": "application/x-protobuf", "x-mlflow-experiment-id": "0"}
+    encode = staticmethod(workload.as_spans)
+
+    def __init__(self, folder, server_url, executable):
+        self.installation = installation = Installation(folder, server_url, command=(str(executable),))
+        installation.env |= {
+            "PATH": f"{Path(executable).parent}:{installation.env['PATH']}",
+            "MLFLOW_DISABLE_TELEMETRY": "true",
+            "MLFLOW_MODEL_CATALOG_URI": "",
+            "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        }
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        store = installation.env["DATABASE_URL"].replace("postgresql://", "postgresql+psycopg2://")
+        self.process = installation.start(
+            "server",
+            "--host",
+            "127.0.0.1",
+            "--port",
+            str(port),
+            "--workers",
+            "2",
+            "--backend-store-uri",
+            store,
+        )
+        self.url = f"http://127.0.0.1:{port}"
+        wait_for(self._is_up, seconds=300)
+
+    def _is_up(self):
+        assert self.process.poll() is None, self.installation.log.read_text()
+        with suppress(httpx.TransportError):
+            return httpx.get(f"{self.url}/health").is_success
+        return False
+
+    def client(self):
+        return httpx.Client(base_url=self.url, timeout=300)
+
+    def list_turns(self, client):
+        locations = [{"type": "MLFLOW_EXPERIMENT", "mlflow_experiment": {"experiment_id": "0"}}]
+        return client.post("/api/3.0/mlflow/traces/search", json={"locations": locations, "max_results": 50})
+
+    def open_turn(self, client, turn_id):
+        return client.get("/api/3.0/mlflow/traces/get", params={"trace_id": f"tr-{UUID(turn_id).hex}"})

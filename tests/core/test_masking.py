@@ -1,0 +1,157 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from apps.core.masking import mask_text, mask_value
+from apps.core.masking.values import walk
+
+CARD = "[withheld:card ****1111]"
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ("use 4111 1111 1111 1111.", f"use {CARD}."),
+        ("pedido 4111-1111-1111-1111", f"pedido {CARD}"),
+        ("meu CARTÃO é 4111111111111111", f"meu CARTÃO é {CARD}"),
+        ("4111111111111111 is my visa", f"{CARD} is my visa"),
+        ("amex 3782 822463 10005", "amex [withheld:card ****0005]"),
+        ("4111 1111 1111 1111 12 28", f"{CARD} 12 28"),
+        ("a\0b 4111 11\x1b[0m11 1111 1111\0", f"a\0b {CARD}\0"),
+        ("4111 1111 1111 1111 cvv 123", f"{CARD} cvv [withheld:cvv]"),
+        ("código de segurança: 1234, obrigado", "código de segurança: [withheld:cvv], obrigado"),
+        ("123 is the CVC", "[withheld:cvv] is the CVC"),
+        ("minha senha é abc123.", "minha senha é [withheld:password]."),
+        ("minha senha do app e abc123", "minha senha do app e [withheld:password]"),
+        ('my password is "two words"', 'my password is "[withheld:password]"'),
+        ("clave=s3creta", "clave=[withheld:password]"),
+        ("postgres://app:p@ss@db/x", "postgres://[withheld:secret]@db/x"),
+    ],
+)
+def test_text_is_masked_once(text, masked):
+    assert mask_text(text, {}) == masked
+    assert mask_text(masked, {}) == masked
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "card ok, order 4111111111111111",
+        "4111111111111111",
+        "card 4111 1111 1111 1112",
+        "card x4111111111111111",
+        "cvv for order 1234",
+        "cvv costs $123",
+        "my password is wrong",
+        "a senha está errada e expirou",
+        "senha e login",
+        "la clave es esperar",
+        "shipping: express",
+        "call +55 11 91234-5678 or ana@example.com, https://example.com:8080/a@b",
+        "[retido:senha] e [retido:cartão ****1234]",
+    ],
+)
+def test_ordinary_text_is_left_alone(text):
+    assert mask_text(text, {}) == text
+
+
+def test_field_names_mask_whole_values_and_keys_never_change():
+    counts = {}
+    value = {
+        "cardNumber": 4111111111111111,
+        "card": "gold",
+        "APIKey": "k",
+        "pin": [1234],
+        "security_code": "123",
+    }
+    assert mask_value(value, counts) == {
+        "cardNumber": CARD,
+        "card": "gold",
+        "APIKey": "[withheld:secret]",
+        "pin": ["[withheld:password]"],
+        "security_code": "[withheld:cvv]",
+    }
+    assert counts == {"card": 1, "secret": 1, "password": 1, "cvv": 1}
+
+
+def test_json_inside_a_string_is_masked_by_its_field_names():
+    masked = mask_value({"body": json.dumps({"cc": "4111111111111111", "api_key": "k-1", "n": 1})}, {})
+    assert json.loads(masked["body"]) == {"cc": CARD, "api_key": "[withheld:secret]", "n": 1}
+
+
+fragments = st.sampled_from(
+    [
+        *[
+            "card",
+            "cartão",
+            "order",
+            "cvv",
+            "CVC2",
+            "pin",
+            "PIN",
+            "Pin",
+            "sénha",
+            "sénha",
+            "pass\x00word",
+            "password",
+            "is",
+            "é",
+            "clave",
+            "api",
+            "key",
+            "Key",
+            "secret",
+        ],
+        *[
+            "4111111111111111",
+            "4111 1111 1111 1111",
+            "4111\xa01111\xa01111\xa01111",
+            "4111",
+            "123",
+            "0",
+            "x",
+            "Code",
+        ],
+        *[
+            " ",
+            " ",
+            ":",
+            "=",
+            "\n",
+            '"',
+            "_",
+            "-",
+            ".",
+            "\x1b[0m",
+            "\x7f",
+            "\b",
+            "你",
+            "a://u:p@h",
+            "security",
+            "\\",
+        ],
+    ]
+)
+texts = st.lists(fragments, max_size=7).map("".join)
+values = st.recursive(
+    texts | st.sampled_from([123, 4111111111111111, -4111111111111111, 1.5, None, True]),
+    lambda inner: (
+        st.lists(inner, max_size=2) | st.dictionaries(texts, inner, max_size=2) | inner.map(json.dumps)
+    ),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=2000)
+@given(values)
+def test_prescan_skips_only_what_the_full_rules_leave_alone(value):
+    assert mask_value(value, {}) == walk(value, {})
+
+
+@settings(max_examples=1000)
+@given(texts)
+def test_masking_twice_changes_nothing(text):
+    once = mask_text(text, {})
+    assert mask_text(once, {}) == once

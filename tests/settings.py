@@ -1,0 +1,24 @@
+import atexit
+import os
+import shutil
+import tempfile
+
+# Tests must never meet a real installation's data or key.
+os.environ["NIADRA_DATA_DIR"] = tempfile.mkdtemp(prefix="niadra-test-")
+atexit.register(shutil.rmtree, os.environ["NIADRA_DATA_DIR"], ignore_errors=True)
+for name in ("NIADRA_MASTER_KEY", "NIADRA_PUBLIC_URL", "NIADRA_BASE_URL", "NIADRA_API_KEY"):
+    os.environ.pop(name, None)
+
+from niadra_console.settings import *  # noqa: E402, F403
+from niadra_console.settings import DATA_DIR, DATABASES  # noqa: E402
+
+ON_POSTGRESQL = "postgresql" in DATABASES["default"]["ENGINE"]
+# On SQLite a file, so that a live server's threads share it as they do in use.
+DATABASES["default"]["TEST"] = {
+    "NAME": f"test_niadra_{os.getpid()}" if ON_POSTGRESQL else str(DATA_DIR / "test.db")
+}
+DATABASES["default"]["CONN_MAX_AGE"] = 0
+
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+# Finding every static file again for each test client is slow.
+WHITENOISE_AUTOREFRESH = True

@@ -1,0 +1,72 @@
+import os
+import shutil
+from pathlib import Path
+
+import pyotp
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.world import PASSWORD, TOTP_SECRET
+
+NO_BACKGROUND_TRAFFIC = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+]
+
+
+@pytest.fixture
+def new_page(monkeypatch):
+    """Opens a page in a browser profile of its own. A script error or a CSP violation fails the test."""
+    chromium = (
+        os.environ.get("CHROMIUM")
+        or shutil.which("chromium")
+        or pytest.skip("install Chromium, or set CHROMIUM")
+    )
+    # Playwright runs an event loop in this thread, which Django takes for async code.
+    monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")
+    expect.set_options(timeout=30_000)
+    errors = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=NO_BACKGROUND_TRAFFIC)
+
+        def open_page(**options):
+            page = browser.new_context(**{"viewport": {"width": 1360, "height": 860}, **options}).new_page()
+            page.on("pageerror", lambda error: errors.append(str(error)))
+            page.on(
+                "console", lambda line: "Content Security Policy" in line.text and errors.append(line.text)
+            )
+            return page
+
+        yield open_page
+        browser.close()
+        _close_connections()
+    assert not errors
+
+
+def _close_connections():
+    """Connections opened beside Playwright's loop are invisible once it ends, and would outlive the database."""
+    from django.db import connections
+
+    connections.close_all()
+
+
+def sign_in(page, url, user):
+    page.goto(f"{url}/account/login/")
+    page.get_by_label("Email").fill(user.email)
+    page.get_by_label("Password").fill(PASSWORD)
+    page.get_by_role("button", name="Sign in").click()
+    page.get_by_label("Code").fill(pyotp.TOTP(TOTP_SECRET).now())
+    page.get_by_role("button", name="Sign in").click()
+    page.get_by_role("link", name=user.email).first.wait_for(state="attached")
+    return page
+
+
+def screenshot(page, name):
+    """Saves the page in both themes when SCREENSHOTS names a folder."""
+    if folder := os.environ.get("SCREENSHOTS"):
+        for theme in ("dark", "light"):
+            page.emulate_media(color_scheme=theme)
+            page.screenshot(path=Path(folder) / f"{name}-{theme}.png", full_page=True)

@@ -1,0 +1,137 @@
+"""The product as an operator runs it: its own processes, data folder and database."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+from uuid import uuid4
+
+import httpx
+import psycopg
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"still false after {seconds} s"
+        time.sleep(0.1)
+    return result
+
+
+class Installation:
+    def __init__(self, folder, server_url=None, command=(sys.executable, str(ROOT / "manage.py"))):
+        """`server_url` is a PostgreSQL server to make a database on. Without it, SQLite."""
+        self.folder, self.server_url, self.command = Path(folder), server_url, command
+        self.processes = []
+        self.log = self.folder / "output.log"
+        self.log.touch()
+        inherited = ("DJANGO_", "NIADRA_", "DATABASE_URL", "REDIS_URL")
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith(inherited)}
+        self.env["NIADRA_DATA_DIR"] = str(self.folder / "data")
+        if server_url:
+            self.database = f"test_niadra_{uuid4().hex}"
+            self._on_server(f"CREATE DATABASE {self.database}")
+            self.env["DATABASE_URL"] = urlsplit(server_url)._replace(path=f"/{self.database}").geturl()
+
+    def run(self, *arguments, check=True, **env):
+        done = subprocess.run(
+            [*self.command, *arguments],
+            env=self.env | env,
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+        assert not check or done.returncode == 0, done.stderr
+        return done
+
+    def start(self, *arguments):
+        with self.log.open("a") as log:
+            process = subprocess.Popen(
+                [*self.command, *arguments],
+                env=self.env,
+                cwd=self.folder,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        self.processes.append(process)
+        return process
+
+    def serve(self, *arguments, port=0):
+        """Sets `url` and returns the process."""
+        already = self.log.stat().st_size
+        process = self.start("serve", "--bind", f"127.0.0.1:{port}", *arguments)
+
+        def announced():
+            assert process.poll() is None, self.log.read_text()
+            return re.search(r"is at (\S+)\n", self.log.read_bytes()[already:].decode())
+
+        self.url = wait_for(announced)[1]
+        assert httpx.get(f"{self.url}/healthz", timeout=90).status_code == 200
+        return process
+
+    def start_recording(self, *scopes):
+        """Sets a sandbox up as an operator would, and returns a key. `admin` becomes an API client."""
+        made = json.loads(self.run("bootstrap", "--project", "acme", "--admin", "admin@example.com").stdout)
+        self.space_id = space_id = made["spaces"]["sandbox"]["space_id"]
+        self.admin = self.client(
+            self.run("token", "admin@example.com", "--space", "acme-sandbox").stdout.strip()
+        )
+        self.configure("features", {"enabled": ["turns", "notifications"]})
+        source = self.admin.post(
+            "/v1/sources", json={"space_id": space_id, "name": "Agent", "audience": "customer_agent"}
+        )
+        self.source_id = source.json()["source_id"]
+        scopes = scopes or ("track", "context", "replay")
+        return self.admin.post(f"/v1/sources/{self.source_id}/keys", json={"scopes": scopes}).json()["secret"]
+
+    def configure(self, document_type, document):
+        body = {
+            "space_id": self.space_id,
+            "type": document_type,
+            "document": document,
+            "reason": "Test set-up",
+        }
+        diff = self.admin.post("/v1/config/diffs", json=body).raise_for_status().json()
+        self.admin.post(f"/v1/config/diffs/{diff['diff_id']}/approve").raise_for_status()
+
+    def client(self, credential):
+        return httpx.Client(base_url=self.url, headers={"Authorization": f"Bearer {credential}"}, timeout=90)
+
+    def kill(self, process):
+        """`kill -9` of that process and everything it started."""
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+    def close(self):
+        for process in self.processes:
+            self.kill(process)
+        if self.server_url:
+            self._on_server(f"DROP DATABASE {self.database} WITH (FORCE)")
+
+    def _on_server(self, statement):
+        with psycopg.connect(self.server_url, autocommit=True) as server:
+            server.execute(statement)
+
+
+@pytest.fixture
+def installation(tmp_path):
+    made = Installation(tmp_path, os.environ.get("DATABASE_URL"))
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def redis_url():
+    return os.environ.get("TEST_REDIS_URL") or pytest.skip("set TEST_REDIS_URL to a Redis that tests may use")

@@ -1,0 +1,125 @@
+"""A project that records, made through the real services, and clients that act in it."""
+
+import json
+from itertools import count
+from uuid import uuid4
+
+import pyotp
+import pytest
+from allauth.mfa.totp.internal.auth import TOTP
+from django.test import Client
+
+from apps.access.bindings import Binding
+from apps.access.gate import Person
+from apps.access.rules import Role
+from apps.access.services.people import add_person
+from apps.access.services.tokens import issue_token
+from apps.approvals.services import approve, propose
+from apps.audit.actors import operator
+from apps.spaces.documents import as_json
+from apps.spaces.models import Space
+from apps.spaces.services.keys import issue_key
+from apps.spaces.services.projects import create_project
+from apps.spaces.services.sources import SourceFields, create_source
+
+PASSWORD = "correct horse battery staple"
+TOTP_SECRET = "JBSWY3DPEHPK3PXPJBSWY3DPEHPK3PXP"
+
+
+class Api:
+    """Calls the API in process, with one key or token."""
+
+    def __init__(self, credential):
+        self.credential = credential
+        self.client = Client(headers={"Authorization": f"Bearer {credential}"})
+
+    def request(self, method, path, body=None, headers=None):
+        data = body if isinstance(body, bytes) else b"" if body is None else json.dumps(body)
+        return self.client.generic(method, path, data, "application/json", headers=headers)
+
+    def get(self, path, **query):
+        return self.client.get(path, query)
+
+    def post(self, path, body=None, **headers):
+        headers = {"Idempotency-Key": str(uuid4())} | {
+            name.replace("_", "-"): text for name, text in headers.items()
+        }
+        return self.request("POST", path, body, headers)
+
+    def send(self, *turns):
+        return self.post("/v1/turns", {"turns": turns})
+
+    def send_events(self, *items):
+        return self.post("/v1/batch", {"items": items})
+
+
+class World:
+    """The sandbox records, with no sample, so that only what a test keeps is kept. Production is off."""
+
+    def __init__(self):
+        self._numbers = count(1)
+        self.project = create_project(name="Acme", slug="acme", actor=operator())
+        self.admin = self.person("admin")
+        self.configure("features", enabled=["turns", "notifications"])
+        self.configure("recording", sample_rate=0)
+        self.source = self.new_source("WhatsApp agent")
+        self.agent = self.key("track", "context", "identify", "act", "replay")
+
+    @property
+    def space(self):
+        """The sandbox, read afresh."""
+        return Space.objects.get(slug="acme-sandbox")
+
+    @property
+    def production(self):
+        return Space.objects.get(slug="acme")
+
+    def person(self, *roles, space=None, sources=()):
+        """Someone who can sign in, with these roles on `space` or else on the organisation."""
+        bindings = [
+            Binding(Role(role), space and space.id, [source.id for source in sources]) for role in roles
+        ]
+        user = add_person(f"{'-'.join(roles)}{next(self._numbers)}@example.com", bindings, actor=operator())
+        user.set_password(PASSWORD)
+        user.save()
+        TOTP.activate(user, TOTP_SECRET)
+        return user
+
+    def configure(self, document_type, body=None, *, space=None, **members):
+        """Puts a document in force: `body`, or else the current one with these members changed."""
+        space = Space.objects.get(id=(space or self.space).id)
+        body = as_json(space.document(document_type)) | members if body is None else body
+        diff = propose(space, document_type, body, reason="Test set-up", author=Person(self.admin))
+        return approve(diff, approver=Person(self.person("admin") if space.is_production else self.admin))
+
+    def new_source(self, name=None, *, space=None, audience="customer_agent", **fields):
+        fields = SourceFields(name or f"Source {next(self._numbers)}", audience, **fields)
+        return create_source(space or self.space, fields, actor=operator())
+
+    def key(self, *scopes, source=None):
+        return Api(issue_key(source or self.source, scopes=scopes, actor=operator()).secret)
+
+    def api(self, user=None, space=None):
+        return Api(issue_token(user or self.admin, space or self.space, actor=operator()))
+
+    def pages(self, user=None):
+        """A client that has just signed in, with a password and a code."""
+        user = user or self.admin
+        client = Client()
+        client.post("/account/login/", {"login": user.email, "password": PASSWORD})
+        response = client.post("/account/2fa/authenticate/", {"code": pyotp.TOTP(TOTP_SECRET).now()})
+        assert response.status_code == 302, "a code works once: sign each person in once a test"
+        return client
+
+
+@pytest.fixture
+def world(db):
+    return World()
+
+
+@pytest.fixture
+def live_world(live_server):
+    """The same, committed, behind a real socket at `url`."""
+    world = World()
+    world.url = live_server.url
+    return world
