@@ -4,6 +4,7 @@ import os
 import secrets
 import tempfile
 from contextlib import suppress
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -57,6 +58,15 @@ def public_url() -> str:
             "NIADRA_PUBLIC_URL is a scheme and a host with no path, such as https://console.example.com."
         )
     return url
+
+
+def networks(name: str) -> list[IPv4Network | IPv6Network]:
+    try:
+        return [ip_network(text, strict=False) for text in os.environ.get(name, "").replace(",", " ").split()]
+    except ValueError as error:
+        raise ImproperlyConfigured(
+            f"{name} lists addresses or networks, such as 10.1.0.0/16: {error}."
+        ) from None
 
 
 def database(folder: Path) -> dict[str, Any]:

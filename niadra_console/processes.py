@@ -18,7 +18,7 @@ from django.db import connections
 from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
 
-from niadra_console.celery import SECONDS_BETWEEN_RUNS, app
+from niadra_console.celery import app
 from niadra_console.wsgi import application
 
 logger = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ def run_jobs() -> None:
 
     def start_schedule(**_: Any) -> None:
         # Beat waits a whole interval first, and a restart should catch up at once.
-        for task in SECONDS_BETWEEN_RUNS:
+        for task in app.conf.beat_schedule:
             app.send_task(task)
         EmbeddedService(app, thread=True, scheduler_cls="celery.beat:Scheduler").start()
 

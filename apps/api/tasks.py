@@ -1,8 +1,7 @@
-from celery import shared_task
-
 from apps.api.idempotency import forget_old_answers
+from apps.core.jobs import every
 
 
-@shared_task
+@every(seconds=3600)
 def forget_answers() -> None:
     forget_old_answers()

@@ -1,23 +1,12 @@
 from django.http import HttpRequest, HttpResponse
-from django.urls import include, path, re_path
+from django.urls import re_path
 from django.views.decorators.csrf import csrf_exempt
 
+from apps.api import views
 from apps.api.responses import problem_response
+from apps.api.views import intake
 from apps.core.errors import NotFound
-
-# Intake comes first because the resolver tries them in order.
-AREAS = [
-    "intake",
-    "context",
-    "discovery",
-    "health",
-    "turns",
-    "feed",
-    "projects",
-    "people",
-    "sources",
-    "config",
-]
+from apps.core.modules import modules_of
 
 
 @csrf_exempt
@@ -27,6 +16,8 @@ def unknown_route(request: HttpRequest) -> HttpResponse:
 
 
 urlpatterns = [
-    *(path("", include(f"apps.api.views.{area}")) for area in AREAS),
-    re_path(r"^/*v1(?:/|$)", unknown_route),
+    # Intake comes first, because the resolver tries them in order.
+    *intake.urlpatterns,
+    *(route for module in modules_of(views) if module is not intake for route in module.urlpatterns),
+    re_path(r"^[/]*v1(?:/|$)", unknown_route),
 ]

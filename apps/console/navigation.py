@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import import_module
 from itertools import groupby
 from typing import Any, Literal
 
@@ -12,7 +11,8 @@ from django.utils.translation import gettext_lazy as _
 
 from apps.access.gate import Person
 from apps.access.rules import Action
-from apps.console.areas import AREAS
+from apps.console import views
+from apps.core.modules import modules_of
 from apps.spaces.models import Space
 
 Section = Literal["observe", "configure", "privacy", "organisation"]
@@ -27,6 +27,8 @@ SECTIONS = {
 @dataclass(frozen=True)
 class Entry:
     section: Section
+    # Lower comes first in its section.
+    position: int
     label: Any
     icon: str
     url_name: str
@@ -42,10 +44,10 @@ class Link:
 
 
 def links_for(person: Person, space: Space | None) -> list[Link]:
-    entries = [entry for area in AREAS for entry in getattr(import_module(area), "NAVIGATION", ())]
+    entries = [entry for module in modules_of(views) for entry in getattr(module, "NAVIGATION", ())]
     return [
         Link(entry, reverse(entry.url_name, args=[space.slug] if space and entry.in_space else []))
-        for entry in sorted(entries, key=lambda entry: list(SECTIONS).index(entry.section))
+        for entry in sorted(entries, key=lambda entry: (list(SECTIONS).index(entry.section), entry.position))
         if (space or not entry.in_space) and person.may(entry.action, space)
     ]
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+from allauth.account.internal.flows.reauthentication import raise_if_reauthentication_required
 from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponseBase
 from django.utils.translation import gettext as _
@@ -49,6 +50,11 @@ def page(action: Action | None, methods: tuple[str, ...] = GET) -> Callable[[Vie
         return gated
 
     return decorate
+
+
+def require_recent_sign_in(request: PageRequest) -> None:
+    """Asks for the password or a code if that was over 5 minutes ago, then carries on with this request."""
+    raise_if_reauthentication_required(request)
 
 
 def _space_of(person: Person, slug: str) -> Space:

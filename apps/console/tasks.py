@@ -1,7 +1,8 @@
-from celery import shared_task
 from django.core.management import call_command
 
+from apps.core.jobs import every
 
-@shared_task
+
+@every(seconds=3600)
 def clear_sessions() -> None:
     call_command("clearsessions")

@@ -1,5 +1,4 @@
-from django.urls import include, path
+from apps.console import views
+from apps.core.modules import modules_of
 
-from apps.console.areas import AREAS
-
-urlpatterns = [path("", include(area)) for area in AREAS]
+urlpatterns = [route for module in modules_of(views) for route in module.urlpatterns]

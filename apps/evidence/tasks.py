@@ -1,8 +1,7 @@
-from celery import shared_task
-
+from apps.core.jobs import every
 from apps.evidence.sealing import seal_all
 
 
-@shared_task
+@every(seconds=300)
 def seal() -> None:
     seal_all()

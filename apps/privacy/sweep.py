@@ -8,13 +8,14 @@ from django.db import connection, transaction
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
-from apps.audit.actors import Actor
+from apps.audit.actors import Actor, system
 from apps.audit.services import write_receipt
 from apps.conversations.models import ERASURE_MEMORY, Conversation, Message
 from apps.core.locks import lock_content
 from apps.spaces.models import Space
 from apps.turns import retention
 from apps.turns.models import Turn
+from apps.turns.removal import delete_turns
 
 BATCH = 1000
 
@@ -62,8 +63,7 @@ def _delete_turns(space: Space) -> int:
     ids: list[int] = []
     for tier in retention.expired_turns(space, space.recording):
         ids += tier.values_list("id", flat=True)[: BATCH - len(ids)]
-    Turn.objects.filter(id__in=ids).only("id").delete()
-    return len(ids)
+    return delete_turns(space, ids, cause="retention", actor=system("retention"))
 
 
 def _delete_messages(space: Space) -> int:

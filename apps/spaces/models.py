@@ -52,6 +52,8 @@ class Space(models.Model):
     project = models.ForeignKey(Project, models.PROTECT, related_name="spaces")
     environment = models.CharField(max_length=16, choices=Environment)
     slug = models.CharField(max_length=40, unique=True)
+    # The country (ISO 3166 code) of a phone number that someone types without one.
+    phone_region = models.CharField(max_length=2, blank=True)
     # By type, the version and body in force: intake reads them with the key, in one query.
     in_force = models.JSONField(default=dict)
 

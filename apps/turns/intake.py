@@ -5,7 +5,7 @@ The work on each record happens before the transaction, which runs the same few 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 from uuid import UUID
 
@@ -118,19 +118,18 @@ def _admit(space: Space, turn: Prepared, marked: dict[UUID, Conversation], now: 
     return True
 
 
-def _turn_row(space: Space, turn: Prepared, now: datetime, kept_at: datetime) -> bulk.Row:
+def record_columns(space: Space, turn: Prepared) -> bulk.Row:
+    """The columns of a `Turn` that follow from its record."""
     record = turn.record
     model_calls = [call for call in record.calls if call.kind == "model"]
     tokens = [call.tokens for call in model_calls if call.tokens]
+    has_arguments = turn.body.contents is not None and any(call.args for call in record.calls)
     return {
-        "space_id": space.id,
         "cohort_id": turn.cohort.id,
         "conversation_id": turn.anchor.key,
         "task_id": turn.anchor.task_key,
-        "turn_id": record.turn_id,
         "parent_turn_id": record.agent.parent_turn_id or "",
-        "started_at": record.started_at.astimezone(now.tzinfo),
-        "arrived_at": now,
+        "started_at": record.started_at.astimezone(UTC),
         "latency_ms": totals.latency_of(record),
         "tokens_in": sum(used.input for used in tokens) if tokens else None,
         "tokens_cached": sum(used.cached for used in tokens) if tokens else None,
@@ -138,6 +137,15 @@ def _turn_row(space: Space, turn: Prepared, now: datetime, kept_at: datetime) ->
         "cost_micro_usd": totals.cost_of(record),
         "tool_calls": len(record.calls) - len(model_calls),
         "model_calls": len(model_calls),
+        "awaits_second_pass": space.recording.pii_model and has_arguments,
+    }
+
+
+def _turn_row(space: Space, turn: Prepared, now: datetime, kept_at: datetime) -> bulk.Row:
+    return record_columns(space, turn) | {
+        "space_id": space.id,
+        "turn_id": turn.record.turn_id,
+        "arrived_at": now,
         "kept_at": kept_at if turn.kept_reason else None,
         "kept_since": kept_at if turn.kept_reason else None,
         "kept_reason": turn.kept_reason,

@@ -89,12 +89,17 @@ class Turn(models.Model):
     kept_reason = models.CharField(max_length=16, choices=KeptReason, blank=True)
     # What `scenario_days` counts from.
     last_run_at = models.DateTimeField(null=True)
+    # Its tool arguments are withheld from readers until the `pii_model` pass has seen them.
+    awaits_second_pass = models.BooleanField()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["space", "turn_id"], name="one_turn_an_id")]
         indexes = [
             models.Index(fields=["space", "started_at", "id"], name="turn_by_time"),
             models.Index(fields=["cohort", "started_at"], name="turn_by_cohort"),
+            models.Index(
+                fields=["space", "id"], condition=Q(awaits_second_pass=True), name="awaiting_second_pass"
+            ),
             models.Index(fields=["conversation"], name="turn_by_conversation"),
             models.Index(fields=["task"], condition=Q(task__isnull=False), name="turn_by_task"),
             models.Index(

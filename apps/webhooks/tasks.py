@@ -1,8 +1,7 @@
-from celery import shared_task
-
+from apps.core.jobs import every
 from apps.webhooks import feed
 
 
-@shared_task
+@every(seconds=3600)
 def prune_feed() -> None:
     feed.prune()

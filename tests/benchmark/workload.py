@@ -16,7 +16,50 @@ from tests.support.records import CARD, blob
 # Products in each of a turn's two results, and turns in a request.
 SIZES = {"tiny": (0, 50), "usual": (8, 50), "25kb": (48, 50), "1mb": (2000, 2)}
 TURNS_A_CONVERSATION = 8
-WORDS = ["camisa", "calça", "tênis", "algodão", "promoção", "entrega", "rápida", "devolução", "grátis", "tamanho", "média", "azul", "verão", "coleção", "disponível", "estoque", "pedido", "endereço", "São", "Paulo", "Belém", "inspeção", "garantia", "meses", "cliente", "atenção", "preço", "frete", "região", "próxima", "semana", "útil", "confortável", "básico", "shipping", "express", "leve", "couro", "crédito", "à", "vista", "parcelado"]
+WORDS = [
+    "camisa",
+    "calça",
+    "tênis",
+    "algodão",
+    "promoção",
+    "entrega",
+    "rápida",
+    "devolução",
+    "grátis",
+    "tamanho",
+    "média",
+    "azul",
+    "verão",
+    "coleção",
+    "disponível",
+    "estoque",
+    "pedido",
+    "endereço",
+    "São",
+    "Paulo",
+    "Belém",
+    "inspeção",
+    "garantia",
+    "meses",
+    "cliente",
+    "atenção",
+    "preço",
+    "frete",
+    "região",
+    "próxima",
+    "semana",
+    "útil",
+    "confortável",
+    "básico",
+    "shipping",
+    "express",
+    "leve",
+    "couro",
+    "crédito",
+    "à",
+    "vista",
+    "parcelado",
+]
 
 
 def _sentence(chance, length):

@@ -4,10 +4,12 @@ from pathlib import Path
 
 import pyotp
 import pytest
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.world import PASSWORD, TOTP_SECRET
 
+WCAG_AA = ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa", "wcag22aa"]
 NO_BACKGROUND_TRAFFIC = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -65,8 +67,11 @@ def sign_in(page, url, user):
 
 
 def screenshot(page, name):
-    """Saves the page in both themes when SCREENSHOTS names a folder."""
-    if folder := os.environ.get("SCREENSHOTS"):
-        for theme in ("dark", "light"):
-            page.emulate_media(color_scheme=theme)
+    """Holds the page to WCAG AA in both themes, and saves both when SCREENSHOTS names a folder."""
+    for theme in ("dark", "light"):
+        page.emulate_media(color_scheme=theme)
+        if folder := os.environ.get("SCREENSHOTS"):
             page.screenshot(path=Path(folder) / f"{name}-{theme}.png", full_page=True)
+        rules = WCAG_AA if theme == "light" else ["color-contrast"]
+        results = Axe().run(page, options={"runOnly": rules, "resultTypes": ["violations"]})
+        assert results.violations_count == 0, results.generate_report()

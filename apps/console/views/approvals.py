@@ -58,4 +58,4 @@ urlpatterns = [
     path("s/<slug:space>/diffs/<uuid:diff_id>/", diff_detail, name="diff"),
     path("s/<slug:space>/diffs/<uuid:diff_id>/approve/", approve, name="diff_approve"),
 ]
-NAVIGATION = [Entry("configure", _("Approvals"), "git-pull-request-arrow", "diffs", Action.CONFIGURE)]
+NAVIGATION = [Entry("configure", 10, _("Approvals"), "git-pull-request-arrow", "diffs", Action.CONFIGURE)]

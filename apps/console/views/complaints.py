@@ -27,4 +27,4 @@ def complaints(request: PageRequest, space: Space) -> HttpResponse:
 
 
 urlpatterns = [path("s/<slug:space>/complaints/", complaints, name="complaints")]
-NAVIGATION = [Entry("observe", _("Complaints"), "life-buoy", "complaints", Action.PROMOTE)]
+NAVIGATION = [Entry("observe", 30, _("Complaints"), "life-buoy", "complaints", Action.PROMOTE)]

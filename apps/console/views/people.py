@@ -38,4 +38,4 @@ def people(request: PageRequest) -> HttpResponse:
 
 
 urlpatterns = [path("people/", people, name="people")]
-NAVIGATION = [Entry("organisation", _("People"), "users", "people", Action.READ_PEOPLE, in_space=False)]
+NAVIGATION = [Entry("organisation", 10, _("People"), "users", "people", Action.READ_PEOPLE, in_space=False)]

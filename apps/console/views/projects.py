@@ -43,5 +43,5 @@ def projects(request: PageRequest) -> HttpResponse:
 
 urlpatterns = [path("projects/", projects, name="projects")]
 NAVIGATION = [
-    Entry("organisation", _("Projects"), "folder", "projects", Action.MANAGE_ORGANISATION, in_space=False)
+    Entry("organisation", 20, _("Projects"), "folder", "projects", Action.MANAGE_ORGANISATION, in_space=False)
 ]

@@ -70,6 +70,6 @@ urlpatterns = [
     path("s/<slug:space>/features/", features, name="features"),
 ]
 NAVIGATION = [
-    Entry("configure", _("Recording"), "sliders-horizontal", "recording", Action.CONFIGURE_RECORDING),
-    Entry("configure", _("Features"), "toggle-right", "features", Action.CONFIGURE_RECORDING),
+    Entry("configure", 30, _("Recording"), "sliders-horizontal", "recording", Action.CONFIGURE_RECORDING),
+    Entry("configure", 40, _("Features"), "toggle-right", "features", Action.CONFIGURE_RECORDING),
 ]

@@ -77,4 +77,4 @@ urlpatterns = [
     path("s/<slug:space>/setup/propose/", propose_recording, name="setup_propose"),
     path("s/<slug:space>/setup/first-turn/", first_turn, name="setup_first_turn"),
 ]
-NAVIGATION = [Entry("configure", _("Get started"), "rocket", "setup", Action.CONFIGURE_RECORDING)]
+NAVIGATION = [Entry("configure", 90, _("Get started"), "rocket", "setup", Action.CONFIGURE_RECORDING)]

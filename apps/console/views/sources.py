@@ -33,4 +33,4 @@ urlpatterns = [
     path("s/<slug:space>/sources/", source_list, name="sources"),
     path("s/<slug:space>/sources/<uuid:source_id>/", source_detail, name="source"),
 ]
-NAVIGATION = [Entry("configure", _("Sources"), "plug", "sources", Action.READ_SOURCES)]
+NAVIGATION = [Entry("configure", 20, _("Sources"), "plug", "sources", Action.READ_SOURCES)]

@@ -52,4 +52,4 @@ urlpatterns = [
     path("s/<slug:space>/turns/", turn_list, name="turns"),
     path("s/<slug:space>/turns/<str:turn_id>/", turn_detail, name="turn"),
 ]
-NAVIGATION = [Entry("observe", _("Turns"), "list-tree", "turns", Action.READ_TURNS)]
+NAVIGATION = [Entry("observe", 20, _("Turns"), "list-tree", "turns", Action.READ_TURNS)]

@@ -1,5 +1,3 @@
-"""One settings module: installations differ only by their environment."""
-
 import hmac
 import os
 from pathlib import Path
@@ -17,15 +15,20 @@ SECRET_KEY = hmac.new(MASTER_KEY.encode(), b"niadra-console/django-secret-key", 
 DEBUG = False
 
 # A wheel carries templates and static files inside the package; a checkout has them beside it.
-PACKAGE_DIR = Path(__file__).resolve().parent
+PACKAGE_DIR = Path(__file__).resolve().parents[1]
 ASSETS_DIR = PACKAGE_DIR if (PACKAGE_DIR / "templates").is_dir() else PACKAGE_DIR.parent
 
 INSTALLED_APPS = [
     "apps.console",
     "apps.api",
+    "apps.operations",
     "apps.approvals",
     "apps.evidence",
     "apps.privacy",
+    "apps.complaints",
+    "apps.measurement",
+    "apps.replay",
+    "apps.otel",
     "apps.turns",
     "apps.conversations",
     "apps.webhooks",
@@ -43,6 +46,9 @@ INSTALLED_APPS = [
     "allauth",
     "allauth.account",
     "allauth.mfa",
+    "allauth.socialaccount",
+    "allauth.socialaccount.providers.openid_connect",
+    "django.contrib.admin.apps.SimpleAdminConfig",
     "django_htmx",
     "guardian",
     "lucide",
@@ -131,37 +137,14 @@ CONTENT_SECURITY_POLICY = {
     }
 }
 
-# People
-
-AUTH_USER_MODEL = "access.User"
-AUTHENTICATION_BACKENDS = [
-    "allauth.account.auth_backends.AuthenticationBackend",
-    "guardian.backends.ObjectPermissionBackend",
-]
-AUTH_PASSWORD_VALIDATORS = [
-    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
-    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
-    {"NAME": "django.contrib.auth.password_validation.UserAttributeSimilarityValidator"},
-]
-ANONYMOUS_USER_NAME = None
-GUARDIAN_USER_OBJ_PERMS_MODEL = "access.Grant"
-
-LOGIN_URL = "account_login"
-LOGIN_REDIRECT_URL = "home"
-ACCOUNT_ADAPTER = "apps.access.adapters.AccountAdapter"
-ACCOUNT_EMAIL_VERIFICATION = "none"
-ACCOUNT_LOGIN_METHODS = {"email"}
-ACCOUNT_SESSION_REMEMBER = True
-ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
-ACCOUNT_USER_MODEL_USERNAME_FIELD = None
-MFA_ADAPTER = "apps.access.adapters.SecondFactorAdapter"
-MFA_ALLOW_UNVERIFIED_EMAIL = True
-MFA_TOTP_ISSUER = "Niadra Console"
-MFA_TOTP_TOLERANCE = 1
-
 # API
 
 REST_FRAMEWORK = {"UNAUTHENTICATED_USER": None}
+
+# Privacy
+
+PII_MODEL = os.environ.get("NIADRA_PII_MODEL") or "Davlan/bert-base-multilingual-cased-ner-hrl"
+WEBHOOK_PRIVATE_NETWORKS = environment.networks("NIADRA_WEBHOOK_PRIVATE_NETWORKS")
 
 # Jobs
 

@@ -1,0 +1,60 @@
+"""The one way that a stored record changes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from apps.audit.actors import Actor
+from apps.audit.services import write_receipt
+from apps.conversations.services import ensure_conversations
+from apps.core import bulk
+from apps.spaces.models import Space
+from apps.turns.frames import open_record_json, record_digest
+from apps.turns.intake import Prepared, record_columns
+from apps.turns.models import Cohort, Turn, TurnBody
+from apps.turns.record import TurnRecord
+from apps.turns.totals import Tally
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    # Locked with `select_for_update`, and loaded with its body.
+    turn: Turn
+    new: Prepared
+    # Columns of the turn to set besides those that follow from the record.
+    columns: dict[str, Any] = field(default_factory=dict)
+
+
+def rewrite_turns(space: Space, rewrites: Sequence[Rewrite], *, cause: str, actor: Actor) -> None:
+    """Needs the space's content lock. A kept turn's index entry stays frozen, and a receipt has both digests."""
+    tally, receipts = Tally(), []
+    for rewrite in rewrites:
+        turn, new = rewrite.turn, rewrite.new
+        old_json = open_record_json(space.vault, turn.turn_id, turn.body.frame)
+        Turn.objects.filter(id=turn.id).update(**record_columns(space, new) | rewrite.columns)
+        TurnBody.objects.filter(turn_id=turn.id).update(frame=new.body.frame, contents=new.body.contents)
+        tally.add(turn.cohort_id, msgspec.json.decode(old_json, type=TurnRecord), times=-1)
+        tally.add(new.cohort.id, new.record)
+        if turn.kept_at and old_json != new.body.record_json:
+            digests = {
+                "before": record_digest(old_json).hex(),
+                "after": record_digest(new.body.record_json).hex(),
+            }
+            receipts.append((turn, digests))
+
+    ensure_conversations(space, (rewrite.new.anchor for rewrite in rewrites))
+    bulk.insert_new(
+        Cohort, [cohort._asdict() for cohort in sorted({rewrite.new.cohort for rewrite in rewrites})]
+    )
+    tally.save()
+    for turn, digests in receipts:
+        write_receipt(
+            space.id,
+            "turn.rewritten",
+            actor=actor,
+            target=f"turn:{turn.turn_id}",
+            conversation_key=turn.conversation_id,
+            detail={"cause": cause, **digests},
+        )
