@@ -60,6 +60,13 @@ def public_url() -> str:
     return url
 
 
+def positive_integer(name: str, default: int) -> int:
+    text = os.environ.get(name, "").strip() or str(default)
+    if not text.isdecimal() or not int(text):
+        raise ImproperlyConfigured(f"{name} is a whole number above 0.")
+    return int(text)
+
+
 def networks(name: str) -> list[IPv4Network | IPv6Network]:
     try:
         return [ip_network(text, strict=False) for text in os.environ.get(name, "").replace(",", " ").split()]

@@ -19,6 +19,7 @@ DATABASES["default"]["TEST"] = {
 }
 DATABASES["default"]["CONN_MAX_AGE"] = 0
 
+RATE_LIMIT = 100_000
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 # Finding every static file again for each test client is slow.
 WHITENOISE_AUTOREFRESH = True

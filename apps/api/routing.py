@@ -24,6 +24,7 @@ from apps.access.rules import Action
 from apps.api import idempotency
 from apps.api.bodies import Limits, body_of
 from apps.api.responses import Reply, json_response, problem_response
+from apps.api.throttle import throttle
 from apps.audit.actors import Actor
 from apps.core import wire
 from apps.core.errors import MethodNotAllowed, NotFound, Problem, Unauthenticated, Unavailable
@@ -121,6 +122,9 @@ def _serve(contract: Contract, caller: Caller, handler: Callable[..., Any]) -> H
     with ExitStack() as stack:
         try:
             caller.principal.require(contract.action, caller.space)
+            # The profile is never refused: without it, the SDK would send full values.
+            if contract.action is not Action.IDENTIFY_KEY:
+                throttle.admit(caller.actor.id, contract.action.name)
             if contract.feature:
                 require_feature(caller.space, contract.feature)
             data = stack.enter_context(body_of(request, contract.limits)) if contract.body else b""

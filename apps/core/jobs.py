@@ -6,13 +6,20 @@ number of workers may each run their own beat.
 
 import threading
 from collections.abc import Callable
+from datetime import datetime, timedelta
 from functools import wraps
 from typing import Any
 
 from celery import shared_task
+from django.apps import apps
+from django.utils import timezone
 
 # Celery beat's schedule, filled as the apps' `tasks` modules are imported.
 SCHEDULE: dict[str, dict[str, Any]] = {}
+
+# A job that runs every few seconds would otherwise keep an idle database writing.
+_NOTE_STEP = timedelta(seconds=30)
+_noted: dict[str, datetime] = {}
 
 
 def every(*, seconds: int) -> Callable[[Callable[[], None]], Any]:
@@ -26,9 +33,18 @@ def every(*, seconds: int) -> Callable[[Callable[[], None]], Any]:
             if running.acquire(blocking=False):
                 try:
                     job()
+                    _note_finish(name)
                 finally:
                     running.release()
 
         return shared_task(run, name=name)
 
     return schedule
+
+
+def _note_finish(name: str) -> None:
+    now = timezone.now()
+    if name not in _noted or abs(now - _noted[name]) >= _NOTE_STEP:
+        # Looked up late, because the Celery app imports this module before Django is set up.
+        apps.get_model("core", "JobRun").objects.update_or_create(name=name, defaults={"finished_at": now})
+        _noted[name] = now

@@ -9,3 +9,13 @@ class DataKey(models.Model):
 
     def __str__(self) -> str:
         return f"Data key of {self.owner_id}"
+
+
+class JobRun(models.Model):
+    """When a background job last finished without an error."""
+
+    name = models.CharField(max_length=128, primary_key=True)
+    finished_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.name

@@ -12,7 +12,9 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
+from django.db import transaction
 
+from apps.core.locks import lock
 from apps.core.models import DataKey
 
 # Stands where a space's id would, for the organisation's own data key and receipt chain.
@@ -71,18 +73,38 @@ def master_vault(master_key: str) -> Vault:
     return Vault(master_key.encode())
 
 
+@transaction.atomic
 def create_data_key(owner_id: UUID) -> None:
-    wrapped = master_vault(settings.MASTER_KEY).encrypt(os.urandom(32), f"data-key:{owner_id}")
+    lock("data keys")
+    # A process that still has a retired master key must not wrap a new data key in it.
+    for existing in DataKey.objects.filter(owner_id=ORGANISATION):
+        _unwrap(existing)
+    wrapped = _wrap(os.urandom(32), owner_id, settings.MASTER_KEY)
     DataKey.objects.get_or_create(owner_id=owner_id, defaults={"wrapped": wrapped})
+
+
+@transaction.atomic
+def rewrap_data_keys(new_master_key: str) -> None:
+    lock("data keys")
+    for data_key in DataKey.objects.all():
+        data_key.wrapped = _wrap(_unwrap(data_key), data_key.owner_id, new_master_key)
+        data_key.save()
 
 
 @cache
 def vault_of(owner_id: UUID) -> Vault:
-    wrapped = DataKey.objects.get(owner_id=owner_id).wrapped
+    return Vault(_unwrap(DataKey.objects.get(owner_id=owner_id)))
+
+
+def _wrap(key: bytes, owner_id: UUID, master_key: str) -> bytes:
+    return master_vault(master_key).encrypt(key, f"data-key:{owner_id}")
+
+
+def _unwrap(data_key: DataKey) -> bytes:
     try:
-        return Vault(master_vault(settings.MASTER_KEY).decrypt(wrapped, f"data-key:{owner_id}"))
+        return master_vault(settings.MASTER_KEY).decrypt(data_key.wrapped, f"data-key:{data_key.owner_id}")
     except Unreadable:
         raise ImproperlyConfigured(
-            "This is not the master key that the database was created with. "
-            f"Set NIADRA_MASTER_KEY to the original, or restore {settings.DATA_DIR / 'master.key'}."
+            "This is not the master key that the database uses. "
+            f"Set NIADRA_MASTER_KEY to the right one, or restore {settings.DATA_DIR / 'master.key'}."
         ) from None

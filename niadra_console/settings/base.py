@@ -124,7 +124,15 @@ ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]"]
 if PUBLIC_URL:
     ALLOWED_HOSTS.append(urlsplit(PUBLIC_URL).hostname or "")
     CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https://")
+if PUBLIC_URL.startswith("https://"):
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_HOST = urlsplit(PUBLIC_URL).netloc
+    # The SDK takes a redirect for success and drops its data.
+    SECURE_REDIRECT_EXEMPT = [r"^v1(/|$)", r"^(healthz|readyz|metrics)$"]
+    SECURE_HSTS_SECONDS = 365 * 24 * 60 * 60
+    # Whether other host names of the domain use HTTPS is not this product's to promise.
+    SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 SESSION_COOKIE_AGE = 12 * 60 * 60
 
 CONTENT_SECURITY_POLICY = {
@@ -139,7 +147,17 @@ CONTENT_SECURITY_POLICY = {
 
 # API
 
-REST_FRAMEWORK = {"UNAUTHENTICATED_USER": None}
+RATE_LIMIT = environment.positive_integer("NIADRA_RATE_LIMIT", 200)
+METRICS_TOKEN = os.environ.get("NIADRA_METRICS_TOKEN", "").strip()
+
+REST_FRAMEWORK = {"UNAUTHENTICATED_USER": None, "DEFAULT_SCHEMA_CLASS": "apps.api.openapi.ContractSchema"}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Niadra Console",
+    "VERSION": "1",
+    "OAS_VERSION": "3.1.0",
+    "POSTPROCESSING_HOOKS": [],
+    "APPEND_COMPONENTS": {"securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}}},
+}
 
 # Privacy
 

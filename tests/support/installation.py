@@ -76,7 +76,9 @@ class Installation:
             assert process.poll() is None, self.log.read_text()
             return re.search(r"is at (\S+)\n", self.log.read_bytes()[already:].decode())
 
-        self.url = wait_for(announced)[1]
+        url = wait_for(announced)[1]
+        self.url = f"http://127.0.0.1:{port}" if port else url
+        assert self.url.startswith("http://127.0.0.1:"), "with a public URL, name the port"
         assert httpx.get(f"{self.url}/healthz", timeout=90).status_code == 200
         return process
 

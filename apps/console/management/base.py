@@ -17,13 +17,23 @@ class ConsoleCommand(BaseCommand):
     """Brings the database up to date first, and turns a refusal into a message and exit status 1."""
 
     requires_system_checks = []
+    prepares_database = True
 
     def execute(self, *args: Any, **options: Any) -> str | None:
         try:
-            prepare_database()
+            _connect()
+            if self.prepares_database:
+                prepare_database()
             return super().execute(*args, **options)
         except Problem as problem:
             raise CommandError(problem.detail) from None
+
+
+def _connect() -> None:
+    try:
+        connection.ensure_connection()
+    except OperationalError as error:
+        raise CommandError(f"Cannot reach the database: {error}") from None
 
 
 def prepare_database() -> None:
@@ -44,10 +54,6 @@ def _alone() -> Iterator[None]:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
         return
-    try:
-        connection.ensure_connection()
-    except OperationalError as error:
-        raise CommandError(f"Cannot reach the database at DATABASE_URL: {error}") from None
     with connection.cursor() as cursor:
         cursor.execute("SELECT pg_advisory_lock(hashtext('niadra-console migrate'))")
         try:

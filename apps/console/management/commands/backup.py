@@ -1,0 +1,28 @@
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from django.core.management import CommandError
+
+from apps.audit.actors import operator
+from apps.audit.services import write_receipt
+from apps.console.management.base import ConsoleCommand
+from apps.core.vault import ORGANISATION
+from apps.operations.backup.tables import back_up
+
+
+class Command(ConsoleCommand):
+    help = "Write the whole installation to one encrypted file, while it runs."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("file", type=Path)
+
+    def handle(self, *, file: Path, **_: Any) -> str:
+        if file.exists():
+            raise CommandError(f"{file} already exists. Choose a new name.")
+        try:
+            back_up(file)
+        except OSError as error:
+            raise CommandError(f"Cannot write {file}: {error.strerror}.") from None
+        write_receipt(ORGANISATION, "backup.made", actor=operator(), target="organisation")
+        return f"Wrote {file}. It opens only with the master key, so keep a copy of that apart from it."

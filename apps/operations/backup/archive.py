@@ -1,0 +1,50 @@
+"""The backup file: a line that names the format, then numbered, encrypted MessagePack parts, the last empty."""
+
+import os
+import struct
+from collections.abc import Iterable, Iterator
+from itertools import chain, count
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any
+
+import msgspec
+from django.conf import settings
+
+from apps.core.errors import Invalid
+from apps.core.vault import Unreadable, master_vault
+
+MAGIC = b"niadra-console backup 1\n"
+_LENGTH = struct.Struct(">I")
+_ID_SIZE = 16
+
+
+def write(path: Path, parts: Iterable[Any]) -> None:
+    """The file appears whole or not at all."""
+    vault, backup_id = master_vault(settings.MASTER_KEY), os.urandom(_ID_SIZE)
+    with NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.") as file:
+        file.write(MAGIC + backup_id)
+        for number, part in enumerate(chain(parts, [None])):
+            payload = vault.encrypt(msgspec.msgpack.encode(part), f"backup:{backup_id.hex()}:{number}")
+            file.write(_LENGTH.pack(len(payload)) + payload)
+        file.flush()
+        os.fsync(file.fileno())
+        os.link(file.name, path)
+
+
+def read(path: Path) -> Iterator[Any]:
+    vault, size = master_vault(settings.MASTER_KEY), path.stat().st_size
+    with path.open("rb") as file:
+        if file.read(len(MAGIC)) != MAGIC:
+            raise Invalid("", f"{path} is not a backup that this version can read.")
+        backup_id = file.read(_ID_SIZE)
+        for number in count():
+            try:
+                [length] = _LENGTH.unpack(file.read(_LENGTH.size))
+                data = vault.decrypt(file.read(min(length, size)), f"backup:{backup_id.hex()}:{number}")
+            except (Unreadable, struct.error):
+                cause = "is damaged or cut short" if number else "needs the master key that it was made with"
+                raise Invalid("", f"{path} {cause}.") from None
+            if (part := msgspec.msgpack.decode(data)) is None:
+                return
+            yield part
