@@ -12,10 +12,17 @@ from django.utils import timezone
 
 from apps.conversations.handles import Handle, handle_key, normalised
 from apps.conversations.items import BatchItem, Event, Heartbeat, StoredItem, Verify
+from apps.conversations.marks import Ties, spread
 from apps.conversations.models import Alias, Conversation, HandleLink, Message
 from apps.conversations.permissions import check_item
 from apps.conversations.redaction import drop_text, mask_item
-from apps.conversations.selectors import Anchor, anchor_of, conversation_key, marked_conversations
+from apps.conversations.selectors import (
+    Anchor,
+    anchor_of,
+    conversation_key,
+    is_straggler,
+    marked_conversations,
+)
 from apps.conversations.services import ensure_conversations
 from apps.core import bulk, wire
 from apps.core.errors import ItemError, Problem, TooLarge
@@ -68,7 +75,7 @@ def prepare_item(space: Space, item: StoredItem, now: datetime) -> Incoming:
     wire.check_moment(item.occurred_at, "occurred_at")
     if item.occurred_at > now + CLOCK_SKEW:
         item.occurred_at = now
-    handles = _handles(item)
+    handles = handles_of(item)
     anchor = anchor_of(space, getattr(item, "conversation_id", None), getattr(item, "task_id", None))
     if anchor is None:
         about = msgspec.json.encode(handles[:1] or getattr(item, "object_refs", [])[:1]).decode()
@@ -89,19 +96,19 @@ def store_items(source: Source, incoming: Sequence[Incoming], *, keep_text: bool
             drop_text(entry.item)
 
     lock_content(space.id, shared=True)
+    ties = {entry.id: _ties(space, entry) for entry in first}
+    spread(space, list(ties.values()), now)
     marked = marked_conversations(entry.anchor for entry in first)
     wanted = [
         entry
         for entry in sorted(first, key=lambda entry: entry.id)
-        if not any(
-            marked[key].discards(entry.item.occurred_at, now) for key in entry.anchor.keys if key in marked
-        )
+        if not is_straggler(entry.anchor, marked, entry.item.occurred_at, now)
     ]
     rows = [_message_row(source, entry, now) for entry in wanted]
     inserted = {UUID(str(row[0])) for row in bulk.insert_new(Message, rows, returning=["id"])}
     new = [entry for entry in wanted if entry.id in inserted]
     ensure_conversations(space, (entry.anchor for entry in new))
-    _link(space, new)
+    _link(space, new, ties)
 
     accepted = len(new) + len(first) - len(wanted)
     masked = sum((Counter(entry.masked) for entry in new), Counter[str]())
@@ -118,7 +125,7 @@ def _read(raw: msgspec.Raw) -> StoredItem | None:
     return None if isinstance(item, Heartbeat) else item
 
 
-def _handles(item: StoredItem) -> list[Handle]:
+def handles_of(item: StoredItem) -> list[Handle]:
     named = {f"handles[{index}]": handle for index, handle in enumerate(getattr(item, "handles", []))}
     if isinstance(item, Verify):
         named["handle"] = item.handle
@@ -172,11 +179,20 @@ def _message_row(source: Source, entry: Incoming, now: datetime) -> bulk.Row:
     }
 
 
-def _link(space: Space, new: list[Incoming]) -> None:
+def _ties(space: Space, entry: Incoming) -> Ties:
+    aliases = getattr(entry.item, "conversation_aliases", [])
+    return Ties(
+        entry.anchor,
+        [handle_key(space, handle) for handle in entry.handles],
+        [conversation_key(space, alias) for alias in aliases],
+    )
+
+
+def _link(space: Space, new: list[Incoming], ties: dict[UUID, Ties]) -> None:
     links = {
-        (handle_key(space, handle), key): handle
+        (hashed, key): handle
         for entry in new
-        for handle in entry.handles
+        for hashed, handle in zip(ties[entry.id].handle_keys, entry.handles, strict=True)
         for key in entry.anchor.keys
     }
     link_rows = [
@@ -188,9 +204,5 @@ def _link(space: Space, new: list[Incoming]) -> None:
         for hashed, key in sorted(links)
     ]
     bulk.insert_new(HandleLink, link_rows)
-    aliases = {
-        (conversation_key(space, alias), entry.anchor.key)
-        for entry in new
-        for alias in getattr(entry.item, "conversation_aliases", [])
-    }
+    aliases = {(alias, entry.anchor.key) for entry in new for alias in ties[entry.id].alias_keys}
     bulk.insert_new(Alias, [{"alias_key": alias, "conversation_id": key} for alias, key in sorted(aliases)])

@@ -7,7 +7,24 @@ from apps.spaces.models import Source, Space
 ERASURE_MEMORY = timedelta(days=30)
 
 
-class Conversation(models.Model):
+class Marked(models.Model):
+    """The facts that holds and erasures leave, so that intake and reads never ask upward."""
+
+    held = models.BooleanField(db_default=False)
+    erased_at = models.DateTimeField(null=True)
+
+    class Meta:
+        abstract = True
+
+    def erased_lately(self, now: datetime) -> bool:
+        return self.erased_at is not None and now - self.erased_at < ERASURE_MEMORY
+
+    def discards(self, dated: datetime, now: datetime) -> bool:
+        """Whether something with this date is a straggler of what was erased. A hold keeps those too."""
+        return not self.held and self.erased_lately(now) and dated <= (self.erased_at or dated)
+
+
+class Conversation(Marked):
     """What turns and messages hang from. Its id is the keyed hash of the id that the sender uses."""
 
     class Kind(models.TextChoices):
@@ -19,11 +36,9 @@ class Conversation(models.Model):
     id = models.UUIDField(primary_key=True)
     space = models.ForeignKey(Space, models.PROTECT, related_name="conversations", db_constraint=False)
     kind = models.CharField(max_length=16, choices=Kind)
-    # Facts that higher apps leave here, so that intake and reads never ask upward.
+    # Facts that a promotion leaves.
     promoted_at = models.DateTimeField(null=True)
     keeps_later_turns = models.BooleanField(db_default=False)
-    held = models.BooleanField(db_default=False)
-    erased_at = models.DateTimeField(null=True)
 
     class Meta:
         indexes = [
@@ -33,11 +48,27 @@ class Conversation(models.Model):
     def __str__(self) -> str:
         return f"{self.kind} {self.id}"
 
-    def discards(self, dated: datetime, now: datetime) -> bool:
-        """Whether something with this date is a straggler of what was erased."""
-        return (
-            self.erased_at is not None and dated <= self.erased_at and now - self.erased_at < ERASURE_MEMORY
-        )
+
+class HandleMark(Marked):
+    """A handle that is held, or was erased lately. Its id is the handle's keyed hash."""
+
+    id = models.UUIDField(primary_key=True)
+    space = models.ForeignKey(Space, models.PROTECT, related_name="handle_marks")
+
+    def __str__(self) -> str:
+        return f"Mark on {self.id}"
+
+
+class LateLink(models.Model):
+    """A conversation that turned out, after an erasure, to be part of what was erased."""
+
+    space = models.ForeignKey(Space, models.PROTECT, related_name="+")
+    key = models.UUIDField()
+    # The erased handle or conversation that it was tied to.
+    erased_key = models.UUIDField()
+
+    def __str__(self) -> str:
+        return f"{self.key} through {self.erased_key}"
 
 
 class Message(models.Model):

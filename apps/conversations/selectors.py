@@ -1,14 +1,19 @@
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from itertools import islice
+from typing import NamedTuple, TypeVar
 from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
+from apps.conversations.handles import Handle
 from apps.conversations.items import StoredItem
-from apps.conversations.models import Alias, Conversation, Message
+from apps.conversations.models import Alias, Conversation, HandleLink, Message
 from apps.core import wire
 from apps.core.vault import vault_of
 from apps.spaces.models import Space
+
+T = TypeVar("T")
 
 
 class Anchor(NamedTuple):
@@ -38,15 +43,48 @@ def anchor_of(space: Space, conversation_id: str | None, task_id: str | None) ->
     return Anchor(task, Conversation.Kind.TASK) if task else None
 
 
+def in_chunks(items: Iterable[T], size: int = 2000) -> Iterator[list[T]]:
+    """A query takes only so many parameters."""
+    remaining = iter(items)
+    while chunk := list(islice(remaining, size)):
+        yield chunk
+
+
 def with_aliases(keys: Iterable[UUID]) -> set[UUID]:
     """These conversations under every id that they go by."""
-    found = set(keys)
-    fresh = found
+    return set(alias_groups(keys))
+
+
+def alias_groups(keys: Iterable[UUID], unstored: Iterable[tuple[UUID, UUID]] = ()) -> dict[UUID, set[UUID]]:
+    """For each of these keys and of their aliases, all the keys of the same conversation."""
+    pairs = list(unstored)
+    groups: dict[UUID, set[UUID]] = {}
+    fresh = {*keys, *(key for pair in pairs for key in pair)}
     while fresh:
-        pairs = Alias.objects.filter(Q(alias_key__in=fresh) | Q(conversation_id__in=fresh))
-        fresh = {key for pair in pairs.values_list("alias_key", "conversation_id") for key in pair} - found
-        found = found | fresh
-    return found
+        groups |= {key: {key} for key in fresh}
+        for chunk in in_chunks(fresh):
+            stored = Alias.objects.filter(Q(alias_key__in=chunk) | Q(conversation_id__in=chunk))
+            pairs += stored.values_list("alias_key", "conversation_id")
+        fresh = {key for pair in pairs for key in pair} - groups.keys()
+    for pair in pairs:
+        smaller, larger = sorted((groups[key] for key in pair), key=len)
+        if smaller is not larger:
+            larger |= smaller
+            groups |= dict.fromkeys(smaller, larger)
+    return groups
+
+
+def linked_to(handle_keys: Iterable[UUID]) -> set[UUID]:
+    """The conversations and tasks in which these handles were seen, without their aliases."""
+    return {
+        key
+        for chunk in in_chunks(handle_keys)
+        for key in HandleLink.objects.filter(handle_key__in=chunk).values_list("conversation_id", flat=True)
+    }
+
+
+def open_handle(space: Space, link: HandleLink) -> Handle:
+    return wire.decode(space.vault.decrypt(link.payload, f"handle:{link.handle_key}"), Handle)
 
 
 def belonging_to(keys: Iterable[UUID] | QuerySet) -> Q:
@@ -61,8 +99,15 @@ def held_keys(space: Space) -> QuerySet:
 def marked_conversations(anchors: Iterable[Anchor]) -> dict[UUID, Conversation]:
     """Those of them that change what happens to a new turn or message."""
     keys = {key for anchor in anchors for key in anchor.keys}
-    marked = Conversation.objects.filter(Q(erased_at__isnull=False) | Q(keeps_later_turns=True), id__in=keys)
+    marks = Q(erased_at__isnull=False) | Q(keeps_later_turns=True) | Q(held=True)
+    marked = Conversation.objects.filter(marks, id__in=keys)
     return {conversation.id: conversation for conversation in marked}
+
+
+def is_straggler(anchor: Anchor, marked: dict[UUID, Conversation], dated: datetime, now: datetime) -> bool:
+    """Whether to discard it as part of what was erased. A hold on its conversation or its task keeps it."""
+    marks = [marked[key] for key in anchor.keys if key in marked]
+    return any(mark.discards(dated, now) for mark in marks) and not any(mark.held for mark in marks)
 
 
 def open_message(message: Message) -> StoredItem:

@@ -17,10 +17,12 @@ from apps.spaces.models import Space
 from apps.turns.cohorts import Blocker, blockers_of
 from apps.turns.frames import Frame, open_contents, open_frame
 from apps.turns.models import Turn
-from apps.turns.record import TurnRecord
+from apps.turns.record import Blob, TurnRecord
 from apps.turns.retention import expires_at, live_turns
 
 _TURN_ID = re.compile(r"[A-Za-z0-9._-]{1,64}")
+# The protocol requires a digest, and the real one would let a short argument be guessed.
+WITHHELD_DIGEST = "sha256:" + "0" * 64
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,9 @@ class OpenTurn:
     blockers: list[Blocker]
     held: bool
     expires_at: datetime
+    # The keys of the argument blobs that the `pii_model` pass has yet to see. They have no content here,
+    # their digest is `WITHHELD_DIGEST`, and their calls have no `args_hash`.
+    withheld: frozenset[str] = frozenset()
 
     def whole_record(self) -> TurnRecord:
         record = self.frame.record
@@ -55,14 +60,29 @@ def read_turn(space: Space, turn_id: str, *, with_values: bool = True, actor: Ac
 
 def open_turn(space: Space, turn: Turn, *, with_values: bool = True) -> OpenTurn:
     """For callers that write one receipt for many turns, with `record_read`."""
+    frame = open_frame(space.vault, turn.turn_id, turn.body.frame)
+    contents = open_contents(space.vault, turn.turn_id, turn.body.contents) if with_values else {}
+    withheld = _withhold_arguments(frame) if turn.awaits_second_pass else frozenset()
     return OpenTurn(
         turn=turn,
-        frame=open_frame(space.vault, turn.turn_id, turn.body.frame),
-        contents=open_contents(space.vault, turn.turn_id, turn.body.contents) if with_values else {},
+        frame=frame,
+        contents={key: value for key, value in contents.items() if key not in withheld},
+        withheld=withheld,
         blockers=blockers_of(turn.cohort, space.recording.required_pins),
         held=turn.conversation.held or bool(turn.task and turn.task.held),
         expires_at=expires_at(turn, space.recording),
     )
+
+
+def _withhold_arguments(frame: Frame) -> frozenset[str]:
+    keys = frozenset(call.args for call in frame.record.calls if call.args)
+    for key in keys:
+        frame.record.blobs[key] = Blob(WITHHELD_DIGEST)
+    for call in frame.record.calls:
+        if call.args:
+            call.args_hash = None
+    frame.original_args_hashes = {}
+    return keys
 
 
 @transaction.atomic(savepoint=False)

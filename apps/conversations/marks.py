@@ -1,0 +1,92 @@
+"""Sets the facts that holds and erasures leave for intake, and carries them to newly linked conversations."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID
+
+from django.db.models import Q
+
+from apps.conversations.models import Conversation, HandleMark, LateLink, Marked
+from apps.conversations.selectors import Anchor, alias_groups, in_chunks
+from apps.conversations.services import ensure_conversations
+from apps.core import bulk
+from apps.core.locks import lock
+from apps.spaces.models import Space
+
+
+@dataclass(frozen=True)
+class Ties:
+    """What one item says belongs together."""
+
+    anchor: Anchor
+    handle_keys: Collection[UUID]
+    alias_keys: Collection[UUID]
+
+
+def mark_held(space: Space, keys: Collection[UUID]) -> None:
+    _ensure(space, keys)
+    for chunk in in_chunks(keys):
+        Conversation.objects.filter(id__in=chunk, held=False).update(held=True)
+
+
+def mark_erased(space: Space, keys: Collection[UUID], moment: datetime) -> None:
+    _ensure(space, keys)
+    for chunk in in_chunks(keys):
+        Conversation.objects.filter(erased_before(moment), id__in=chunk).update(erased_at=moment)
+
+
+def erased_before(moment: datetime) -> Q:
+    return Q(erased_at=None) | Q(erased_at__lt=moment)
+
+
+def spread(space: Space, ties: Sequence[Ties], now: datetime) -> None:
+    """Passes holds and erasures from handles and aliases to what these items tie them to.
+
+    Needs the space's content lock. It costs one query unless an item has an alias or a marked handle.
+    """
+    handle_keys = {key for tie in ties for key in tie.handle_keys}
+    handles = HandleMark.objects.in_bulk(handle_keys)
+    ties = [tie for tie in ties if tie.alias_keys or not handles.keys().isdisjoint(tie.handle_keys)]
+    if not ties:
+        return
+    # Otherwise two batches could each bring half of a chain of links, and neither see the whole.
+    lock(f"links:{space.id}")
+    groups = alias_groups(
+        (key for tie in ties for key in tie.anchor.keys),
+        ((alias, tie.anchor.key) for tie in ties for alias in tie.alias_keys),
+    )
+    rows = Conversation.objects.in_bulk(groups)
+
+    held: set[UUID] = set()
+    erased: dict[UUID, tuple[datetime, UUID]] = {}
+    for tie in ties:
+        group = groups[tie.anchor.key]
+        named = [handles[key] for key in tie.handle_keys if key in handles]
+        marks: list[Marked] = [*named, *(rows[key] for key in group if key in rows)]
+        if any(mark.held for mark in marks):
+            held |= group
+        if tie.anchor.task_key and any(mark.held for mark in named):
+            held |= groups[tie.anchor.task_key]
+        erasures = [(mark.erased_at, mark.pk) for mark in marks if mark.erased_at and mark.erased_lately(now)]
+        for key in group if erasures else ():
+            erased[key] = max([*erasures, erased.get(key, erasures[0])])
+
+    held -= {key for key, row in rows.items() if row.held}
+    for key, row in rows.items():
+        if key in erased and row.erased_at and row.erased_at >= erased[key][0]:
+            del erased[key]
+    changed = held | erased.keys()
+    ensure_conversations(space, (tie.anchor for tie in ties if not changed.isdisjoint(tie.anchor.keys)))
+    mark_held(space, held)
+    for moment in {moment for moment, _through in erased.values()}:
+        mark_erased(space, [key for key in erased if erased[key][0] == moment], moment)
+    late = [
+        {"space_id": space.id, "key": key, "erased_key": through} for key, (_at, through) in erased.items()
+    ]
+    bulk.insert_new(LateLink, late)
+
+
+def _ensure(space: Space, keys: Iterable[UUID]) -> None:
+    """An alias has no row of its own until something is sent under it."""
+    ensure_conversations(space, (Anchor(key, Conversation.Kind.CONVERSATION) for key in keys))

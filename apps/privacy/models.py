@@ -1,0 +1,150 @@
+from uuid import uuid4
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from apps.core.fields import EncryptedTextField
+from apps.spaces.models import Source, Space
+
+
+class TargetKind(models.TextChoices):
+    CONVERSATION = "conversation", _("Conversation")
+    TASK = "task", _("Task")
+    HANDLE = "handle", _("Person")
+
+
+class LegalHold(models.Model):
+    """Keeps a target's turns and messages, future ones too, from expiry and erasure."""
+
+    id = models.UUIDField(primary_key=True, default=uuid4)
+    space = models.ForeignKey(Space, models.PROTECT, related_name="legal_holds", db_index=False)
+    target_kind = models.CharField(max_length=16, choices=TargetKind)
+    target_key = models.UUIDField(db_index=True)
+    # The id or handle as it was given. Erasing the target empties this and both reasons, once released.
+    target_label = EncryptedTextField(blank=True)
+    reason = EncryptedTextField(blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    # The label of the actor.
+    created_by = models.CharField(max_length=320)
+    released_at = models.DateTimeField(null=True)
+    released_by = models.CharField(max_length=320, blank=True)
+    release_reason = EncryptedTextField(blank=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["space", "created_at", "id"], name="hold_by_time")]
+
+    def __str__(self) -> str:
+        return f"Hold {self.id}"
+
+    @property
+    def status(self) -> str:
+        return "released" if self.released_at else "active"
+
+
+class Request(models.Model):
+    """Work that someone asks for and a job does, in batches that each commit their own counts."""
+
+    class Status(models.TextChoices):
+        PENDING = "pending", _("Pending")
+        RUNNING = "running", _("Running")
+        COMPLETED = "completed", _("Completed")
+        FAILED = "failed", _("Failed, will retry")
+
+    id = models.UUIDField(primary_key=True, default=uuid4)
+    status = models.CharField(max_length=16, choices=Status, default=Status.PENDING)
+    reason = EncryptedTextField(blank=True)
+    requested_at = models.DateTimeField(default=timezone.now)
+    # The label of the actor.
+    requested_by = models.CharField(max_length=320)
+    # When a job should next work on it. Null when there is nothing to do.
+    due_at = models.DateTimeField(null=True, default=timezone.now, db_index=True)
+    completed_at = models.DateTimeField(null=True)
+    # What a legal hold keeps, by kind. Only counts above zero.
+    retained = models.JSONField(default=dict)
+
+    class Meta:
+        abstract = True
+
+
+class Erasure(Request):
+    """Removes what a target had up to `requested_at`. It knows the target only by its keyed hash."""
+
+    space = models.ForeignKey(Space, models.PROTECT, related_name="erasures", db_index=False)
+    target_kind = models.CharField(max_length=16, choices=TargetKind)
+    target_key = models.UUIDField(db_index=True)
+    erased = models.JSONField(default=dict)
+    object_count = models.PositiveBigIntegerField(default=0)
+    # The latest signed receipt. The chain has the earlier ones.
+    receipt = models.JSONField(null=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["space", "requested_at", "id"], name="erasure_by_time")]
+
+    def __str__(self) -> str:
+        return f"Erasure {self.id}"
+
+
+class Reach(models.Model):
+    """A conversation or task that an erasure covers. It outlives the links by which it was found."""
+
+    erasure = models.ForeignKey(Erasure, models.CASCADE, related_name="reach", db_index=False)
+    key = models.UUIDField(db_index=True)
+    # A task that other people's conversations are part of: only what hangs from the task itself goes.
+    shared = models.BooleanField(db_default=False)
+    # Its handles, notes and other copies are gone too.
+    cleared = models.BooleanField(db_default=False)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["erasure", "key"], name="one_reach_a_key")]
+
+    def __str__(self) -> str:
+        return f"{self.key} in erasure {self.erasure_id}"
+
+
+class ObjectList(models.Model):
+    """Objects in the company's own storage that one batch of an erasure pointed to. Kept 30 days."""
+
+    erasure = models.ForeignKey(Erasure, models.CASCADE, related_name="object_lists")
+    payload = models.BinaryField()
+    created_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return f"Objects of erasure {self.erasure_id}"
+
+
+class ValueDrop(Request):
+    """Takes the values out of what a source sent from `since` to just before `until`."""
+
+    space = models.ForeignKey(Space, models.PROTECT, related_name="value_drops")
+    source = models.ForeignKey(Source, models.PROTECT, related_name="+")
+    since = models.DateTimeField()
+    until = models.DateTimeField()
+    with_messages = models.BooleanField()
+    turns = models.PositiveBigIntegerField(default=0)
+    messages = models.PositiveBigIntegerField(default=0)
+
+    class Meta:
+        constraints = [
+            models.CheckConstraint(condition=Q(since__lt=models.F("until")), name="drop_has_a_range")
+        ]
+
+    def __str__(self) -> str:
+        return f"Value drop {self.id}"
+
+
+class Sweep(models.Model):
+    """A space's latest retention sweep. `finished_at` is null while it runs, or if it was stopped."""
+
+    space = models.OneToOneField(Space, models.PROTECT, primary_key=True, related_name="+")
+    started_at = models.DateTimeField()
+    finished_at = models.DateTimeField(null=True)
+    # The expired turns that it found at its start.
+    backlog = models.PositiveBigIntegerField(default=0)
+    turns = models.PositiveBigIntegerField(default=0)
+    messages = models.PositiveBigIntegerField(default=0)
+    conversations = models.PositiveBigIntegerField(default=0)
+
+    def __str__(self) -> str:
+        return f"Sweep of {self.space_id}"

@@ -1,0 +1,59 @@
+from collections.abc import Iterable
+from uuid import UUID
+
+from django.db.models import Q
+from django.utils.translation import gettext as _
+
+from apps.conversations.models import HandleLink, Message
+from apps.conversations.selectors import in_chunks, with_aliases
+from apps.core.errors import NotFound
+from apps.privacy.models import Erasure, LegalHold, ValueDrop
+from apps.spaces.models import Space
+from apps.turns.models import Turn
+
+NEWEST_HOLDS = ("-created_at", "-id")
+NEWEST_REQUESTS = ("-requested_at", "-id")
+
+
+def holds_on(space: Space, conversation_key: UUID, *, with_released: bool = False) -> list[LegalHold]:
+    """The active holds that cover a conversation or task, oldest first; `with_released=True` adds the rest.
+
+    A hold covers it by naming it, one of its aliases, a task that it is part of, or a handle seen in any of them.
+    """
+    return holds_on_any(space, [conversation_key], with_released=with_released)
+
+
+def holds_on_any(space: Space, keys: Iterable[UUID], *, with_released: bool = False) -> list[LegalHold]:
+    holds = space.legal_holds.all() if with_released else space.legal_holds.filter(released_at=None)
+    if not holds.exists():
+        return []
+    found: set[LegalHold] = set()
+    for chunk in in_chunks(with_aliases(keys)):
+        named = Q(target_key__in=chunk)
+        linked = Q(conversation_id__in=chunk)
+        for model in (Turn, Message):
+            tasks = model.objects.filter(conversation_id__in=chunk).values("task_id")
+            named |= Q(target_key__in=tasks)
+            linked |= Q(conversation_id__in=tasks)
+        found.update(
+            holds.filter(named | Q(target_key__in=HandleLink.objects.filter(linked).values("handle_key")))
+        )
+    return sorted(found, key=lambda hold: hold.created_at)
+
+
+def hold_in(space: Space, hold_id: UUID) -> LegalHold:
+    if hold := space.legal_holds.filter(id=hold_id).first():
+        return hold
+    raise NotFound(_("There is no such legal hold."))
+
+
+def erasure_in(space: Space, request_id: UUID) -> Erasure:
+    if erasure := space.erasures.filter(id=request_id).first():
+        return erasure
+    raise NotFound(_("There is no such erasure."))
+
+
+def drop_in(space: Space, drop_id: UUID) -> ValueDrop:
+    if drop := space.value_drops.filter(id=drop_id).first():
+        return drop
+    raise NotFound(_("There is no such request to drop values."))
