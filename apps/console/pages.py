@@ -54,7 +54,7 @@ def page(action: Action | None, methods: tuple[str, ...] = GET) -> Callable[[Vie
 
 def require_recent_sign_in(request: PageRequest) -> None:
     """Asks for the password or a code if that was over 5 minutes ago, then carries on with this request."""
-    raise_if_reauthentication_required(request)
+    raise_if_reauthentication_required(request, app="")
 
 
 def _space_of(person: Person, slug: str) -> Space:
