@@ -69,6 +69,8 @@ def supervise(web: Callable[[], None], jobs: Callable[[], None] | None) -> int:
     get_resolver().url_patterns  # noqa: B018 - imports every view once, for the children to share
     connections.close_all()
     gc.freeze()
+    # A batch makes tens of thousands of containers and no cycles, so frequent collections find nothing.
+    gc.set_threshold(50_000)
 
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

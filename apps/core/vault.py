@@ -5,6 +5,7 @@ import hmac
 import os
 import threading
 from functools import cache
+from pathlib import Path
 from uuid import UUID
 
 import zstandard
@@ -20,8 +21,12 @@ from apps.core.models import DataKey
 # Stands where a space's id would, for the organisation's own data key and receipt chain.
 ORGANISATION = UUID(int=0)
 
-# Version 1: this byte, a 12-byte nonce, then AES-256-GCM over a zstd frame.
-PAYLOAD_VERSION = b"\x01"
+# A payload is a format byte, a 12-byte nonce, then AES-256-GCM over a zstd frame.
+PLAIN_ZSTD = b"\x01"
+# With a dictionary of the words that frames and events repeat. It is part of the format, so it never changes.
+RECORD_ZSTD = b"\x02"
+_RECORD_DICTIONARY = Path(__file__).with_name("records.zdict").read_bytes()
+_RECORD_OPENINGS = (b'{"record":', b'{"type":"event"')
 _NONCE_SIZE = 12
 
 
@@ -33,8 +38,14 @@ class _Codecs(threading.local):
     """zstandard's contexts are not thread-safe, and costly to make."""
 
     def __init__(self) -> None:
-        self.compress = zstandard.ZstdCompressor(level=1).compress
-        self.decompress = zstandard.ZstdDecompressor().decompress
+        formats = {PLAIN_ZSTD: None, RECORD_ZSTD: zstandard.ZstdCompressionDict(_RECORD_DICTIONARY)}
+        self.compressors = {
+            version: zstandard.ZstdCompressor(level=1, dict_data=dictionary, write_dict_id=False)
+            for version, dictionary in formats.items()
+        }
+        self.decompressors = {
+            version: zstandard.ZstdDecompressor(dictionary) for version, dictionary in formats.items()
+        }
 
 
 _codecs = _Codecs()
@@ -52,15 +63,17 @@ class Vault:
     def encrypt(self, data: bytes, place: str) -> bytes:
         """`place` names the row and column; the payload opens nowhere else."""
         nonce = os.urandom(_NONCE_SIZE)
-        sealed = self._cipher.encrypt(nonce, _codecs.compress(data), PAYLOAD_VERSION + place.encode())
-        return PAYLOAD_VERSION + nonce + sealed
+        version = RECORD_ZSTD if data.startswith(_RECORD_OPENINGS) else PLAIN_ZSTD
+        compressed = _codecs.compressors[version].compress(data)
+        return version + nonce + self._cipher.encrypt(nonce, compressed, version + place.encode())
 
     def decrypt(self, payload: bytes | memoryview, place: str) -> bytes:
         payload = bytes(payload)
         version, nonce, sealed = payload[:1], payload[1 : 1 + _NONCE_SIZE], payload[1 + _NONCE_SIZE :]
         try:
-            return _codecs.decompress(self._cipher.decrypt(nonce, sealed, version + place.encode()))
-        except (InvalidTag, ValueError):
+            compressed = self._cipher.decrypt(nonce, sealed, version + place.encode())
+            return _codecs.decompressors[version].decompress(compressed)
+        except (InvalidTag, ValueError, KeyError):
             raise Unreadable from None
 
     def keyed_hash(self, kind: str, text: str) -> UUID:

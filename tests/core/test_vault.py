@@ -28,3 +28,10 @@ def test_version_1_payloads_and_keyed_hashes_stay_readable():
         == b"text"
     )
     assert str(Vault(KEY).keyed_hash("conversation", "c1")) == "23324162-c3d6-7401-5368-14c374139be5"
+
+
+def test_payloads_that_use_the_dictionary_stay_readable():
+    payload = bytes.fromhex(
+        "02239e80e0b85ed0fdd98b72e5976296e3af36e1d657bb2c1e107aa990938735f01b6d8bca2e108ca2e4265e77dcf796bbd6"
+    )
+    assert Vault(KEY).decrypt(payload, "here") == b'{"record":{"fidelity":"gold","completeness":"complete"}}'

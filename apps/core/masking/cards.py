@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 SEPARATORS = b" .-"
 _ZEROS = bytes.maketrans(b"123456789.-", b"000000000  ")
+# Much quicker to look for than a run, and every run is inside one.
+_STRETCH = re.compile(rb"0[0 ]{12,}+")
 _RUN = re.compile(rb"0(?: ?0){12,}+")
 _DOUBLED = bytes.maketrans(b"0123456789", b"0246813579")
 
@@ -33,14 +35,13 @@ def is_card_number(digits: bytes) -> bool:
 
 
 def candidates(folded: bytes) -> Iterator[Candidate]:
-    if b"0" * 13 not in folded.translate(_ZEROS, SEPARATORS):
-        return
     shape = folded.translate(_ZEROS)
-    for run in _RUN.finditer(shape):
-        for start, end, printed in _windows(shape, *run.span()):
-            digits = folded[start:end].translate(None, SEPARATORS)
-            if is_card_number(digits):
-                yield Candidate(start, end, digits, printed)
+    for stretch in _STRETCH.finditer(shape):
+        for run in _RUN.finditer(shape, *stretch.span()):
+            for start, end, printed in _windows(shape, *run.span()):
+                digits = folded[start:end].translate(None, SEPARATORS)
+                if is_card_number(digits):
+                    yield Candidate(start, end, digits, printed)
 
 
 def _windows(shape: bytes, start: int, end: int) -> Iterator[tuple[int, int, bool]]:

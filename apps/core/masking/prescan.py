@@ -6,6 +6,8 @@ It may only pass values that those rules would leave alone; a property test hold
 import re
 from enum import Enum, auto
 
+from ahocorasick_rs import BytesAhoCorasick
+
 from apps.core.masking import cards
 from apps.core.masking.folding import CONTROL, fold
 
@@ -13,7 +15,10 @@ _STEMS = (
     *(b"cvv", b"cvc", b"cvn", b"security", b"verification", b"seguranca", b"seguridad"),
     *(b"passw", b"passcode", b"senha", b"contrasena", b"clave", b"secret"),
 )
-_PIN = re.compile(rb"pin")
+# These mean something only beside another, or at the end of a word.
+_HINTS = (b"://", b"key", b"pin")
+_WORDS = (*_STEMS, *_HINTS)
+_find_words = BytesAhoCorasick(_WORDS).find_matches_as_indexes
 _HIDING_ESCAPE = re.compile(rb"\\[ubf/]")
 
 
@@ -33,14 +38,17 @@ def suspicion(encoded: bytes) -> Suspicion:
 
 def _may_hide_characters(encoded: bytes, folded: bytes) -> bool:
     combining_accent = b"\xcc" in encoded or b"\xcd" in encoded
-    return combining_accent or CONTROL in folded or _HIDING_ESCAPE.search(encoded) is not None
+    return (
+        combining_accent or CONTROL in folded or (b"\\" in encoded and bool(_HIDING_ESCAPE.search(encoded)))
+    )
 
 
 def _has_keyword(text: str, folded: bytes) -> bool:
-    return (
-        any(stem in folded for stem in _STEMS)
-        or (b"@" in folded and b"://" in folded)
-        or (b"key" in folded and b"api" in folded)
+    hinted = set()
+    for number, _start, end in _find_words(folded, overlapping=True):
+        word = _WORDS[number]
         # Not the "pin" of "shipping", but that of "pinCode".
-        or any(not "a" <= text[pin.end() : pin.end() + 1] <= "z" for pin in _PIN.finditer(folded))
-    )
+        if word not in _HINTS or (word == b"pin" and not "a" <= text[end : end + 1] <= "z"):
+            return True
+        hinted.add(word)
+    return (b"://" in hinted and b"@" in folded) or (b"key" in hinted and b"api" in folded)
