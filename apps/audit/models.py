@@ -18,6 +18,8 @@ class Chain(models.Model):
     opened_on = models.DateField()
     # No receipt or index row is ever dated on or before this day again.
     closed_through = models.DateField(null=True)
+    # So that a seal which goes missing is noticed, and its day is never signed a second time.
+    sealed_through = models.DateField(null=True)
 
     def __str__(self) -> str:
         return f"Chain {self.id}"
@@ -81,13 +83,18 @@ class Receipt(models.Model):
             "target": self.target,
             "conversation_key": self.conversation_key and str(self.conversation_key),
             "item_ids": self.item_ids,
-            "detail": self.detail,
+            "detail": self._protocol_detail() | self.detail,
             "note_digest": self.note_digest or None,
             "prev_hash": self.prev_hash,
         }
 
     def computed_hash(self) -> str:
         return raw_digest(self.hashed_fields()).hex()
+
+    def _protocol_detail(self) -> dict[str, str]:
+        """Clients of the protocol look for these in `detail`, which must be served as it is hashed."""
+        key = {"key_id": self.actor_id} if self.actor_kind == "key" else {}
+        return {"action": self.action, "target": self.target, **key}
 
 
 class ReceiptNote(models.Model):
@@ -100,5 +107,8 @@ class ReceiptNote(models.Model):
     def __str__(self) -> str:
         return f"Note of {self.receipt_id}"
 
+    def hashed_fields(self) -> dict[str, str]:
+        return {"salt": self.salt, "text": self.text}
+
     def digest(self) -> str:
-        return raw_digest({"salt": self.salt, "text": self.text}).hex()
+        return raw_digest(self.hashed_fields()).hex()

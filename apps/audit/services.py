@@ -75,3 +75,9 @@ def close_through(chain_id: UUID, day: date) -> None:
     lock_ledger(chain_id)
     still_open = Q(closed_through=None) | Q(closed_through__lt=day)
     Chain.objects.filter(still_open, id=chain_id).update(closed_through=day)
+
+
+def mark_sealed(chain_id: UUID, day: date) -> None:
+    """In the transaction that stores the day's seal."""
+    lock_ledger(chain_id)
+    Chain.objects.filter(id=chain_id).update(sealed_through=day)

@@ -1,4 +1,5 @@
 import json
+from collections.abc import Iterator
 from typing import Any
 
 from django.db import models
@@ -26,6 +27,11 @@ class Seal(models.Model):
     def facts(self) -> dict[str, Any]:
         return json.loads(self.statement)
 
+    @property
+    def signed(self) -> dict[str, str]:
+        """As the API, the webhook and a case file carry it."""
+        return {"statement": self.statement, "hash": self.hash, "signature": self.signature}
+
 
 class SealLeaves(models.Model):
     """A run of a day's bare digests, so that its roots still verify after the turns are gone."""
@@ -46,3 +52,29 @@ class SealLeaves(models.Model):
 
     def __str__(self) -> str:
         return f"Leaves of {self.day} from {self.position}"
+
+    def pairs(self) -> Iterator[tuple[bytes, bytes]]:
+        """Each turn's index digest and record digest."""
+        index, records = bytes(self.index_digests), bytes(self.record_digests)
+        for start in range(0, max(len(index), len(records)), 32):
+            yield index[start : start + 32], records[start : start + 32]
+
+
+class DayCheck(models.Model):
+    """What the last whole check of a day found. It is a convenience for the calendar, and proves nothing."""
+
+    chain_id = models.UUIDField()
+    day = models.DateField()
+    requested = models.BooleanField(default=False)
+    checked_at = models.DateTimeField(null=True)
+    break_count = models.PositiveBigIntegerField(default=0)
+    # The first of them.
+    breaks = models.JSONField(default=list)
+    counts = models.JSONField(default=dict)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["chain_id", "day"], name="one_check_a_day")]
+        indexes = [models.Index(fields=["day"], condition=models.Q(requested=True), name="requested_checks")]
+
+    def __str__(self) -> str:
+        return f"Check of {self.day}"

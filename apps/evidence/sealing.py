@@ -7,17 +7,18 @@ from typing import Any
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Max
 from django.utils import timezone
 
-from apps.audit.models import Chain, Receipt
-from apps.audit.services import close_through
+from apps.audit.models import Chain
+from apps.audit.selectors import receipts_on
+from apps.audit.services import close_through, mark_sealed
 from apps.core import merkle
 from apps.core.canonical import canonical
-from apps.core.days import day_of, hashed_time, start_of
+from apps.core.days import day_of, hashed_time
 from apps.core.locks import lock
+from apps.core.signing import sign
+from apps.evidence.formats import SEAL_TYPE
 from apps.evidence.models import Seal, SealLeaves
-from apps.evidence.signing import sign
 from apps.spaces.models import Space
 from apps.turns.models import IndexEntry
 from apps.webhooks import feed
@@ -30,8 +31,7 @@ def seal_all() -> list[Seal]:
     yesterday = day_of(timezone.now()) - ONE_DAY
     made = []
     for chain in Chain.objects.order_by("opened_on", "id"):
-        last = Seal.objects.filter(chain_id=chain.id).aggregate(day=Max("day"))["day"]
-        day = last + ONE_DAY if last else chain.opened_on
+        day = chain.sealed_through + ONE_DAY if chain.sealed_through else chain.opened_on
         if day <= yesterday:
             close_through(chain.id, yesterday)
         while day <= yesterday:
@@ -48,7 +48,7 @@ def _seal_day(chain_id: UUID, day: date) -> Seal | None:
     if seals.filter(day=day).exists():
         return None
     facts = {
-        "type": "niadra-console/seal",
+        "type": SEAL_TYPE,
         "version": Seal.VERSION,
         "chain_id": str(chain_id),
         "day": day.isoformat(),
@@ -65,6 +65,7 @@ def _seal_day(chain_id: UUID, day: date) -> Seal | None:
         hash=hashlib.sha256(statement).hexdigest(),
         signature=sign(statement),
     )
+    mark_sealed(chain_id, day)
     if space := Space.objects.filter(id=chain_id).first():
         feed.publish(space, "audit.root", [_event(seal)])
     return seal
@@ -94,11 +95,8 @@ def _seal_turns(chain_id: UUID, day: date) -> dict[str, Any]:
 
 def receipt_facts(chain_id: UUID, day: date) -> dict[str, Any]:
     """`root` is the protocol's, over the day's last receipt. `tree_root` allows a proof for any one."""
-    receipts = Receipt.objects.filter(
-        chain_id=chain_id, at__gte=start_of(day), at__lt=start_of(day + ONE_DAY)
-    )
     tree, heads = merkle.Tree(), []
-    for seq, hashed in receipts.order_by("seq").values_list("seq", "hash").iterator():
+    for seq, hashed in receipts_on(chain_id, day).order_by("seq").values_list("seq", "hash").iterator():
         tree.add(bytes.fromhex(hashed))
         heads = [{"slice": 0, "seq": seq, "hash": hashed}]
     root = merkle.root(f"0:{head['seq']}:".encode() + bytes.fromhex(str(head["hash"])) for head in heads)
@@ -114,5 +112,5 @@ def _event(seal: Seal) -> dict[str, Any]:
         "turns": {"count": facts["turns"]["count"], "root": facts["turns"]["root"]},
         # True would claim a copy in write-once storage.
         "locked": False,
-        "seal": {"statement": seal.statement, "hash": seal.hash, "signature": seal.signature},
+        "seal": seal.signed,
     }

@@ -11,9 +11,9 @@ from django.db import DatabaseError, transaction
 from apps.audit.models import Receipt
 from apps.core import merkle
 from apps.core.canonical import raw_digest
+from apps.core.signing import public_key
 from apps.evidence.models import Seal, SealLeaves
 from apps.evidence.sealing import seal_all
-from apps.evidence.signing import public_key
 from apps.turns.index import hashed_fields
 from apps.turns.models import Cohort, IndexEntry
 from tests.support.outsider import index_root

@@ -1,0 +1,72 @@
+"""The rules of the signed formats, for the server and the offline verifier alike. No Django."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+from apps.core.canonical import digest
+
+SEAL_TYPE = "niadra-console/seal"
+CASE_TYPE = "niadra-console/case"
+CASE_VERSION = 1
+
+# A case file is a ZIP archive whose comment is this label and then the signature, in hex.
+CASE_LABEL = f"{CASE_TYPE}/{CASE_VERSION} ".encode()
+SIGNATURE_LENGTH = 128
+
+
+def is_signed(message: bytes, signature: str, public_key: str) -> bool:
+    # One spelling only: `fromhex` would also take capitals, and so let a changed byte pass.
+    if not re.fullmatch(r"[0-9a-f]{128}", signature):
+        return False
+    try:
+        Ed25519PublicKey.from_public_bytes(bytes.fromhex(public_key)).verify(
+            bytes.fromhex(signature), message
+        )
+    except InvalidSignature:
+        return False
+    return True
+
+
+def case_message(before_signature: bytes | memoryview) -> bytes:
+    """What a case file's signature signs."""
+    return CASE_LABEL + hashlib.sha256(before_signature).hexdigest().encode()
+
+
+def seal_facts(seal: Mapping[str, str], chain_id: str, day: str, public_key: str) -> dict[str, Any] | None:
+    """The statement, if this key signed it as the seal of this chain and day."""
+    statement = seal["statement"].encode()
+    if hashlib.sha256(statement).hexdigest() != seal["hash"]:
+        return None
+    if not is_signed(statement, seal["signature"], public_key):
+        return None
+    facts = json.loads(statement)
+    named = (facts.get("type"), facts.get("chain_id"), facts.get("day"))
+    return facts if named == (SEAL_TYPE, chain_id, day) else None
+
+
+def record_history(first_digest: str, rewrites: Iterable[Mapping[str, str]]) -> list[str]:
+    """Each digest that a record has lawfully had, from the details of its `turn.rewritten` receipts in order."""
+    history = [first_digest]
+    for rewrite in rewrites:
+        if rewrite["before"] == history[-1]:
+            history.append(rewrite["after"])
+    return history
+
+
+def values_match(record: Mapping[str, Any], values: Mapping[str, msgspec.Raw]) -> bool:
+    """Whether each value has the digest that the record gives it, and a whole stored record lacks none."""
+    blobs = record["blobs"]
+    whole = (record["content_mode"], record["completeness"]) == ("stored", "complete")
+    if whole and blobs.keys() - values.keys():
+        return False
+    return all(
+        key in blobs and digest(msgspec.json.decode(value)) == blobs[key]["sha256"]
+        for key, value in values.items()
+    )

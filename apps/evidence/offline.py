@@ -1,0 +1,191 @@
+"""Checks a case file with no database, settings or network. No Django."""
+
+import argparse
+import hashlib
+import io
+import json
+import re
+import sys
+import zipfile
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from apps.core import merkle
+from apps.core.canonical import digest, raw_digest
+from apps.evidence import formats
+
+DESCRIPTION = "Check a case file's signature, seals and proofs. Needs no database and no network."
+
+Json = dict[str, Any]
+
+
+@dataclass
+class Findings:
+    failures: list[str] = field(default_factory=list)
+    # By kind of part, how many a daily seal vouches for, and how many only the file's own signature does.
+    sealed: Counter[str] = field(default_factory=Counter)
+    unsealed: Counter[str] = field(default_factory=Counter)
+
+
+def verify_file(data: bytes, public_key: str) -> Findings:
+    """The signature comes first, so nothing that a stranger made is ever unpacked."""
+    signed, signature = data[: -formats.SIGNATURE_LENGTH], data[-formats.SIGNATURE_LENGTH :]
+    if not signed.endswith(formats.CASE_LABEL):
+        return Findings(
+            [f"This is not a case file of version {formats.CASE_VERSION}, or its end was changed."]
+        )
+    if not formats.is_signed(formats.case_message(signed), signature.decode("latin-1"), public_key):
+        return Findings(["The signature does not match: the file was changed, or another key signed it."])
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        return verify_case(json.loads(archive.read("case.json")), archive.read, public_key)
+
+
+def verify_case(case: Json, read: Callable[[str], bytes], public_key: str) -> Findings:
+    check = _CaseCheck(case, read)
+    check.seals(public_key)
+    for receipt in case["receipts"]:
+        check.receipt(receipt)
+    for turn in case["turns"]:
+        check.turn(turn)
+    for document in case["configuration"]:
+        check.document(document)
+    check.findings.unsealed["messages"] = len(case["messages"])
+    return check.findings
+
+
+class _CaseCheck:
+    def __init__(self, case: Json, read: Callable[[str], bytes]) -> None:
+        self.findings = Findings()
+        self._case, self._read = case, read
+        self._days: dict[str, Json] = {}
+        self._details: dict[tuple[str, str], list[Json]] = defaultdict(list)
+
+    def seals(self, public_key: str) -> None:
+        for day, seal in self._case["seals"].items():
+            if facts := formats.seal_facts(seal, self._case["chain_id"], day, public_key):
+                self._days[day] = facts
+            self._require(facts, f"Seal of {day}: this key did not sign it for this space and day.")
+
+    def receipt(self, entry: Json) -> None:
+        name = f"Receipt {entry['seq']}"
+        hashed = {member: value for member, value in entry.items() if member not in ("hash", "note", "proof")}
+        leaf = raw_digest(hashed)
+        self._require(leaf.hex() == entry["hash"], f"{name}: its fields do not give its hash.")
+        if entry["note"]:
+            matches = raw_digest(entry["note"]).hex() == entry["note_digest"]
+            self._require(matches, f"{name}: its note is not the one that was written.")
+        self._details[entry["action"], entry["target"]].append(entry["detail"])
+        if seal := self._seal_over("receipts", entry["at"]):
+            tree, proof = seal["receipts"], entry["proof"]
+            included = proof and _includes(
+                tree["tree_root"], tree["count"], proof["position"], leaf, proof["path"]
+            )
+            self._require(included, f"{name}: it is not in the seal of {seal['day']}.")
+
+    def turn(self, entry: Json) -> None:
+        name, row, proof = f"Turn {entry['turn_id']}", entry["index"], entry["proof"]
+        record_bytes = self._read(entry["record"])
+        record = json.loads(record_bytes)
+        values = msgspec.json.decode(self._read(entry["values"]), type=dict[str, msgspec.Raw])
+        self._require(formats.values_match(record, values), f"{name}: its values are not its record's.")
+        same_turn = record["turn_id"] == entry["turn_id"] == (row or entry)["turn_id"]
+        self._require(same_turn, f"{name}: its record or index row is another turn's.")
+
+        seal = self._days.get(row["kept_at"][:10]) if row else None
+        whole = seal and not entry["withheld"]
+        (self.findings.sealed if whole else self.findings.unsealed)["turns"] += 1
+        if not seal:
+            return
+        tree, missing = seal["turns"], f"{name}: it is not in the seal of {seal['day']}."
+        if not (
+            proof
+            and _includes(tree["root"], tree["count"], proof["position"], raw_digest(row), proof["path"])
+        ):
+            self.findings.failures.append(missing)
+        elif whole:
+            leaf = bytes.fromhex(proof["record_digest"])
+            included = _includes(
+                tree["records_root"], tree["count"], proof["position"], leaf, proof["record_path"]
+            )
+            history = formats.record_history(
+                leaf.hex(), self._details["turn.rewritten", f"turn:{row['turn_id']}"]
+            )
+            self._require(
+                included and hashlib.sha256(record_bytes).hexdigest() in history,
+                f"{name}: its record is not the sealed one, and no receipt explains the change.",
+            )
+
+    def document(self, entry: Json) -> None:
+        if entry["diff_id"]:
+            approved = [
+                detail["document"] for detail in self._details["config.applied", f"diff:{entry['diff_id']}"]
+            ]
+            self._require(
+                digest(entry["document"]) in approved,
+                f"Configuration version {entry['version']}: no receipt approves this document.",
+            )
+
+    def _seal_over(self, part: str, moment: str) -> Json | None:
+        seal = self._days.get(moment[:10])
+        (self.findings.sealed if seal else self.findings.unsealed)[part] += 1
+        return seal
+
+    def _require(self, holds: object, failure: str) -> None:
+        if not holds:
+            self.findings.failures.append(failure)
+
+
+def _includes(root: str, count: int, position: int, leaf: bytes, path: list[str]) -> bool:
+    return merkle.includes(bytes.fromhex(root), count, position, leaf, [bytes.fromhex(node) for node in path])
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE", help="the case file, as it was downloaded")
+    parser.add_argument(
+        "--public-key",
+        required=True,
+        type=_public_key,
+        metavar="KEY",
+        help="the console's signing key: 64 hex digits, or a file that holds them",
+    )
+
+
+def _public_key(given: str) -> str:
+    digits = re.compile(r"[0-9a-fA-F]{64}")
+    try:
+        text = given if digits.fullmatch(given) else Path(given).read_text().strip()
+    except (OSError, ValueError):
+        text = ""
+    if not digits.fullmatch(text):
+        raise argparse.ArgumentTypeError("expected 64 hex digits, or a file that holds them")
+    return text
+
+
+def report(file: Path, public_key: str) -> int:
+    """Prints the verdict. Returns 0 for a file that verifies, 1 for one that fails, 2 for one not read."""
+    try:
+        findings = verify_file(file.read_bytes(), public_key)
+    except OSError as error:
+        print(f"Cannot read {file}: {error.strerror}.", file=sys.stderr)
+        return 2
+    if findings.failures:
+        print(f"FAILED: {file}", *findings.failures, sep="\n  ")
+        return 1
+    print(f"Verified: {file} is exactly what the holder of this key exported.")
+    for part in ("turns", "receipts", "messages"):
+        print(
+            f"  {part}: {findings.sealed[part]} proved by a daily seal, {findings.unsealed[part]} not sealed"
+        )
+    return 0
+
+
+def main(argv: Sequence[str]) -> int:
+    parser = argparse.ArgumentParser(prog="niadra-console verify-case", description=DESCRIPTION)
+    add_arguments(parser)
+    arguments = parser.parse_args(argv)
+    return report(arguments.file, arguments.public_key)
