@@ -1,6 +1,8 @@
 """Moves turns to the kept tier."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
+from datetime import datetime
 from typing import Literal
 from uuid import UUID
 
@@ -8,20 +10,24 @@ import msgspec
 from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
+from django.utils.translation import gettext as _
 
 from apps.audit.actors import Actor
 from apps.audit.models import Chain
 from apps.audit.services import write_receipt
 from apps.conversations.selectors import belonging_to, with_aliases
 from apps.core import bulk
+from apps.core.errors import Invalid
 from apps.core.locks import lock, lock_content
+from apps.core.masking import mask_text
 from apps.spaces.models import Space
 from apps.turns import index
 from apps.turns.frames import open_record_json
-from apps.turns.models import IndexEntry, Turn
+from apps.turns.models import IndexEntry, Promotion, Turn
 from apps.turns.retention import live_messages, live_turns
 
 PromotionReason = Literal["complaint", "bug_report", "review", "other"]
+MAX_TICKET = 100
 
 
 class PromotionResult(msgspec.Struct):
@@ -38,30 +44,88 @@ def promote(
     turn_ids: Collection[str] = (),
     reason: PromotionReason,
     note: str = "",
+    ticket: str = "",
     keep_later_turns: bool = False,
     actor: Actor,
 ) -> PromotionResult:
     """Keeps a conversation or task, these turns, or both, for `kept_days` from now."""
+    note, ticket = mask_text(note.strip(), {}), clean_ticket(ticket)
     lock_keeping(space)
     keys = with_aliases([conversation_key]) if conversation_key else set()
     chosen = live_turns(space).filter(belonging_to(keys) | Q(turn_id__in=turn_ids))
-    found = list(chosen.values_list("turn_id", flat=True))
+    found = list(chosen.values_list("turn_id", "conversation_id", "task_id"))
     promoted = keep(space, chosen, Turn.KeptReason.PROMOTION)
+    found_ids = sorted(turn_id for turn_id, _conversation, _task in found)
+    result = PromotionResult(promoted, len(found) - promoted, len(set(turn_ids).difference(found_ids)))
 
-    if found or live_messages(space).filter(belonging_to(keys)).exists():
-        facts = {"promoted_at": timezone.now()} | ({"keeps_later_turns": True} if keep_later_turns else {})
-        space.conversations.filter(id__in=keys).update(**facts)
-        write_receipt(
-            space.id,
-            "turns.promoted",
-            actor=actor,
-            target=f"conversation:{conversation_key}" if conversation_key else "turns",
-            conversation_key=conversation_key,
-            item_ids=sorted(found),
-            detail={"reason": reason, "promoted": promoted, "already_kept": len(found) - promoted},
+    # By conversation, how many turns. None stands for the one that is promoted whole.
+    counts = Counter(
+        None if keys & {conversation, task} else conversation for _id, conversation, task in found
+    )
+    if None not in counts and live_messages(space).filter(belonging_to(keys)).exists():
+        counts[None] = 0
+    if not counts:
+        return result
+
+    now = timezone.now()
+    whole = _promote_whole(space, keys, conversation_key, now, keep_later_turns) if None in counts else None
+    Promotion.objects.bulk_create(
+        Promotion(
+            space=space,
+            conversation_id=key or whole,
+            whole=key is None,
+            turns=count,
+            reason=reason,
             note=note,
+            ticket=ticket,
+            ticket_key=ticket_key(space, ticket) if ticket else None,
+            actor_label=actor.label,
+            created_at=now,
         )
-    return PromotionResult(promoted, len(found) - promoted, len(set(turn_ids).difference(found)))
+        for key, count in counts.items()
+    )
+    write_receipt(
+        space.id,
+        "turns.promoted",
+        actor=actor,
+        target=f"conversation:{conversation_key}" if conversation_key else "turns",
+        conversation_key=conversation_key or (next(iter(counts)) if len(counts) == 1 else None),
+        item_ids=found_ids,
+        detail={
+            "reason": reason,
+            "promoted": result.promoted,
+            "already_kept": result.already_kept,
+            "keeps_later_turns": keep_later_turns or None,
+        },
+        note=ticket_note(ticket, note),
+    )
+    return result
+
+
+def _promote_whole(space: Space, keys: set[UUID], asked: UUID | None, now: datetime, later: bool) -> UUID:
+    """Returns the conversation to list it under: an alias has no row of its own."""
+    conversations = space.conversations.filter(id__in=keys)
+    conversations.update(promoted_at=now, **({"keeps_later_turns": True} if later else {}))
+    space.promotions.filter(conversation_id__in=keys).update(renewed=True)
+    return min(conversations.values_list("id", flat=True), key=lambda key: (key != asked, key))
+
+
+def clean_ticket(ticket: str) -> str:
+    """A help desk's reference, masked like any other text that a person types."""
+    ticket = mask_text(" ".join(ticket.split()), {})
+    if len(ticket) > MAX_TICKET:
+        raise Invalid("ticket", _("write at most %(most)d characters") % {"most": MAX_TICKET})
+    return ticket
+
+
+def ticket_key(space: Space, ticket: str) -> UUID:
+    """The same for `#ZD-1042` and `zd 1042`."""
+    return space.vault.keyed_hash("ticket", "".join(filter(str.isalnum, ticket.casefold())))
+
+
+def ticket_note(ticket: str, note: str) -> str:
+    """Both, as the one note of a receipt."""
+    return f"[{ticket}] {note}".strip() if ticket else note
 
 
 def lock_keeping(space: Space) -> None:

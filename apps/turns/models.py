@@ -5,13 +5,14 @@ The space's content lock does that work: nothing is deleted while anything is be
 
 import json
 from typing import Any
+from uuid import uuid4
 
 from django.db import models
 from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
 from apps.conversations.models import Conversation
-from apps.core.fields import CodePointCharField
+from apps.core.fields import CodePointCharField, EncryptedTextField
 from apps.spaces.models import Source, Space
 
 UNCHECKED: dict[str, Any] = {"db_constraint": False, "db_index": False}
@@ -154,6 +155,40 @@ class IndexEntry(models.Model):
 
     def __str__(self) -> str:
         return f"{self.turn_id} on {self.day}"
+
+
+class Promotion(models.Model):
+    """One request to keep a conversation, or some of its turns. It goes when the conversation does."""
+
+    class Reason(models.TextChoices):
+        COMPLAINT = "complaint", _("Complaint")
+        BUG_REPORT = "bug_report", _("Bug report")
+        REVIEW = "review", _("Quality review")
+        OTHER = "other", _("Other")
+
+    id = models.UUIDField(primary_key=True, default=uuid4)
+    space = models.ForeignKey(Space, models.PROTECT, related_name="promotions", db_index=False)
+    conversation = models.ForeignKey(Conversation, models.CASCADE, related_name="promotions")
+    # False when only named turns were promoted.
+    whole = models.BooleanField()
+    turns = models.PositiveIntegerField()
+    reason = models.CharField(max_length=16, choices=Reason)
+    note = EncryptedTextField(blank=True)
+    ticket = EncryptedTextField(blank=True)
+    ticket_key = models.UUIDField(null=True)
+    actor_label = models.CharField(max_length=320)
+    created_at = models.DateTimeField()
+    # A later promotion of the whole conversation restarted the clock.
+    renewed = models.BooleanField(default=False)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["space", "created_at", "id"], name="promotion_by_time"),
+            models.Index(fields=["space", "ticket_key"], name="promotion_by_ticket"),
+        ]
+
+    def __str__(self) -> str:
+        return f"Promotion of {self.conversation_id}"
 
 
 class DailyTotal(models.Model):

@@ -1,0 +1,117 @@
+"""Promotes what the desk found, and lists what was promoted through any door."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from django.db.models import F, QuerySet
+from django.utils import timezone
+
+from apps.audit.actors import Actor
+from apps.complaints.id_lists import Listed
+from apps.complaints.lookup import Finding, look_up
+from apps.complaints.summaries import days_until
+from apps.core.paging import Page, paginate
+from apps.spaces.models import Space
+from apps.turns.keeping import PromotionReason, PromotionResult, promote
+from apps.turns.models import Promotion
+
+NEWEST_FIRST = ("-created_at", "-id")
+
+
+@dataclass(frozen=True)
+class Grounds:
+    """Why conversations are kept."""
+
+    reason: PromotionReason
+    ticket: str = ""
+    note: str = ""
+    keep_later_turns: bool = False
+
+
+@dataclass
+class Outcome:
+    """One id of a list. It has no result until the list is promoted."""
+
+    finding: Finding
+    ticket: str
+    result: PromotionResult | None = None
+
+
+def promote_each(space: Space, keys: Collection[UUID], grounds: Grounds, *, actor: Actor) -> PromotionResult:
+    """Each has its own transaction and receipt, so a long list never holds intake up."""
+    results = [promote(space, conversation_key=key, actor=actor, **vars(grounds)) for key in keys]
+    return PromotionResult(sum(one.promoted for one in results), sum(one.already_kept for one in results), 0)
+
+
+def match_list(space: Space, entries: Sequence[Listed], *, actor: Actor) -> list[Outcome]:
+    findings = look_up(space, [entry.text for entry in entries], actor=actor)
+    return [Outcome(finding, entry.ticket) for finding, entry in zip(findings, entries, strict=True)]
+
+
+def promote_list(
+    space: Space, entries: Sequence[Listed], shown: Collection[UUID], grounds: Grounds, *, actor: Actor
+) -> list[Outcome]:
+    """Only conversations that the person was `shown`. A row's own ticket wins over the one in `grounds`."""
+    outcomes = match_list(space, entries, actor=actor)
+    for outcome in outcomes:
+        finding = outcome.finding
+        finding.conversations = [found for found in finding.conversations if not found.keys.isdisjoint(shown)]
+        outcome.ticket = outcome.ticket or grounds.ticket
+        if keys := [found.key for found in finding.conversations]:
+            own = Grounds(grounds.reason, outcome.ticket, grounds.note, grounds.keep_later_turns)
+            outcome.result = promote_each(space, keys, own, actor=actor)
+    return outcomes
+
+
+def warning_days(space: Space) -> int:
+    """A week, or less where a week is most of a promotion's life."""
+    return min(7, space.recording.kept_days // 3)
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A promotion, and how long it has left under the document in force."""
+
+    promotion: Promotion
+    expires_at: datetime
+    days_left: int
+    expiring: bool
+
+
+def standing_of(space: Space, promotion: Promotion) -> Standing:
+    expires_at = promotion.created_at + timedelta(days=space.recording.kept_days)
+    days_left = days_until(expires_at)
+    return Standing(promotion, expires_at, days_left, 0 < days_left <= warning_days(space))
+
+
+def promotions_of(space: Space) -> QuerySet[Promotion]:
+    """Without those of an erased conversation, which a job is about to delete."""
+    rows = space.promotions.select_related("conversation")
+    return rows.exclude(conversation__erased_at__gte=F("created_at"), conversation__held=False)
+
+
+def expiring(space: Space) -> QuerySet[Promotion]:
+    lapsed = timezone.now() - timedelta(days=space.recording.kept_days)
+    return promotions_of(space).filter(
+        renewed=False,
+        conversation__held=False,
+        created_at__gt=lapsed,
+        created_at__lte=lapsed + timedelta(days=warning_days(space)),
+    )
+
+
+def list_promotions(
+    space: Space, *, ticket: UUID | None, only_expiring: bool, cursor: str | None
+) -> Page[Standing]:
+    """`ticket` comes from `keeping.ticket_key`."""
+    rows = expiring(space) if only_expiring else promotions_of(space)
+    if ticket:
+        rows = rows.filter(ticket_key=ticket)
+    page = paginate(rows, ("created_at", "id") if only_expiring else NEWEST_FIRST, cursor)
+    return Page([standing_of(space, promotion) for promotion in page.items], page.next_cursor)
+
+
+def history_of(space: Space, keys: Collection[UUID]) -> list[Promotion]:
+    return list(promotions_of(space).filter(conversation_id__in=keys).order_by(*NEWEST_FIRST)[:50])

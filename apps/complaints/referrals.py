@@ -1,0 +1,106 @@
+"""Support cannot hold or erase. It asks, and the hold or the erasure itself answers."""
+
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import Count, F, Q, QuerySet
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from apps.access.gate import Person
+from apps.access.rules import Action
+from apps.audit.actors import Actor
+from apps.audit.services import write_receipt
+from apps.complaints.models import Referral
+from apps.complaints.summaries import summarise
+from apps.core.errors import Conflict, NotFound
+from apps.core.locks import lock_content
+from apps.core.text import clean_reason
+from apps.spaces.models import Space
+from apps.turns.keeping import clean_ticket, ticket_note
+from apps.turns.models import Promotion
+
+_ERASED = Q(conversation__erased_at__gte=F("created_at"))
+_MET = Q(kind=Referral.Kind.HOLD, conversation__held=True) | (Q(kind=Referral.Kind.ERASURE) & _ERASED)
+
+
+@transaction.atomic
+def refer(space: Space, key: UUID, kind: str, *, reason: str, ticket: str = "", actor: Actor) -> Referral:
+    reason, ticket = clean_reason(reason), clean_ticket(ticket)
+    lock_content(space.id, shared=True)
+    summary = summarise(space, [key]).get(key)
+    if not summary:
+        raise NotFound(_("This conversation has expired, or was never recorded."))
+    if kind == Referral.Kind.HOLD and summary.held:
+        raise Conflict(_("This conversation is already under a legal hold."))
+    referral, created = space.referrals.get_or_create(
+        conversation_id=summary.key,
+        kind=kind,
+        status=Referral.Status.WAITING,
+        defaults={"reason": reason, "ticket": ticket, "referred_by": actor.label},
+    )
+    if not created:
+        raise Conflict(_("The same referral is already waiting for security."))
+    _record(referral, "referral.made", actor, ticket_note(ticket, reason))
+    return referral
+
+
+@transaction.atomic
+def decline(referral: Referral, *, reason: str, actor: Actor) -> None:
+    reason = clean_reason(reason)
+    if not Referral.objects.filter(id=referral.id, status=Referral.Status.WAITING).update(
+        status=Referral.Status.DECLINED, closed_at=timezone.now(), declined_by=actor.label, answer=reason
+    ):
+        raise Conflict(_("This referral was already answered."))
+    _record(referral, "referral.declined", actor, reason)
+
+
+def settle() -> None:
+    """Closes the referrals whose hold or erasure has happened."""
+    met = Referral.objects.filter(_MET, status=Referral.Status.WAITING)
+    if met.exists():
+        met.update(status=Referral.Status.DONE, closed_at=timezone.now())
+
+
+def forget_erased() -> None:
+    """What support typed about a conversation goes with it. The referral stays, to say that it was done."""
+    erased = _ERASED & Q(conversation__held=False)
+    if (promotions := Promotion.objects.filter(erased)).exists():
+        promotions.delete()
+    if (referrals := Referral.objects.filter(erased).exclude(reason="")).exists():
+        referrals.update(reason="", ticket="", answer="")
+
+
+def waiting_counts(person: Person) -> dict[Space, int]:
+    """In each space where this person could answer them."""
+    spaces = {space.id: space for space in person.spaces if person.may(Action.HOLD_AND_ERASE, space)}
+    counts = _waiting().filter(space_id__in=spaces).values_list("space_id").annotate(Count("id"))
+    return {spaces[space_id]: count for space_id, count in counts}
+
+
+def referrals_in(space: Space, *, waiting: bool) -> QuerySet[Referral]:
+    if waiting:
+        return _waiting().filter(space=space)
+    return space.referrals.exclude(status=Referral.Status.WAITING)
+
+
+def referral_in(space: Space, referral_id: UUID) -> Referral:
+    if referral := space.referrals.filter(id=referral_id).first():
+        return referral
+    raise NotFound(_("There is no such referral."))
+
+
+def _waiting() -> QuerySet[Referral]:
+    return Referral.objects.filter(status=Referral.Status.WAITING).exclude(_MET)
+
+
+def _record(referral: Referral, action: str, actor: Actor, note: str) -> None:
+    write_receipt(
+        referral.space_id,
+        action,
+        actor=actor,
+        target=f"referral:{referral.id}",
+        conversation_key=referral.conversation_id,
+        detail={"kind": referral.kind},
+        note=note,
+    )

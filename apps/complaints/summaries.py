@@ -1,0 +1,139 @@
+"""What support may know of a conversation: dates, counts and flags. Nothing here decrypts."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from math import ceil
+from uuid import UUID
+
+from django.db.models import Count, Max, Min
+from django.utils import timezone
+
+from apps.conversations.models import Alias
+from apps.conversations.selectors import belonging_to, with_aliases
+from apps.spaces.documents import SHORT_TIER
+from apps.spaces.models import Space
+from apps.turns.models import Turn
+from apps.turns.retention import expires_at, live_messages, live_turns
+
+
+def days_until(moment: datetime) -> int:
+    """Rounded up, so that the last day is 1."""
+    return max(ceil((moment - timezone.now()) / timedelta(days=1)), 0)
+
+
+@dataclass
+class Summary:
+    """A conversation or task, under every id that it goes by."""
+
+    key: UUID
+    kind: str
+    keys: set[UUID]
+    held: bool
+    keeps_later_turns: bool
+    promoted_at: datetime | None
+    turns: int = 0
+    kept_turns: int = 0
+    messages: int = 0
+    flags: list[str] = field(default_factory=list)
+    agents: list[str] = field(default_factory=list)
+    sources: list[str] = field(default_factory=list)
+    _times: list[datetime] = field(default_factory=list)
+    _expiries: list[datetime] = field(default_factory=list)
+
+    @property
+    def first_at(self) -> datetime:
+        return min(self._times)
+
+    @property
+    def last_at(self) -> datetime:
+        return max(self._times)
+
+    @property
+    def expires_at(self) -> datetime:
+        """When the first part of it goes, unless it is held."""
+        return min(self._expiries)
+
+    @property
+    def days_left(self) -> int:
+        return days_until(self.expires_at)
+
+
+def summarise(space: Space, wanted: Collection[UUID]) -> dict[UUID, Summary]:
+    """For each of these keys that still has a turn or a message. Aliases share one summary."""
+    keys = with_aliases(wanted)
+    groups = _alias_groups(keys)
+    summaries: dict[UUID, Summary] = {}
+    for row in space.conversations.filter(id__in=keys).order_by("id"):
+        summary = summaries.get(row.id) or Summary(row.id, row.kind, groups[row.id], False, False, None)
+        summary.held |= row.held
+        summary.keeps_later_turns |= row.keeps_later_turns
+        summary.promoted_at = summary.promoted_at or row.promoted_at
+        summaries |= dict.fromkeys(summary.keys, summary)
+
+    kept_until = _add_turns(space, summaries)
+    _add_messages(space, summaries, kept_until)
+    return {key: summaries[key] for key in wanted if key in summaries and summaries[key]._times}
+
+
+def _alias_groups(keys: set[UUID]) -> dict[UUID, set[UUID]]:
+    groups = {key: {key} for key in keys}
+    for alias, key in Alias.objects.filter(conversation_id__in=keys).values_list(
+        "alias_key", "conversation_id"
+    ):
+        joined = groups[key] | groups.get(alias, {alias})
+        groups |= dict.fromkeys(joined, joined)
+    return groups
+
+
+def _joined(names: list[str], *more: str) -> list[str]:
+    return sorted({*names, *more} - {""})
+
+
+def _owners(summaries: dict[UUID, Summary], row: dict) -> list[Summary]:
+    return [summaries[key] for key in (row["conversation_id"], row["task_id"]) if key in summaries]
+
+
+def _add_turns(space: Space, summaries: dict[UUID, Summary]) -> dict[UUID, list[datetime]]:
+    """Returns when each conversation's kept turns expire, which its messages wait for."""
+    kept_until = defaultdict(list)
+    facts = ("cohort__flag_set", "cohort__agent", "cohort__source__name", "kept_since", "last_run_at")
+    turns = (
+        live_turns(space).filter(belonging_to(list(summaries))).values("conversation_id", "task_id", *facts)
+    )
+    for row in turns.annotate(
+        count=Count("id"), first=Min("started_at"), last=Max("started_at"), arrived=Min("arrived_at")
+    ):
+        oldest = Turn(arrived_at=row["arrived"], kept_since=row["kept_since"], last_run_at=row["last_run_at"])
+        expiry = expires_at(oldest, space.recording)
+        if oldest.kept_since:
+            kept_until[row["conversation_id"]].append(expiry)
+        for summary in _owners(summaries, row):
+            summary.turns += row["count"]
+            summary.kept_turns += row["count"] if oldest.kept_since else 0
+            summary.flags = _joined(summary.flags, *row["cohort__flag_set"].split(","))
+            summary.agents = _joined(summary.agents, row["cohort__agent"])
+            summary.sources = _joined(summary.sources, row["cohort__source__name"])
+            summary._times += [row["first"], row["last"]]
+            summary._expiries.append(expiry)
+    return kept_until
+
+
+def _add_messages(
+    space: Space, summaries: dict[UUID, Summary], kept_until: dict[UUID, list[datetime]]
+) -> None:
+    messages = live_messages(space).filter(belonging_to(list(summaries)))
+    for row in messages.values(
+        "conversation_id", "task_id", "source__name", "conversation__promoted_at"
+    ).annotate(
+        count=Count("id"), first=Min("occurred_at"), last=Max("occurred_at"), arrived=Min("arrived_at")
+    ):
+        ends = [row["arrived"] + SHORT_TIER, *kept_until[row["conversation_id"]]]
+        if promoted_at := row["conversation__promoted_at"]:
+            ends.append(promoted_at + timedelta(days=space.recording.kept_days))
+        for summary in _owners(summaries, row):
+            summary.messages += row["count"]
+            summary.sources = _joined(summary.sources, row["source__name"])
+            summary._times += [row["first"], row["last"]]
+            summary._expiries.append(max(ends))
