@@ -1,0 +1,53 @@
+"""How the overview spells its numbers. None is always "unknown"."""
+
+from math import isinf
+
+from django.utils.formats import number_format
+from django.utils.translation import gettext as _
+
+from apps.console.templatetags.console import duration
+from apps.measurement.totals import Totals
+from apps.turns.totals import LATENCY_BOUNDS
+
+
+def _number(value: float, places: int, *, trim: bool = False) -> str:
+    digits = f"{value:.{places}f}"
+    return number_format(digits.rstrip("0").rstrip(".") if trim and places else digits, force_grouping=True)
+
+
+def compact(value: float | None) -> str:
+    if value is None:
+        return _("unknown")
+    for size, suffix in ((10**9, "B"), (10**6, "M"), (1000, "k")):
+        if value >= size:
+            return _number(value / size, 1, trim=True) + suffix
+    return _number(value, 1, trim=True)
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return _("unknown")
+    # Rounding must not turn "a few" into none, or "nearly all" into all.
+    if 0 < share < 0.001:
+        return f"<{_number(0.1, 1)}%"
+    return _number(min(share * 100, 99.9) if share < 1 else 100, 1, trim=True) + "%"
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return _("unknown")
+    if 0 < amount < 0.0001:
+        return f"<${_number(0.0001, 4)}"
+    return "$" + _number(amount, 4 if 0 < amount < 0.1 else 2)
+
+
+def cost(totals: Totals, *, per_turn: bool = False) -> str:
+    amount = totals.cost_per_turn_usd if per_turn else totals.cost_usd
+    return ("≥ " if amount is not None and totals.cost_is_partial else "") + dollars(amount)
+
+
+def p95(totals: Totals) -> str:
+    bound = totals.p95_within_ms
+    if bound is None:
+        return _("unknown")
+    return f"> {duration(LATENCY_BOUNDS[-1])}" if isinf(bound) else f"≤ {duration(bound)}"

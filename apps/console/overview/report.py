@@ -1,0 +1,197 @@
+"""Turns totals into what the overview shows."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import Any
+from uuid import UUID
+
+from django.utils import timezone
+from django.utils.formats import date_format
+from django.utils.translation import gettext as _
+
+from apps.console.overview import figures
+from apps.console.overview.charts import Chart, Series, draw
+from apps.console.templatetags.console import duration, known
+from apps.core.days import day_of
+from apps.measurement.builds import build_changes
+from apps.measurement.pricing import price_of
+from apps.measurement.totals import Scope, Totals
+
+MAX_ROWS = 50
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    figure: str
+    remark: str
+    # Against the period before, such as "+12%".
+    change: str
+    chart: Chart
+
+
+class Report:
+    """The last `length` UTC days, today included."""
+
+    def __init__(self, scope: Scope, length: int, source_names: Mapping[UUID, str]) -> None:
+        self.scope, self._source_names = scope, source_names
+        self.until = day_of(timezone.now())
+        self.days = [self.until - timedelta(days=back) for back in reversed(range(length))]
+        self.since = self.days[0]
+        self._labels = [date_format(day, "j M") for day in self.days]
+        by_day = scope.totals(self.since - timedelta(days=length), self.until, "day")
+        self.daily = [by_day.get((day,), Totals()) for day in self.days]
+        self.whole = Totals.of(self.daily)
+        self.before = Totals.of(totals for (day,), totals in by_day.items() if day < self.since)
+        self._changes = build_changes(scope, self.since, self.until)
+
+    @property
+    def axis(self) -> list[str]:
+        return [self._labels[0], self._labels[len(self._labels) // 2], self._labels[-1]]
+
+    def panels(self) -> list[Panel]:
+        whole, marks = self.whole, self._marks()
+
+        def series(label: str, tone: str, value: Callable[[Totals], float | None]) -> Series:
+            return Series(label, tone, [value(totals) for totals in self.daily])
+
+        def chart(spell: Callable[[float | None], str], *lines: Series, **options: Any) -> Chart:
+            return draw(lines, self._labels, marks, spell, **options)
+
+        def fresh(totals: Totals) -> int | None:
+            return totals.tokens_in and max(totals.tokens_in - totals.counts["tokens_cached"], 0)
+
+        calls = {name: known(whole.counts[f"{name}_calls"]) for name in ("model", "tool")}
+        cached = whole.counts["tokens_cached"] / whole.tokens_in if whole.tokens_in else None
+        return [
+            Panel(
+                _("Turns"),
+                known(whole.turns),
+                _("Model calls: %(model)s. Tool calls: %(tool)s.") % calls,
+                self._growth("turns"),
+                chart(figures.compact, series(_("Turns"), "main", lambda day: day.turns)),
+            ),
+            Panel(
+                _("Turns with an error"),
+                figures.percent(whole.error_share),
+                _("Turns: %(turns)s. Failed calls: %(calls)s.")
+                % {"turns": known(whole.errors), "calls": known(whole.counts["failed_calls"])},
+                self._shift("error_share"),
+                chart(figures.percent, series(_("Errors"), "bad", lambda day: day.error_share), is_line=True),
+            ),
+            Panel(
+                _("Replayable"),
+                figures.percent(whole.replayable_share),
+                _("Under the pins that are required now."),
+                self._shift("replayable_share"),
+                chart(
+                    figures.percent,
+                    series(_("Replayable"), "good", lambda day: day.replayable_share),
+                    is_line=True,
+                    ceiling=1,
+                ),
+            ),
+            Panel(
+                _("Mean latency"),
+                duration(whole.mean_latency_ms),
+                _("95th percentile: %(bound)s.") % {"bound": figures.p95(whole)},
+                self._growth("mean_latency_ms"),
+                chart(duration, series(_("Mean"), "main", lambda day: day.mean_latency_ms), is_line=True),
+            ),
+            Panel(
+                _("Tokens"),
+                figures.compact(whole.tokens),
+                _("Cached share of input: %(share)s.") % {"share": figures.percent(cached)},
+                self._growth("tokens"),
+                chart(
+                    figures.compact,
+                    series(_("Cached"), "soft", lambda day: day.tokens_cached),
+                    series(_("Other input"), "main", fresh),
+                    series(_("Output"), "other", lambda day: day.tokens_out),
+                ),
+            ),
+            Panel(
+                _("Estimated cost") if whole.cost_is_estimate else _("Reported cost"),
+                figures.cost(whole),
+                _("For each turn: %(cost)s.") % {"cost": figures.cost(whole, per_turn=True)},
+                "" if whole.unpriced_models or self.before.unpriced_models else self._growth("cost_usd"),
+                chart(figures.dollars, series(_("Cost"), "main", lambda day: day.cost_usd)),
+            ),
+        ]
+
+    def _growth(self, figure: str) -> str:
+        now, before = getattr(self.whole, figure), getattr(self.before, figure)
+        return f"{now / before - 1:+.0%}" if now is not None and before else ""
+
+    def _shift(self, share: str) -> str:
+        now, before = getattr(self.whole, share), getattr(self.before, share)
+        if now is None or before is None:
+            return ""
+        return _("%(points)s pt") % {"points": f"{(now - before) * 100:+.1f}"}
+
+    def _marks(self) -> dict[int, str]:
+        agents: dict[date, set[str]] = defaultdict(set)
+        for change in self._changes:
+            agents[change.day].add(change.agent)
+        return {
+            (day - self.since).days: _("Build changed: %(agents)s") % {"agents": ", ".join(sorted(names))}
+            for day, names in agents.items()
+        }
+
+    def changes(self) -> list[tuple[Any, str]]:
+        return [(change, self._source_names[change.source_id]) for change in self._changes[:MAX_ROWS]]
+
+    def breakdown(self, by: str) -> list[dict[str, Any]]:
+        """The busiest first, then one row for any that do not fit."""
+        found = sorted(self.scope.totals(self.since, self.until, by).items(), key=lambda pair: -pair[1].turns)
+        rows = [
+            {
+                "value": str(value),
+                "label": self._source_names.get(value, value) or _("Not set"),
+                **self._cells(totals),
+            }
+            for (value,), totals in found[:MAX_ROWS]
+        ]
+        if rest := [totals for _key, totals in found[MAX_ROWS:]]:
+            rows.append({"label": _("All others"), **self._cells(Totals.of(rest))})
+        return rows
+
+    def by_day(self) -> list[dict[str, Any]]:
+        days = zip(self._labels, self.daily, strict=True)
+        return [{"label": label, **self._cells(totals)} for label, totals in days if totals.turns][::-1]
+
+    def _cells(self, totals: Totals) -> dict[str, list[str]]:
+        cells = [
+            known(totals.turns),
+            figures.percent(totals.error_share),
+            figures.percent(totals.replayable_share),
+            duration(totals.mean_latency_ms),
+            figures.p95(totals),
+            figures.compact(totals.tokens),
+            figures.cost(totals),
+            figures.cost(totals, per_turn=True),
+        ]
+        if baseline := self.scope.measurement.memory_off_cost_per_turn_usd:
+            each = None if totals.unpriced_models else totals.cost_per_turn_usd
+            cells.append(_("unknown") if each is None else f"{each / baseline - 1:+.0%}")
+        return {"cells": cells}
+
+    @property
+    def baseline(self) -> str:
+        amount = self.scope.measurement.memory_off_cost_per_turn_usd
+        return figures.dollars(amount) if amount else ""
+
+    def models(self) -> list[dict[str, Any]]:
+        found = self.scope.by_model(self.since, self.until)
+        return [
+            {
+                "name": model or _("Not named"),
+                "priced": price_of(self.scope.measurement.prices, model) is not None,
+                "calls": totals.counts["calls"],
+                "tokens": figures.compact(totals.tokens),
+                "cost": figures.dollars(totals.cost_usd),
+            }
+            for model, totals in sorted(found.items(), key=lambda pair: -pair[1].counts["calls"])[:MAX_ROWS]
+        ]

@@ -1,0 +1,88 @@
+from datetime import timedelta
+
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import path, reverse
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from apps.access.rules import Action
+from apps.approvals.services import propose
+from apps.console.navigation import Entry
+from apps.console.overview.forms import GROUPINGS, FilterForm, MeasurementForm, PriceFormSet
+from apps.console.overview.report import MAX_ROWS, Report
+from apps.console.pages import FORM, PageRequest, page
+from apps.core.days import day_of
+from apps.core.errors import NotFound
+from apps.measurement.totals import DIMENSIONS, Scope
+from apps.spaces.documents import as_json
+from apps.spaces.models import Space
+
+
+def _report(request: PageRequest, space: Space) -> tuple[FilterForm, Report]:
+    sources = list(request.person.sources(Action.READ_TOTALS, space).defer("revocation_reason"))
+    names = {source.id: source.name for source in sources}
+    agents = space.cohorts.filter(source_id__in=names).values_list("agent", flat=True).distinct()
+    form = FilterForm(request.GET, sources, list(agents))
+    if not form.is_valid():
+        raise NotFound(_("This space has no totals for that filter."))
+    scope = Scope(space, list(names), **{name: form.cleaned_data[name] for name in DIMENSIONS})
+    return form, Report(scope, form.cleaned_data["days"], names)
+
+
+@page(Action.READ_TOTALS)
+def overview(request: PageRequest, space: Space) -> HttpResponse:
+    form, report = _report(request, space)
+    by, chosen = form.cleaned_data["by"] or "source", request.GET.dict()
+    rows = report.breakdown(by)
+    for row in rows:
+        if value := row.get("value"):
+            row["url"] = reverse("overview", args=[space.slug], query=chosen | {by: value})
+    context = {
+        "form": form,
+        "report": report,
+        "rows": rows,
+        "by": by,
+        "by_label": GROUPINGS[by],
+        "groupings": GROUPINGS,
+        "narrowed": any(form.cleaned_data[name] for name in DIMENSIONS),
+    }
+    return render(request, "overview/page.html", context)
+
+
+@page(Action.READ_TOTALS)
+def by_day(request: PageRequest, space: Space) -> HttpResponse:
+    """The charts as a table."""
+    _form, report = _report(request, space)
+    return render(request, "overview/days.html", {"report": report, "rows": report.by_day()})
+
+
+@page(Action.MEASURE, FORM)
+def prices(request: PageRequest, space: Space) -> HttpResponse:
+    document = as_json(space.document("measurement"))
+    today = day_of(timezone.now())
+    used = Scope(space, list(space.sources.values_list("id", flat=True))).by_model(
+        today - timedelta(days=90), today
+    )
+    unpriced = sorted(model for model, totals in used.items() if model and totals.unpriced_models)[:MAX_ROWS]
+    listed = [{"model": model, **price} for model, price in sorted(document["prices"].items())]
+    rows = PriceFormSet(request.POST or None, initial=listed + [{"model": model} for model in unpriced])
+    form = MeasurementForm.of(request, initial=document | {"base_version": space.version_of("measurement")})
+    if form.is_valid() and rows.is_valid():
+        typed = dict(form.cleaned_data)
+        reason, base_version = typed.pop("reason"), typed.pop("base_version")
+        with form.showing_refusals():
+            body = typed | {"prices": rows.prices()}
+            diff = propose(
+                space, "measurement", body, reason=reason, base_version=base_version, author=request.person
+            )
+            return redirect("diff", space.slug, diff.id)
+    return render(request, "overview/prices.html", {"form": form, "rows": rows, "unpriced": unpriced})
+
+
+urlpatterns = [
+    path("s/<slug:space>/overview/", overview, name="overview"),
+    path("s/<slug:space>/overview/days/", by_day, name="overview_days"),
+    path("s/<slug:space>/overview/prices/", prices, name="prices"),
+]
+NAVIGATION = [Entry("observe", 10, _("Overview"), "chart-column", "overview", Action.READ_TOTALS)]

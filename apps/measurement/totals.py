@@ -1,0 +1,195 @@
+"""Reads the daily totals. No turn is touched, so the cost does not grow with their number."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from datetime import date
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Q, Sum
+
+from apps.measurement.pricing import price_of, usd_at
+from apps.spaces.documents import Measurement
+from apps.spaces.models import Space
+from apps.turns.cohorts import blockers_of
+from apps.turns.models import Cohort, DailyTokens, DailyTotal
+from apps.turns.totals import LATENCY_BOUNDS, LATENCY_COLUMNS
+
+# What totals can be narrowed and grouped by.
+DIMENSIONS = {
+    "source": "cohort__source_id",
+    "agent": "cohort__agent",
+    "vendor": "cohort__source__vendor",
+    "channel": "cohort__source__channel",
+}
+_GROUPS = DIMENSIONS | {"day": "day"}
+_SUMMED = (
+    "turns",
+    "tool_calls",
+    "model_calls",
+    "failed_calls",
+    "cost_micro_usd",
+    "latency_ms",
+    *LATENCY_COLUMNS,
+)
+_TOKENS = ("tokens_in", "tokens_cached", "tokens_out")
+
+
+@dataclass
+class Totals:
+    """A figure is None when no turn reported what it needs."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    estimated_usd: float = 0
+    unpriced_models: set[str] = field(default_factory=set)
+
+    @classmethod
+    def of(cls, parts: Iterable["Totals"]) -> "Totals":
+        whole = cls()
+        for part in parts:
+            whole.counts.update(part.counts)
+            whole.estimated_usd += part.estimated_usd
+            whole.unpriced_models |= part.unpriced_models
+        return whole
+
+    @property
+    def turns(self) -> int:
+        return self.counts["turns"]
+
+    @property
+    def errors(self) -> int:
+        return self.counts["errors"]
+
+    def per_turn(self, amount: float | None) -> float | None:
+        return amount / self.turns if self.turns and amount is not None else None
+
+    @property
+    def error_share(self) -> float | None:
+        return self.per_turn(self.errors)
+
+    @property
+    def replayable_share(self) -> float | None:
+        return self.per_turn(self.counts["replayable"])
+
+    @property
+    def mean_latency_ms(self) -> float | None:
+        timed = sum(self.counts[column] for column in LATENCY_COLUMNS)
+        return self.counts["latency_ms"] / timed if timed else None
+
+    @property
+    def p95_within_ms(self) -> float | None:
+        """The first bound that 95% of turns finish within: infinite past the last."""
+        running = list(accumulate(self.counts[column] for column in LATENCY_COLUMNS))
+        bounds = zip((*LATENCY_BOUNDS, float("inf")), running, strict=True)
+        return next((bound for bound, count in bounds if count and count * 100 >= running[-1] * 95), None)
+
+    def _tokens(self, column: str) -> int | None:
+        return self.counts[column] if self.counts["calls"] else None
+
+    @property
+    def tokens_in(self) -> int | None:
+        return self._tokens("tokens_in")
+
+    @property
+    def tokens_cached(self) -> int | None:
+        return self._tokens("tokens_cached")
+
+    @property
+    def tokens_out(self) -> int | None:
+        return self._tokens("tokens_out")
+
+    @property
+    def tokens(self) -> int | None:
+        return self.counts["tokens_in"] + self.counts["tokens_out"] if self.counts["calls"] else None
+
+    @property
+    def cost_usd(self) -> float | None:
+        """What records reported, plus an estimate for the others. A floor when `cost_is_partial`."""
+        known = self.counts["reporting"] or self.counts["priced_calls"]
+        return self.counts["cost_micro_usd"] / 1_000_000 + self.estimated_usd if known else None
+
+    @property
+    def cost_per_turn_usd(self) -> float | None:
+        return self.per_turn(self.cost_usd)
+
+    @property
+    def cost_is_estimate(self) -> bool:
+        return self.counts["reporting"] < self.turns
+
+    @property
+    def unpriced_calls(self) -> int:
+        """Model calls that the cost leaves out, for lack of a price or of token counts."""
+        return self.counts["calls_to_price"] - self.counts["priced_calls"]
+
+    @property
+    def cost_is_partial(self) -> bool:
+        return self.unpriced_calls > 0 or bool(self.unpriced_models)
+
+
+class Scope:
+    """The totals of these sources, narrowed by any of `DIMENSIONS`. Days are UTC, and both ends count."""
+
+    def __init__(self, space: Space, source_ids: Collection[UUID], **narrowed: Any) -> None:
+        self.space = space
+        self.source_ids = source_ids
+        self._narrowed = {DIMENSIONS[name]: value for name, value in narrowed.items() if value}
+
+    @cached_property
+    def measurement(self) -> Measurement:
+        return self.space.document("measurement")
+
+    def within(self, since: date, until: date) -> Q:
+        return Q(cohort__source_id__in=self.source_ids, day__range=(since, until), **self._narrowed)
+
+    def totals(self, since: date, until: date, *by: str) -> dict[tuple[Any, ...], Totals]:
+        """`by` names dimensions, or `day`."""
+        groups = [_GROUPS[name] for name in by]
+        found: dict[tuple[Any, ...], Totals] = defaultdict(Totals)
+        sums = {column: Sum(column) for column in _SUMMED} | {
+            "errors": Sum("turns", filter=Q(cohort__flag_set__contains=",error,")),
+            "replayable": Sum("turns", filter=self._replayable),
+            "reporting": Sum("turns", filter=Q(cohort__reports_cost=True)),
+            "calls_to_price": Sum("model_calls", filter=Q(cohort__reports_cost=False)),
+        }
+        rows = DailyTotal.objects.filter(self.within(since, until)).values_list(*groups)
+        for row in rows.annotate(**{f"sum_{name}": total for name, total in sums.items()}):
+            counts = zip(sums, row[len(groups) :], strict=True)
+            found[row[: len(groups)]].counts.update({name: int(count or 0) for name, count in counts})
+        self._add_tokens(found, since, until, groups)
+        return {key: totals for key, totals in found.items() if totals.turns}
+
+    def by_model(self, since: date, until: date) -> dict[str, Totals]:
+        """Tokens and their estimate only: turns and reported costs are not counted by model."""
+        found: dict[tuple[Any, ...], Totals] = defaultdict(Totals)
+        self._add_tokens(found, since, until, ["model"])
+        return {model: totals for (model,), totals in found.items()}
+
+    def _add_tokens(
+        self, found: dict[tuple[Any, ...], Totals], since: date, until: date, groups: list[str]
+    ) -> None:
+        rows = DailyTokens.objects.filter(self.within(since, until), calls__gt=0)
+        columns = ("calls", *_TOKENS)
+        for row in rows.values(*{*groups, "model", "cohort__reports_cost"}).annotate(*map(Sum, columns)):
+            totals = found[tuple(row[group] for group in groups)]
+            counts = {column: int(row[f"{column}__sum"]) for column in columns}
+            totals.counts.update(counts)
+            if row["cohort__reports_cost"]:
+                continue
+            if price := price_of(self.measurement.prices, row["model"]):
+                totals.estimated_usd += usd_at(price, *(counts[column] for column in _TOKENS))
+                totals.counts["priced_calls"] += counts["calls"]
+            else:
+                totals.unpriced_models.add(row["model"])
+
+    @cached_property
+    def _replayable(self) -> Q:
+        """Under the pins required now, as in the turn list."""
+        shapes = self.space.cohorts.values("content_mode", "fidelity", "completeness", "pin_set").distinct()
+        condition = Q(turns__lt=0)
+        for shape in shapes:
+            if not blockers_of(Cohort(**shape), self.space.recording.required_pins):
+                condition |= Q(**{f"cohort__{name}": value for name, value in shape.items()})
+        return condition
