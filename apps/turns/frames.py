@@ -17,12 +17,15 @@ class Frame:
     masked: list[str] = field(default_factory=list)
     # By call id. They would let masked arguments be guessed, so only a replay case may carry them.
     original_args_hashes: dict[str, str] = field(default_factory=dict)
+    # For a turn made from spans: what each said, masked and without values, as JSON. Later spans join these.
+    spans: bytes = b""
 
 
 class _StoredFrame(msgspec.Struct, omit_defaults=True):
     record: msgspec.Raw
     masked: list[str] = []
     original_args_hashes: dict[str, str] = {}
+    spans: msgspec.Raw = msgspec.Raw()
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,8 @@ def seal_body(vault: Vault, frame: Frame, contents: dict[str, Any]) -> SealedBod
     """`frame.record` has no content left in its blobs."""
     turn_id, record_json = frame.record.turn_id, _encode(frame.record)
     stored = _StoredFrame(msgspec.Raw(record_json), frame.masked, frame.original_args_hashes)
+    if frame.spans:
+        stored.spans = msgspec.Raw(frame.spans)
     return SealedBody(
         vault.encrypt(_encode(stored), f"frame:{turn_id}"),
         vault.encrypt(_encode(contents), f"contents:{turn_id}") if contents else None,
@@ -51,7 +56,9 @@ def seal_body(vault: Vault, frame: Frame, contents: dict[str, Any]) -> SealedBod
 
 def open_frame(vault: Vault, turn_id: str, payload: bytes | memoryview) -> Frame:
     stored = _decode_frame(vault.decrypt(payload, f"frame:{turn_id}"))
-    return Frame(_decode_record(stored.record), stored.masked, stored.original_args_hashes)
+    return Frame(
+        _decode_record(stored.record), stored.masked, stored.original_args_hashes, bytes(stored.spans)
+    )
 
 
 def open_record_json(vault: Vault, turn_id: str, payload: bytes | memoryview) -> bytes:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
+from uuid import UUID
 
 import msgspec
 
@@ -12,8 +13,8 @@ from apps.conversations.services import ensure_conversations
 from apps.core import bulk
 from apps.spaces.models import Space
 from apps.turns.frames import open_record_json, record_digest
-from apps.turns.intake import Prepared, record_columns
-from apps.turns.models import Cohort, Turn, TurnBody
+from apps.turns.models import Cohort, DailyTokens, DailyTotal, Turn, TurnBody
+from apps.turns.preparation import Prepared, record_columns
 from apps.turns.record import TurnRecord
 from apps.turns.totals import Tally
 
@@ -30,10 +31,16 @@ class Rewrite:
 def rewrite_turns(space: Space, rewrites: Sequence[Rewrite], *, cause: str, actor: Actor) -> None:
     """Needs the space's content lock. A kept turn's index entry stays frozen, and a receipt has both digests."""
     tally, receipts = Tally(), []
+    left = {key for rewrite in rewrites for key in _conversations_left(rewrite)}
+    held = set(space.conversations.filter(id__in=left, held=True).values_list("id", flat=True))
     for rewrite in rewrites:
         turn, new = rewrite.turn, rewrite.new
         old_json = open_record_json(space.vault, turn.turn_id, turn.body.frame)
-        Turn.objects.filter(id=turn.id).update(**record_columns(space, new) | rewrite.columns)
+        columns = record_columns(space, new) | rewrite.columns
+        if holding := held.intersection(_conversations_left(rewrite)):
+            # No sender may move a turn out from under a legal hold, which reaches it through either key.
+            columns["task_id"] = min(holding)
+        Turn.objects.filter(id=turn.id).update(**columns)
         TurnBody.objects.filter(turn_id=turn.id).update(frame=new.body.frame, contents=new.body.contents)
         tally.add(turn.cohort_id, msgspec.json.decode(old_json, type=TurnRecord), times=-1)
         tally.add(new.cohort.id, new.record)
@@ -49,6 +56,9 @@ def rewrite_turns(space: Space, rewrites: Sequence[Rewrite], *, cause: str, acto
         Cohort, [cohort._asdict() for cohort in sorted({rewrite.new.cohort for rewrite in rewrites})]
     )
     tally.save()
+    cohorts = {rewrite.turn.cohort_id for rewrite in rewrites}
+    DailyTotal.objects.filter(cohort_id__in=cohorts, turns=0).delete()
+    DailyTokens.objects.filter(cohort_id__in=cohorts, calls=0).delete()
     for turn, digests in receipts:
         write_receipt(
             space.id,
@@ -58,3 +68,8 @@ def rewrite_turns(space: Space, rewrites: Sequence[Rewrite], *, cause: str, acto
             conversation_key=turn.conversation_id,
             detail={"cause": cause, **digests},
         )
+
+
+def _conversations_left(rewrite: Rewrite) -> list[UUID]:
+    before = (rewrite.turn.conversation_id, rewrite.turn.task_id)
+    return [key for key in before if key and key not in rewrite.new.anchor.keys]
