@@ -1,0 +1,1 @@
+"""OTLP's two encodings. Each module reads a request into the same spans, and writes its own answers."""

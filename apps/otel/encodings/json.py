@@ -1,0 +1,150 @@
+"""OTLP's JSON is protobuf's, but with ids in hex. Unknown fields are ignored."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Raw, field
+
+from apps.core import wire
+from apps.core.errors import Invalid
+from apps.otel.spans import ERROR_STATUS, EXPOSURE, READ_PREFIXES, Attributes, Event, Span
+
+CONTENT_TYPE = "application/json"
+
+Hex = Annotated[str, Meta(max_length=32), wire.matching("[0-9A-Fa-f]*")]
+Nanoseconds = Annotated[int, Meta(ge=0, le=2**63 - 1)] | Annotated[str, wire.matching("[0-9]{1,19}")]
+Integer = int | Annotated[str, wire.matching("-?[0-9]{1,19}")]
+Double = float | Annotated[str, wire.matching(r"NaN|-?Infinity|-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")]
+
+
+class _Message(msgspec.Struct, rename="camel"):
+    pass
+
+
+class _Value(_Message):
+    string_value: str | None = None
+    bool_value: bool | None = None
+    int_value: Integer | None = None
+    double_value: Double | None = None
+    bytes_value: str | None = None
+    array_value: "_Array | None" = None
+    kvlist_value: "_Pairs | None" = None
+
+    def plain(self) -> Any:
+        if self.string_value is not None:
+            return self.string_value
+        if self.int_value is not None:
+            return int(self.int_value)
+        if self.double_value is not None:
+            return float(self.double_value)
+        if self.array_value:
+            return [item.plain() for item in self.array_value.values]
+        if self.kvlist_value:
+            return {pair.key: pair.value and pair.value.plain() for pair in self.kvlist_value.values}
+        return self.bytes_value if self.bool_value is None else self.bool_value
+
+
+class _Pair(_Message):
+    key: str = ""
+    value: _Value | None = None
+
+
+class _Array(_Message):
+    values: list[_Value] = []
+
+
+class _Pairs(_Message):
+    values: list[_Pair] = []
+
+
+class _Attributed(_Message):
+    attributes: list[_Pair] | None = None
+
+    def read_attributes(self) -> Attributes:
+        return {
+            pair.key: value
+            for pair in self.attributes or ()
+            if pair.value
+            and pair.key.startswith(READ_PREFIXES)
+            and (value := pair.value.plain()) not in (None, "")
+        }
+
+
+class _Event(_Attributed):
+    name: str = ""
+    time_unix_nano: Nanoseconds = 0
+
+
+class _Status(_Message):
+    code: int | str = 0
+
+
+class _Span(_Attributed):
+    trace_id: Hex = ""
+    span_id: Hex = ""
+    parent_span_id: Hex | None = None
+    name: str = ""
+    start_time_unix_nano: Nanoseconds = 0
+    end_time_unix_nano: Nanoseconds = 0
+    dropped_attributes_count: Integer = 0
+    events: list[_Event] | None = None
+    status: _Status | None = None
+
+
+class _ScopeSpans(_Message):
+    # Undecoded, so that one bad span cannot refuse the others.
+    spans: list[Raw] = []
+
+
+class _ResourceSpans(_Message):
+    resource: _Attributed | None = field(default_factory=_Attributed)
+    scope_spans: list[_ScopeSpans] = []
+
+
+class _Request(_Message):
+    resource_spans: list[_ResourceSpans] = []
+
+
+def read_spans(body: bytes) -> Iterator[Span | Invalid]:
+    for group in wire.decode(body, _Request, "body").resource_spans:
+        resource = group.resource.read_attributes() if group.resource else {}
+        for scope in group.scope_spans:
+            for raw in scope.spans:
+                try:
+                    yield _span(wire.decode(raw, _Span, "span"), resource)
+                except Invalid as problem:
+                    yield problem
+                except RecursionError:
+                    yield Invalid("span", wire.TOO_DEEP)
+
+
+def success(rejected: int, message: str) -> bytes:
+    partial = {"rejectedSpans": str(rejected), "errorMessage": message}
+    return msgspec.json.encode({"partialSuccess": partial} if message else {})
+
+
+def failure(message: str) -> bytes:
+    return msgspec.json.encode({"message": message})
+
+
+def _span(span: _Span, resource: Attributes) -> Span:
+    start, attributes = int(span.start_time_unix_nano), resource | span.read_attributes()
+    exposures = [
+        Event(int(event.time_unix_nano), event.read_attributes())
+        for event in span.events or ()
+        if event.name == EXPOSURE
+    ]
+    if span.name == EXPOSURE:
+        exposures.append(Event(start, attributes))
+    return Span(
+        span.trace_id.lower(),
+        span.span_id.lower(),
+        (span.parent_span_id or "").lower(),
+        start,
+        int(span.end_time_unix_nano),
+        span.status is not None and span.status.code in (ERROR_STATUS, "STATUS_CODE_ERROR"),
+        int(span.dropped_attributes_count) > 0,
+        attributes,
+        exposures,
+    )

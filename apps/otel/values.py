@@ -1,0 +1,67 @@
+"""A tool's arguments and result: masked, then hashed, so that no digest lets a card number be guessed."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from apps.core import wire
+from apps.core.canonical import canonical, digest, digest_of
+from apps.core.errors import Invalid
+from apps.core.masking import Counts, mask_value
+from apps.turns.record import Blob
+
+logger = logging.getLogger(__name__)
+
+
+class Value(NamedTuple):
+    blob: Blob
+    # As JSON.
+    content: msgspec.Raw
+    masked: bool
+    normalized_digest: str
+
+
+def read_value(value: Any, attribute: str, normalizers: Sequence[str] = ()) -> Value | None:
+    """None when it cannot be masked."""
+    try:
+        form = canonical(value)
+    except OverflowError:
+        raise Invalid(attribute, "has a number too large to digest") from None
+    except RecursionError:
+        raise Invalid(attribute, wire.TOO_DEEP) from None
+    wire.check_depth(value, form, attribute)
+
+    counts: Counts = {}
+    try:
+        value = mask_value(value, counts, form)
+    except Exception:
+        logger.exception("A span's value could not be masked, so it was dropped.")
+        return None
+    if counts:
+        form = canonical(value)
+    blob = Blob(digest_of(form), len(form))
+    normalized = digest(without(value, normalizers)) if normalizers else blob.sha256
+    return Value(blob, msgspec.Raw(msgspec.json.encode(value)), bool(counts), normalized)
+
+
+def without(value: Any, pointers: Sequence[str]) -> Any:
+    """A copy without what these JSON Pointers name. All of them refer to the value as it was given."""
+    paths = [
+        [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:]]
+        for pointer in pointers
+    ]
+    return _without(value, paths)
+
+
+def _without(value: Any, paths: list[list[str]]) -> Any:
+    if not paths or not isinstance(value, dict | list):
+        return value
+    members = value.items() if isinstance(value, dict) else ((str(n), item) for n, item in enumerate(value))
+    kept = {
+        name: _without(item, [path[1:] for path in paths if path[0] == name])
+        for name, item in members
+        if [name] not in paths
+    }
+    return kept if isinstance(value, dict) else list(kept.values())
