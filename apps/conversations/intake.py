@@ -23,7 +23,7 @@ from apps.conversations.selectors import (
     is_straggler,
     marked_conversations,
 )
-from apps.conversations.services import ensure_conversations
+from apps.conversations.services import ensure_conversations, seal_message
 from apps.core import bulk, wire
 from apps.core.errors import ItemError, Problem, TooLarge
 from apps.core.locks import lock_content
@@ -175,7 +175,7 @@ def _message_row(source: Source, entry: Incoming, now: datetime) -> bulk.Row:
         "occurred_at": item.occurred_at,
         "arrived_at": now,
         "mentions_card": entry.mentions_card,
-        "payload": source.space.vault.encrypt(msgspec.json.encode(item), f"message:{entry.id}"),
+        "payload": seal_message(source.space, entry.id, item),
     }
 
 

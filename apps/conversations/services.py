@@ -1,5 +1,9 @@
 from collections.abc import Iterable
+from uuid import UUID
 
+import msgspec
+
+from apps.conversations.items import StoredItem
 from apps.conversations.models import Conversation
 from apps.conversations.selectors import Anchor
 from apps.core import bulk
@@ -16,3 +20,7 @@ def ensure_conversations(space: Space, anchors: Iterable[Anchor]) -> None:
     bulk.insert_new(
         Conversation, [{"id": key, "space_id": space.id, "kind": kinds[key].value} for key in sorted(kinds)]
     )
+
+
+def seal_message(space: Space, message_id: UUID, item: StoredItem) -> bytes:
+    return space.vault.encrypt(msgspec.json.encode(item), f"message:{message_id}")

@@ -1,40 +1,120 @@
-"""The `pii_model` pass over stored tool arguments."""
+"""The `pii_model` pass over stored tool arguments. Readers get none of them until it has run."""
 
-import shlex
-import sys
-from importlib.metadata import PackageNotFoundError, distribution
-from importlib.util import find_spec
-from pathlib import Path
+import logging
+from typing import Any
 
 import msgspec
+from django.core.cache import cache
+from django.db import transaction
 from django.utils.translation import gettext as _
 
+from apps.audit.actors import system
 from apps.core.errors import Invalid
+from apps.core.locks import lock_content
+from apps.core.vault import Unreadable
+from apps.privacy import batches, extra
+from apps.privacy.detection import NameFinder, name_finder
+from apps.privacy.placeholders import with_placeholders
+from apps.spaces.models import Space
+from apps.turns.frames import Frame, open_contents, open_frame
+from apps.turns.intake import Prepared, prepare
+from apps.turns.models import Turn
+from apps.turns.redaction import describe
+from apps.turns.rewriting import Rewrite, rewrite_turns
+
+logger = logging.getLogger(__name__)
+
+BATCH = 20
+LOAD_RETRY_SECONDS = 300
+_LOAD_FAILED = "second-pass:load-failed"
 
 
 def require_available() -> None:
     """Looks for the `pii` extra without importing it."""
-    if not all(find_spec(name) for name in ("torch", "transformers")):
+    if not extra.is_installed():
         cause = _("this needs the pii extra. Install it on the server with: %(command)s")
-        raise Invalid("document.pii_model", cause % {"command": install_command()})
+        raise Invalid("document.pii_model", cause % {"command": extra.install_command()})
 
 
-def install_command() -> str:
-    """The project is not on PyPI, so this names its folder, or else wherever pip got it from."""
-    folder = Path(__file__).resolve().parents[2]
-    wanted = f"{folder}[pii]"
-    if not (folder / "pyproject.toml").exists():
-        wanted = f"niadra-console[pii] @ {_origin()}"
-    return shlex.join([sys.executable, "-m", "pip", "install", wanted])
+def model_failed_to_load() -> bool:
+    return bool(cache.get(_LOAD_FAILED))
 
 
-def _origin() -> str:
+def run_second_pass() -> None:
+    """Turning `pii_model` off spares later turns only: those that wait were recorded on its promise."""
+    spaces = Space.objects.filter(id__in=Turn.objects.filter(awaits_second_pass=True).values("space_id"))
+    if not spaces or model_failed_to_load():
+        return
     try:
-        recorded = distribution("niadra-console").read_text("direct_url.json")
-    except PackageNotFoundError:
-        recorded = None
-    if not recorded:
-        return "URL-OF-THE-PROJECT"
-    origin = msgspec.json.decode(recorded)
-    vcs = origin.get("vcs_info")
-    return f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}" if vcs else origin["url"]
+        find_names = name_finder()
+    except Exception:
+        logger.exception("The model that NIADRA_PII_MODEL names did not load, so arguments stay withheld.")
+        cache.set(_LOAD_FAILED, True, LOAD_RETRY_SECONDS)
+        return
+    waiting = {space: batches.candidates(space.turns.filter(awaits_second_pass=True), "id", BATCH) for space in spaces}
+    # A batch of each in turn, so that a busy space does not keep the others waiting.
+    while due := {space: ids for space, found in waiting.items() if (ids := next(found, None))}:
+        for space, ids in due.items():
+            _pass_over(space, ids, find_names)
+
+
+def _pass_over(space: Space, ids: list[int], find_names: NameFinder) -> None:
+    turns = Turn.objects.filter(id__in=ids, awaits_second_pass=True)
+    seen, masked = {}, {}
+    for turn in turns.select_related("body", "cohort__source__space"):
+        try:
+            masked[turn.id] = _masked(turn, find_names)
+        except Unreadable:
+            logger.error("Turn %s does not decrypt, so it has no second pass.", turn.turn_id)
+            masked[turn.id] = None
+        seen[turn.id] = bytes(turn.body.frame)
+
+    with transaction.atomic():
+        lock_content(space.id, shared=True)
+        locked = list(turns.select_for_update().order_by("turn_id").values_list("id", flat=True))
+        current = Turn.objects.filter(id__in=locked).select_related("body").defer("body__contents")
+        # One that was rewritten while the model ran stays in the queue.
+        same = [turn for turn in current if seen.get(turn.id) == bytes(turn.body.frame)]
+        Turn.objects.filter(id__in=[turn.id for turn in same]).update(awaits_second_pass=False)
+        rewrites = [Rewrite(turn, new, {"awaits_second_pass": False}) for turn in same if (new := masked[turn.id])]
+        rewrite_turns(space, rewrites, cause="pii_model", actor=system("pii_model"))
+
+
+def _masked(turn: Turn, find_names: NameFinder) -> Prepared | None:
+    """None when its arguments have nothing to mask."""
+    source = turn.cohort.source
+    frame = open_frame(source.space.vault, turn.turn_id, turn.body.frame)
+    contents: dict[str, Any] = open_contents(source.space.vault, turn.turn_id, turn.body.contents)
+    keys = dict.fromkeys(call.args for call in frame.record.calls if call.args and call.args in contents)
+    arguments = {key: msgspec.json.decode(contents[key]) for key in keys}
+    try:
+        masked = with_placeholders(arguments, find_names, source.space.phone_region)
+    except Exception as error:
+        # Its message could quote the text.
+        logger.error("The second pass raised %s, so a turn's arguments were dropped.", type(error).__name__)
+        masked = {}
+    if masked == arguments:
+        return None
+
+    for key in keys:
+        if key not in masked:
+            del contents[key]
+            _stand_for(frame, key, None)
+            if frame.record.completeness in ("complete", "unknown"):
+                frame.record.completeness = "partial"
+        elif masked[key] != arguments[key]:
+            contents[key] = masked[key]
+            _stand_for(frame, key, masked[key])
+    return prepare(source, frame, contents)
+
+
+def _stand_for(frame: Frame, key: str, value: Any) -> None:
+    """The old digests would let the arguments be guessed, so only a replay case keeps one."""
+    blob = frame.record.blobs[key]
+    describe(blob, value)
+    if key not in frame.masked:
+        frame.masked.append(key)
+    for call in frame.record.calls:
+        if call.args == key and call.args_hash:
+            frame.original_args_hashes.setdefault(call.call_id, call.args_hash)
+            call.args_hash = blob.sha256

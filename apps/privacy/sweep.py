@@ -1,89 +1,80 @@
 """Deletes what has expired, in short transactions so that intake goes on and a hold placed meanwhile wins."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
+from typing import Any
+from uuid import UUID
 
-from django.db import connection, transaction
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import F, Q
 from django.utils import timezone
 
 from apps.audit.actors import Actor, system
 from apps.audit.services import write_receipt
-from apps.conversations.models import ERASURE_MEMORY, Conversation, Message
-from apps.core.locks import lock_content
+from apps.conversations.models import ERASURE_MEMORY, Message
+from apps.conversations.selectors import in_chunks
+from apps.privacy import batches
+from apps.privacy.batches import alone, candidates
+from apps.privacy.leftovers import delete_if_empty, empty_conversations
+from apps.privacy.models import ObjectList, Sweep
 from apps.spaces.models import Space
 from apps.turns import retention
-from apps.turns.models import Turn
 from apps.turns.removal import delete_turns
-
-BATCH = 1000
 
 
 def sweep_all(*, actor: Actor) -> dict[str, Counter[str]]:
     """What it deleted, by space."""
     deleted = {space.slug: sweep(space, actor=actor) for space in Space.objects.order_by("slug")}
-    if any(counts.total() for counts in deleted.values()):
-        transaction.on_commit(_empty_write_ahead_log)
+    lists, _by_model = ObjectList.objects.filter(created_at__lte=timezone.now() - ERASURE_MEMORY).delete()
+    if lists or any(counts.total() for counts in deleted.values()):
+        batches.empty_write_ahead_log()
     return deleted
-
-
-def _empty_write_ahead_log() -> None:
-    """Until then, SQLite's log still holds the deleted rows."""
-    if connection.vendor == "sqlite":
-        with connection.cursor() as cursor:
-            cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def sweep(space: Space, *, actor: Actor) -> Counter[str]:
+    short, kept = retention.expired_turns(space, space.recording)
+    start = {"started_at": timezone.now(), "finished_at": None, "backlog": short.count() + kept.count()}
+    Sweep.objects.update_or_create(space=space, defaults=start | {"turns": 0, "messages": 0, "conversations": 0})
+
+    steps: list[tuple[str, Iterable[list[Any]], Callable[[Space, list[Any]], int]]] = [
+        ("turns", candidates(short, "arrived_at"), _delete_turns),
+        ("turns", candidates(kept, "kept_since"), _delete_turns),
+        ("messages", candidates(retention.expired_messages(space), "arrived_at"), _delete_messages),
+        ("conversations", _empty_conversations(space), delete_if_empty),
+    ]
     deleted: Counter[str] = Counter()
-    steps: dict[str, Callable[[Space], int]] = {
-        "turns": _delete_turns,
-        "messages": _delete_messages,
-        "conversations": _delete_conversations,
-    }
-    for name, step in steps.items():
-        while True:
-            with transaction.atomic():
-                lock_content(space.id)
+    for name, found, delete in steps:
+        for ids in found:
+            with alone(space.id):
                 # Read again each time: a retention that was just made longer must count.
-                count = step(Space.objects.get(id=space.id))
-                if count:
-                    write_receipt(
-                        space.id, "retention.swept", actor=actor, target=name, detail={"deleted": count}
-                    )
+                if count := delete(Space.objects.get(id=space.id), ids):
+                    Sweep.objects.filter(space=space).update(**{name: F(name) + count})
+                    write_receipt(space.id, "retention.swept", actor=actor, target=name, detail={"deleted": count})
             deleted[name] += count
-            if count < BATCH:
-                break
-    _end_lapsed_promotions(space)
+
+    _end_lapsed_facts(space)
+    Sweep.objects.filter(space=space).update(finished_at=timezone.now())
     return deleted
 
 
-def _delete_turns(space: Space) -> int:
-    ids: list[int] = []
-    for tier in retention.expired_turns(space, space.recording):
-        ids += tier.values_list("id", flat=True)[: BATCH - len(ids)]
-    return delete_turns(space, ids, cause="retention", actor=system("retention"))
+def _delete_turns(space: Space, ids: list[int]) -> int:
+    expired = list(retention.expired_among(space, ids).values_list("id", flat=True))
+    return delete_turns(space, expired, cause="retention", actor=system("retention"))
 
 
-def _delete_messages(space: Space) -> int:
-    ids = list(retention.expired_messages(space).values_list("id", flat=True)[:BATCH])
-    return Message.objects.filter(id__in=ids).delete()[0]
+def _delete_messages(space: Space, ids: list[UUID]) -> int:
+    expired = list(retention.expired_messages_among(space, ids).values_list("id", flat=True))
+    return Message.objects.filter(id__in=expired).delete()[0]
 
 
-def _delete_conversations(space: Space) -> int:
-    """Those with nothing left, together with their handles."""
-    empty = space.conversations.filter(held=False).exclude(erased_at__gt=timezone.now() - ERASURE_MEMORY)
-    for model in (Turn, Message):
-        for column in ("conversation_id", "task_id"):
-            empty = empty.filter(~Exists(model.objects.filter(Q((column, OuterRef("id"))))))
-    ids = list(empty.values_list("id", flat=True)[:BATCH])
-    Conversation.objects.filter(id__in=ids).delete()
-    return len(ids)
+def _empty_conversations(space: Space) -> Iterator[list[UUID]]:
+    """A generator, so that it looks only once the turns and messages have gone."""
+    ids = list(empty_conversations(space.conversations.all()).values_list("id", flat=True))
+    yield from in_chunks(ids, batches.BATCH)
 
 
-def _end_lapsed_promotions(space: Space) -> None:
-    lapsed = timezone.now() - timedelta(days=space.recording.kept_days)
-    space.conversations.filter(keeps_later_turns=True, promoted_at__lte=lapsed).update(
-        keeps_later_turns=False
-    )
+def _end_lapsed_facts(space: Space) -> None:
+    now = timezone.now()
+    lapsed = now - timedelta(days=space.recording.kept_days)
+    space.conversations.filter(keeps_later_turns=True, promoted_at__lte=lapsed).update(keeps_later_turns=False)
+    space.handle_marks.filter(Q(erased_at=None) | Q(erased_at__lte=now - ERASURE_MEMORY), held=False).delete()

@@ -1,12 +1,13 @@
 """How long turns and messages stay, from their rows' facts and the document in force."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from uuid import UUID
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from apps.conversations.models import Message
+from apps.conversations.models import Alias, Message
 from apps.conversations.selectors import belonging_to, held_keys
 from apps.spaces.documents import SHORT_TIER, Recording
 from apps.spaces.models import Space
@@ -40,12 +41,29 @@ def live_turns(space: Space) -> QuerySet[Turn]:
 
 def expired_turns(space: Space, recording: Recording) -> list[QuerySet[Turn]]:
     """The short tier's and the kept tier's, apart so that each is read from its own index."""
-    now = timezone.now()
-    short = space.turns.filter(kept_since=None, arrived_at__lte=now - SHORT_TIER)
-    kept = space.turns.filter(kept_since__lte=now - timedelta(days=recording.kept_days))
+    return _expired_by(space.turns.all(), space, recording, timezone.now())
+
+
+def expiring_turns(space: Space, within: timedelta) -> list[QuerySet[Turn]]:
+    """By tier, those that are live now and will have expired by then."""
+    now, recording = timezone.now(), space.recording
+    short, kept = _expired_by(space.turns.all(), space, recording, now + within)
     return [
-        tier.exclude(_still_kept(recording, now) | belonging_to(held_keys(space))) for tier in (short, kept)
+        short.filter(arrived_at__gt=now - SHORT_TIER),
+        kept.filter(kept_since__gt=now - timedelta(days=recording.kept_days)),
     ]
+
+
+def expired_among(space: Space, row_ids: Sequence[int]) -> QuerySet[Turn]:
+    """It leaves the space out of the query, or the database might walk an index of ages instead of these ids."""
+    short, kept = _expired_by(Turn.objects.all(), space, space.recording, timezone.now())
+    return (short | kept).filter(id__in=row_ids)
+
+
+def _expired_by(turns: QuerySet[Turn], space: Space, recording: Recording, moment: datetime) -> list[QuerySet[Turn]]:
+    short = turns.filter(kept_since=None, arrived_at__lte=moment - SHORT_TIER)
+    kept = turns.filter(kept_since__lte=moment - timedelta(days=recording.kept_days))
+    return [tier.exclude(_still_kept(recording, moment) | belonging_to(held_keys(space))) for tier in (short, kept)]
 
 
 def live_messages(space: Space) -> QuerySet[Message]:
@@ -58,6 +76,12 @@ def expired_messages(space: Space) -> QuerySet[Message]:
     return space.messages.filter(arrived_at__lte=now - SHORT_TIER).exclude(_conversation_stays(space, now))
 
 
+def expired_messages_among(space: Space, ids: Sequence[UUID]) -> QuerySet[Message]:
+    now = timezone.now()
+    old = Message.objects.filter(id__in=ids, arrived_at__lte=now - SHORT_TIER)
+    return old.exclude(_conversation_stays(space, now))
+
+
 def _still_kept(recording: Recording, now: datetime) -> Q:
     return Q(kept_since__gt=now - timedelta(days=recording.kept_days)) | Q(
         last_run_at__gt=now - timedelta(days=recording.scenario_days)
@@ -66,6 +90,11 @@ def _still_kept(recording: Recording, now: datetime) -> Q:
 
 def _conversation_stays(space: Space, now: datetime) -> Q:
     recording = space.recording
-    kept_turns = Turn.objects.filter(_still_kept(recording, now), conversation_id=OuterRef("conversation_id"))
-    promoted = Q(conversation__promoted_at__gt=now - timedelta(days=recording.kept_days))
-    return promoted | Q(Exists(kept_turns)) | belonging_to(held_keys(space))
+    kept_turns = Turn.objects.filter(_still_kept(recording, now))
+    stays = Q(conversation__promoted_at__gt=now - timedelta(days=recording.kept_days)) | belonging_to(held_keys(space))
+    for column in ("conversation_id", "task_id"):
+        stays |= Q(Exists(kept_turns.filter(Q((column, OuterRef("conversation_id"))))))
+    for own, other in (("conversation_id", "alias_key"), ("alias_key", "conversation_id")):
+        kept_there = Exists(kept_turns.filter(conversation_id=OuterRef(other)))
+        stays |= Q(Exists(Alias.objects.filter(kept_there, Q((own, OuterRef("conversation_id"))))))
+    return stays

@@ -1,0 +1,107 @@
+"""What a target has: which conversations it reaches, and how many turns and messages are in them."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.db.models import Count, Q
+
+from apps.conversations.models import HandleLink, Message
+from apps.conversations.selectors import belonging_to, held_keys, in_chunks
+from apps.privacy.models import LegalHold
+from apps.privacy.selectors import holds_on_any
+from apps.privacy.targets import Target, handles_seen_in, keys_of
+from apps.spaces.models import Space
+from apps.turns.models import Turn
+
+
+@dataclass(frozen=True)
+class Scope:
+    keys: set[UUID]
+    # Tasks that other people's conversations are part of. Only what hangs from the task itself is covered.
+    shared: set[UUID]
+
+    @property
+    def whole(self) -> set[UUID]:
+        return self.keys - self.shared
+
+
+@dataclass
+class Contents:
+    conversations: int = 0
+    turns: int = 0
+    messages: int = 0
+    pointer_turns: int = 0
+    held_turns: int = 0
+    held_messages: int = 0
+
+    @property
+    def free_turns(self) -> int:
+        return self.turns - self.held_turns
+
+    @property
+    def free_messages(self) -> int:
+        return self.messages - self.held_messages
+
+
+@dataclass(frozen=True)
+class Preview:
+    contents: Contents
+    holds: list[LegalHold]
+    # Seen in the same conversations, and not among the targets.
+    other_handles: list[Target]
+
+
+def scope_of(target: Target) -> Scope:
+    keys = keys_of([target])
+    return Scope(keys, shared_tasks(keys, keys) if target.is_handle else set())
+
+
+def shared_tasks(among: Collection[UUID], theirs: Collection[UUID]) -> set[UUID]:
+    """Those in which some conversation names a person and is not one of `theirs`."""
+    shared = set()
+    for chunk in in_chunks(among):
+        for model in (Turn, Message):
+            named = model.objects.filter(
+                task_id__in=chunk, conversation_id__in=HandleLink.objects.values("conversation_id")
+            )
+            pairs = named.values_list("task_id", "conversation_id").distinct()
+            shared |= {task for task, conversation in pairs if conversation not in theirs}
+    return shared
+
+
+def contents_of(space: Space, scope: Scope) -> Contents:
+    """Counts what is stored, expired or not: a hold or an erasure acts on both."""
+    contents, conversations, whole = Contents(), set(), scope.whole
+    held = Count("id", filter=belonging_to(held_keys(space)))
+    pointers = Count("id", filter=Q(cohort__content_mode="pointer") & ~belonging_to(held_keys(space)))
+    for column, keys in (("conversation_id", scope.keys), ("task_id", whole)):
+        for chunk in in_chunks(keys):
+            turns, messages = (
+                model.objects.filter(Q((f"{column}__in", chunk))).values("conversation_id")
+                for model in (Turn, Message)
+            )
+            rows = [
+                *turns.annotate(turns=Count("id"), held_turns=held, pointer_turns=pointers),
+                *messages.annotate(messages=Count("id"), held_messages=held),
+            ]
+            for row in rows:
+                key = row.pop("conversation_id")
+                if column == "conversation_id" or key not in scope.keys:
+                    conversations.add(key)
+                    for name, count in row.items():
+                        setattr(contents, name, getattr(contents, name) + count)
+    contents.conversations = len(conversations)
+    return contents
+
+
+def preview(space: Space, targets: Sequence[Target]) -> Preview:
+    scopes = [scope_of(target) for target in targets]
+    keys = set().union(*(scope.keys for scope in scopes))
+    scope = Scope(keys, keys.difference(*(scope.whole for scope in scopes)))
+    chosen = {target.key for target in targets}
+    return Preview(
+        contents_of(space, scope),
+        holds_on_any(space, keys | chosen),
+        [handle for handle in handles_seen_in(space, scope.whole) if handle.key not in chosen],
+    )

@@ -1,0 +1,164 @@
+"""Takes out the values that a source should not have sent. Frames and digests stay, and holds win."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID
+
+import msgspec
+from django.db import transaction
+from django.db.models import Count, F, QuerySet
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from apps.audit.actors import Actor, system
+from apps.audit.services import write_receipt
+from apps.conversations.intake import CLOCK_SKEW
+from apps.conversations.models import Message
+from apps.conversations.redaction import drop_text
+from apps.conversations.selectors import belonging_to, held_keys, open_message
+from apps.conversations.services import seal_message
+from apps.core import wire
+from apps.core.errors import Invalid
+from apps.core.text import clean_reason
+from apps.privacy import batches
+from apps.privacy.batches import alone, candidates
+from apps.privacy.models import ValueDrop
+from apps.spaces.models import Source
+from apps.turns.frames import Frame, open_frame
+from apps.turns.intake import prepare
+from apps.turns.models import Turn
+from apps.turns.rewriting import Rewrite, rewrite_turns
+from apps.turns.statements import Presented
+
+ACTOR = system("value_drop")
+# Each row is decrypted and written again while intake waits.
+BATCH = 100
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What a source dated from `since` to just before `until`."""
+
+    source: Source
+    since: datetime
+    until: datetime
+    with_messages: bool = False
+
+    def __post_init__(self) -> None:
+        wire.check_moment(self.since, "since")
+        wire.check_moment(self.until, "until")
+        if self.until <= self.since:
+            raise Invalid("until", _("the range ends before it starts"))
+
+    def turns(self) -> QuerySet[Turn]:
+        cohorts = list(self.source.cohorts.filter(content_mode="stored").values_list("id", flat=True))
+        return Turn.objects.filter(cohort_id__in=cohorts, started_at__gte=self.since, started_at__lt=self.until)
+
+    def messages(self) -> QuerySet[Message]:
+        if not self.with_messages:
+            return Message.objects.none()
+        # Nothing arrives earlier than that before its date, and arrival is what the index has.
+        recent = self.source.space.messages.filter(arrived_at__gte=self.since - CLOCK_SKEW)
+        return recent.filter(source=self.source, occurred_at__gte=self.since, occurred_at__lt=self.until)
+
+
+class DropPreview(msgspec.Struct):
+    turns: int
+    messages: int
+    held_turns: int
+    held_messages: int
+
+
+def preview_drop(selection: Selection) -> DropPreview:
+    counts = {"all": Count("id"), "held": Count("id", filter=belonging_to(held_keys(selection.source.space)))}
+    turns, messages = selection.turns().aggregate(**counts), selection.messages().aggregate(**counts)
+    return DropPreview(turns["all"] - turns["held"], messages["all"] - messages["held"], turns["held"], messages["held"])
+
+
+@transaction.atomic
+def request_drop(selection: Selection, *, reason: str, actor: Actor) -> ValueDrop:
+    drop = selection.source.space.value_drops.create(
+        source=selection.source,
+        since=selection.since,
+        until=selection.until,
+        with_messages=selection.with_messages,
+        reason=clean_reason(reason),
+        requested_by=actor.label,
+    )
+    _write_receipt(drop, "values.drop_requested", actor, drop.reason)
+    return drop
+
+
+def run_drops() -> None:
+    batches.work_through(ValueDrop.objects.select_related("source__space"), _run)
+
+
+def _run(drop: ValueDrop) -> None:
+    row = ValueDrop.objects.filter(id=drop.id, due_at__isnull=False)
+    row.update(status=ValueDrop.Status.RUNNING)
+    selection = Selection(drop.source, drop.since, drop.until, drop.with_messages)
+    turns = selection.turns().filter(arrived_at__lte=drop.requested_at)
+    messages = selection.messages().filter(arrived_at__lte=drop.requested_at)
+    held = belonging_to(held_keys(drop.space))
+
+    for cohort_id in set(turns.values_list("cohort_id", flat=True).distinct()):
+        for ids in candidates(turns.filter(cohort_id=cohort_id).exclude(held), "started_at", BATCH):
+            with alone(drop.space_id):
+                row.update(turns=F("turns") + _drop_from_turns(drop.source, ids))
+    for ids in candidates(messages.exclude(held), "arrived_at", BATCH):
+        with alone(drop.space_id):
+            row.update(messages=F("messages") + _drop_from_messages(drop.source, ids))
+
+    retained = {"turns": turns.filter(held).count(), "messages": messages.filter(held).count()}
+    with alone(drop.space_id):
+        done = {"status": ValueDrop.Status.COMPLETED, "due_at": None, "completed_at": timezone.now()}
+        if row.update(retained={name: count for name, count in retained.items() if count}, **done):
+            drop.refresh_from_db()
+            held_counts = {f"retained_{name}": count for name, count in drop.retained.items()}
+            _write_receipt(drop, "values.dropped", ACTOR, turns=drop.turns, messages=drop.messages, **held_counts)
+    batches.empty_write_ahead_log()
+
+
+def _drop_from_turns(source: Source, ids: list[int]) -> int:
+    space = source.space
+    free = Turn.objects.filter(id__in=ids, cohort__content_mode="stored").exclude(belonging_to(held_keys(space)))
+    rewrites = [
+        Rewrite(turn, prepare(source, _without_values(open_frame(space.vault, turn.turn_id, turn.body.frame)), {}))
+        for turn in free.select_related("body").defer("body__contents")
+    ]
+    rewrite_turns(space, rewrites, cause="value_drop", actor=ACTOR)
+    return len(rewrites)
+
+
+def _without_values(frame: Frame) -> Frame:
+    """What `hash_only` would have stored, less the values that even it carries in the frame."""
+    record = frame.record
+    record.content_mode = "hash_only"
+    for call in record.calls:
+        for observation in call.observations:
+            observation.fields = {}
+    for interaction in record.interactions:
+        if isinstance(interaction, Presented):
+            for item in interaction.items:
+                item.shown = {}
+    stated = ("preference", "attribute", "watch")
+    record.interactions = [item for item in record.interactions if item.kind not in stated]
+    return Frame(record, frame.masked)
+
+
+def _drop_from_messages(source: Source, ids: list[UUID]) -> int:
+    changed = []
+    for message in Message.objects.filter(id__in=ids).exclude(belonging_to(held_keys(source.space))):
+        item = open_message(message)
+        before = msgspec.json.encode(item)
+        drop_text(item)
+        if msgspec.json.encode(item) != before:
+            message.payload = seal_message(source.space, message.id, item)
+            changed.append(message)
+    Message.objects.bulk_update(changed, ["payload"])
+    return len(changed)
+
+
+def _write_receipt(drop: ValueDrop, action: str, actor: Actor, note: str = "", **counts: int) -> None:
+    detail = {"drop_id": drop.id, "since": drop.since.isoformat(), "until": drop.until.isoformat(), **counts}
+    write_receipt(drop.space_id, action, actor=actor, target=f"source:{drop.source_id}", detail=detail, note=note)

@@ -1,0 +1,150 @@
+"""What else tells of an erased turn or conversation: handles, notes, feed events and repeated answers."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from django.apps import apps
+from django.db.models import CASCADE, Q, QuerySet, TextField
+from django.db.models.fields.json import KT
+from django.db.models.functions import Cast
+
+from apps.audit.actors import Actor
+from apps.audit.models import Receipt, ReceiptNote
+from apps.audit.services import write_receipt
+from apps.conversations.handles import handle_key
+from apps.conversations.intake import handles_of
+from apps.conversations.items import StoredItem
+from apps.conversations.models import Alias, Conversation, HandleLink, Message
+from apps.conversations.selectors import belonging_to, held_keys, in_chunks, open_message
+from apps.core.vault import Unreadable
+from apps.privacy.holds import target_of
+from apps.privacy.models import Erasure
+from apps.spaces.models import Space
+from apps.turns.models import Turn
+from apps.webhooks.models import Event
+
+_QUOTED_ID = re.compile(r'"([A-Za-z0-9._-]{1,64})(?=")')
+
+
+@dataclass(frozen=True)
+class TurnCopies:
+    """For each copy, by its id, the turns that it names."""
+
+    events: dict[Any, set[str]]
+    answers: dict[Any, set[str]]
+    notes: dict[Any, set[str]]
+
+
+def find_turn_copies(space: Space, turns: QuerySet[Turn]) -> TurnCopies:
+    """No index leads to these, so they are looked for before the lock is taken."""
+    turn_ids = set(turns.values_list("turn_id", flat=True))
+    flagged = space.events.filter(type="turn.flagged").annotate(turn=Cast(KT("data__turn_id"), TextField()))
+    promotions = Receipt.objects.filter(chain_id=space.id, action="turns.promoted").exclude(note_digest="")
+    answers = {}
+    for answer_id, payload in _answers().values_list("id", "payload").iterator():
+        # Another space's answers do not open with this key.
+        with suppress(Unreadable):
+            text = space.vault.decrypt(payload, f"answer:{answer_id}").decode()
+            answers[answer_id] = turn_ids.intersection(_QUOTED_ID.findall(text))
+    return TurnCopies(
+        {event_id: {turn} for event_id, turn in flagged.filter(turn__in=turn_ids).values_list("id", "turn")},
+        answers,
+        {
+            receipt_id: turn_ids.intersection(named)
+            for receipt_id, named in promotions.filter(conversation_key=None).values_list("receipt_id", "item_ids")
+        },
+    )
+
+
+def delete_turn_copies(space: Space, found: TurnCopies, turn_ids: set[str], *, actor: Actor) -> Counter[str]:
+    def naming(copies: dict[Any, set[str]]) -> list[Any]:
+        return [copy_id for copy_id, named in copies.items() if not named.isdisjoint(turn_ids)]
+
+    _answers().filter(id__in=naming(found.answers)).delete()
+    events = Event.objects.filter(id__in=naming(found.events)).delete()[1].get(Event._meta.label, 0)
+    return Counter(notifications=events, notes=_delete_notes(space, Q(receipt_id__in=naming(found.notes)), actor))
+
+
+def _answers() -> QuerySet:
+    """The API keeps them, in a layer above this one, so the model is looked up by name."""
+    return apps.get_model("api", "Answer").objects.all()
+
+
+def clear_conversations(space: Space, keys: list[UUID], until: datetime, *, actor: Actor) -> Counter[str]:
+    """Leaves only their keyed hashes, which are what stragglers are known by."""
+    for relation in Conversation._meta.get_fields(include_hidden=True):
+        model: Any = relation.related_model
+        if getattr(relation, "on_delete", None) is CASCADE and model not in (HandleLink, Alias):
+            model.objects.filter(Q((f"{relation.remote_field.name}__in", keys))).delete()  # type: ignore[union-attr]
+    promoted = Conversation.objects.filter(id__in=keys, promoted_at__lte=until)
+    promoted.update(promoted_at=None, keeps_later_turns=False)
+    _blank_holds(space, keys)
+    return Counter(handles=delete_handles(space, keys), notes=delete_notes_on(space, keys, actor=actor))
+
+
+def clear_target(erasure: Erasure, *, actor: Actor) -> Counter[str]:
+    _blank_holds(erasure.space, [erasure.target_key])
+    return Counter(notes=_delete_notes(erasure.space, Q(target=str(target_of(erasure))), actor))
+
+
+def _blank_holds(space: Space, keys: list[UUID]) -> None:
+    released = space.legal_holds.filter(target_key__in=keys, released_at__isnull=False)
+    released.update(target_label="", reason="", release_reason="")
+
+
+def delete_notes_on(space: Space, keys: Collection[UUID], *, actor: Actor) -> int:
+    return _delete_notes(space, Q(conversation_key__in=keys) & ~Q(conversation_key__in=held_keys(space)), actor)
+
+
+def _delete_notes(space: Space, which: Q, actor: Actor) -> int:
+    """The receipt names the notes that go, which is what tells this from tampering."""
+    receipts = Receipt.objects.filter(which, chain_id=space.id).exclude(note_digest="")
+    notes = ReceiptNote.objects.filter(receipt_id__in=receipts.values("receipt_id"))
+    ids = sorted(map(str, notes.values_list("receipt_id", flat=True)))
+    if ids:
+        notes.delete()
+        write_receipt(space.id, "notes.erased", actor=actor, target="notes", item_ids=ids, detail={"deleted": len(ids)})
+    return len(ids)
+
+
+def open_readable(messages: Iterable[Message]) -> list[tuple[Message, StoredItem]]:
+    """A damaged row must not stop an erasure."""
+    opened = []
+    for message in messages:
+        with suppress(Unreadable):
+            opened.append((message, open_message(message)))
+    return opened
+
+
+def delete_handles_named(
+    space: Space, erased: list[tuple[Message, StoredItem]], *, except_in: Collection[UUID]
+) -> int:
+    """Unlinks what erased messages told to the conversations and tasks that they were also part of."""
+    named = _handles_by_key(space, erased)
+    return sum(delete_handles(space, [key], only=named[key]) for key in named if key not in except_in)
+
+
+def delete_handles(space: Space, keys: list[UUID], only: Collection[UUID] | None = None) -> int:
+    """Keeps the links that a remaining message still gives."""
+    links = HandleLink.objects.filter(conversation_id__in=keys, conversation__held=False)
+    links = links if only is None else links.filter(handle_key__in=only)
+    rows = list(links.values_list("id", "conversation_id", "handle_key"))
+    if not rows:
+        return 0
+    named = _handles_by_key(space, open_readable(Message.objects.filter(belonging_to(keys)).iterator()))
+    gone = [link_id for link_id, key, handle in rows if handle not in named[key]]
+    return sum(HandleLink.objects.filter(id__in=chunk).delete()[0] for chunk in in_chunks(gone))
+
+
+def _handles_by_key(space: Space, items: Iterable[tuple[Message, StoredItem]]) -> dict[UUID, set[UUID]]:
+    named = defaultdict(set)
+    for message, item in items:
+        for key in filter(None, (message.conversation_id, message.task_id)):
+            named[key].update(handle_key(space, handle) for handle in handles_of(item))
+    return named

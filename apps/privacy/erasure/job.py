@@ -1,0 +1,163 @@
+"""Carries erasures out. Each batch commits with its counts, so a job that is killed resumes where it stopped."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from typing import TypeVar
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+
+from apps.audit.actors import system
+from apps.conversations.models import Message
+from apps.conversations.selectors import belonging_to, held_keys, in_chunks
+from apps.privacy import batches
+from apps.privacy.batches import alone
+from apps.privacy.erasure import copies, objects, receipts
+from apps.privacy.erasure.requests import take_late_links
+from apps.privacy.leftovers import delete_if_empty
+from apps.privacy.models import Erasure
+from apps.privacy.selectors import holds_on_any
+from apps.turns.models import Turn
+from apps.turns.removal import delete_turns
+
+Row = TypeVar("Row", Turn, Message)
+
+ACTOR = system("erasure")
+# Smaller than a sweep's: these batches decrypt.
+BATCH = 250
+
+
+def run_erasures() -> None:
+    take_late_links()
+    batches.work_through(Erasure.objects.all(), _run)
+
+
+def _run(erasure: Erasure) -> None:
+    Erasure.objects.filter(id=erasure.id, status=Erasure.Status.PENDING).update(status=Erasure.Status.RUNNING)
+    finished = False
+    while not finished:
+        for ids in _in_batches(_erasable(erasure, Turn.objects.all())):
+            _erase_turns(erasure, ids)
+        for ids in _in_batches(_erasable(erasure, Message.objects.all())):
+            _erase_messages(erasure, ids)
+        for ids in _in_batches(erasure.reach.filter(cleared=False)):
+            _clear(erasure, ids)
+        finished = _finish(erasure)
+    batches.empty_write_ahead_log()
+
+
+def _in_batches(rows: QuerySet) -> Iterable[list]:
+    return in_chunks(list(rows.values_list("id", flat=True)), BATCH)
+
+
+def _covered(erasure: Erasure, rows: QuerySet[Row]) -> QuerySet[Row]:
+    """What was there at the request, and what came later with an earlier date."""
+    dated = "started_at" if rows.model is Turn else "occurred_at"
+    reach = erasure.reach.values("key")
+    return rows.filter(
+        Q(conversation_id__in=reach) | Q(task_id__in=reach.filter(shared=False)),
+        Q(arrived_at__lte=erasure.requested_at) | Q((f"{dated}__lte", erasure.requested_at)),
+    )
+
+
+def _erasable(erasure: Erasure, rows: QuerySet[Row]) -> QuerySet[Row]:
+    return _covered(erasure, rows).exclude(belonging_to(held_keys(erasure.space)))
+
+
+def _erase_turns(erasure: Erasure, ids: list[int]) -> None:
+    space = erasure.space
+    found = copies.find_turn_copies(space, Turn.objects.filter(id__in=ids))
+    with alone(space.id):
+        free = Turn.objects.filter(id__in=ids).exclude(belonging_to(held_keys(space)))
+        turns = list(free.only("turn_id", "conversation_id", "task_id"))
+        objects.save(erasure, objects.of_turns(space, free))
+        counts = copies.delete_turn_copies(space, found, {turn.turn_id for turn in turns}, actor=ACTOR)
+        counts["turns"] = delete_turns(
+            space, [turn.id for turn in turns], cause="erasure", target=f"erasure:{erasure.id}", actor=ACTOR
+        )
+        _add(erasure, counts + _delete_emptied(erasure, turns))
+
+
+def _erase_messages(erasure: Erasure, ids: list[UUID]) -> None:
+    space = erasure.space
+    with alone(space.id):
+        messages = list(Message.objects.filter(id__in=ids).exclude(belonging_to(held_keys(space))))
+        items = copies.open_readable(messages)
+        objects.save(erasure, objects.of_items(item for _message, item in items))
+        deleted, _by_model = Message.objects.filter(id__in=[message.id for message in messages]).delete()
+        handles = copies.delete_handles_named(space, items, except_in=_whole(erasure, _keys_of(messages)))
+        _add(erasure, Counter(messages=deleted, handles=handles) + _delete_emptied(erasure, messages))
+
+
+def _delete_emptied(erasure: Erasure, deleted: Collection[Turn | Message]) -> Counter[str]:
+    """Counts the conversations and tasks that lost their last row, and deletes those that remember nothing."""
+    keys = _keys_of(deleted)
+    still_there = _keys_in(keys, Turn.objects.all(), Message.objects.all())
+    emptied = keys - still_there
+    copies.delete_notes_on(erasure.space, emptied - _whole(erasure, emptied), actor=ACTOR)
+    delete_if_empty(erasure.space, emptied)
+    return Counter(conversations=len(emptied))
+
+
+def _clear(erasure: Erasure, reach_ids: list[int]) -> None:
+    space = erasure.space
+    with alone(space.id):
+        reach = erasure.reach.filter(id__in=reach_ids, cleared=False).exclude(key__in=held_keys(space))
+        shared = dict(reach.values_list("key", "shared"))
+        # A hold on a task can keep turns of a conversation that is not itself held.
+        keys = shared.keys() - _keys_in(
+            shared, _covered(erasure, Turn.objects.all()), _covered(erasure, Message.objects.all())
+        )
+        counts = copies.clear_conversations(
+            space, [key for key in keys if not shared[key]], erasure.requested_at, actor=ACTOR
+        )
+        counts["handles"] += copies.delete_handles(
+            space, [key for key in keys if shared[key]], only={erasure.target_key}
+        )
+        erasure.reach.filter(key__in=keys).update(cleared=True)
+        _add(erasure, counts)
+
+
+def _finish(erasure: Erasure) -> bool:
+    """False when a release or a late link has brought more to delete."""
+    space, due_at = erasure.space, erasure.due_at
+    with alone(space.id):
+        erasure.refresh_from_db()
+        if erasure.due_at != due_at:
+            return erasure.due_at is None
+        turns, messages = _covered(erasure, Turn.objects.all()), _covered(erasure, Message.objects.all())
+        held = belonging_to(held_keys(space))
+        if turns.exclude(held).exists() or messages.exclude(held).exists():
+            return False
+        holds = holds_on_any(space, [erasure.target_key, *erasure.reach.values_list("key", flat=True)])
+        if not any(hold.target_key == erasure.target_key for hold in holds):
+            _add(erasure, copies.clear_target(erasure, actor=ACTOR))
+        retained = Counter(turns=turns.count(), messages=messages.count(), legal_holds=len(holds))
+        receipts.complete(erasure, dict(+retained), actor=ACTOR)
+    return True
+
+
+def _add(erasure: Erasure, counts: Counter[str]) -> None:
+    """Needs the space's content lock, held alone: another worker may be on the same erasure."""
+    if counts.total():
+        erasure.refresh_from_db(fields=["erased"])
+        erasure.erased, erasure.status = dict(Counter(erasure.erased) + counts), Erasure.Status.RUNNING
+        erasure.save(update_fields=["erased", "status"])
+
+
+def _keys_of(rows: Iterable[Turn | Message]) -> set[UUID]:
+    return {key for row in rows for key in (row.conversation_id, row.task_id) if key}
+
+
+def _keys_in(keys: Collection[UUID], *tables: QuerySet) -> set[UUID]:
+    """Those of these conversations and tasks that have a row in one of the tables."""
+    return {
+        key
+        for rows in tables
+        for column in ("conversation_id", "task_id")
+        for key in rows.filter(Q((f"{column}__in", list(keys)))).values_list(column, flat=True).distinct()
+    }
+
+
+def _whole(erasure: Erasure, keys: Collection[UUID]) -> set[UUID]:
+    return set(erasure.reach.filter(key__in=keys, shared=False).values_list("key", flat=True))

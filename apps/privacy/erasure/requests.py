@@ -1,0 +1,88 @@
+from collections.abc import Collection
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from apps.audit.actors import Actor
+from apps.audit.services import write_receipt
+from apps.conversations.marks import erased_before, mark_erased
+from apps.conversations.models import HandleMark, LateLink
+from apps.core import bulk
+from apps.core.locks import lock_content
+from apps.core.text import clean_reason
+from apps.privacy.batches import BATCH, alone
+from apps.privacy.coverage import Scope, scope_of, shared_tasks
+from apps.privacy.holds import target_of
+from apps.privacy.models import Erasure, Reach, TargetKind
+from apps.privacy.targets import Target, ensure_row
+from apps.spaces.models import Space
+
+
+@transaction.atomic
+def request_erasure(space: Space, target: Target, *, reason: str = "", actor: Actor) -> Erasure:
+    """From its commit on, intake discards the target's stragglers. A job does the deleting."""
+    reason = clean_reason(reason) if reason else ""
+    lock_content(space.id)
+    erasure = space.erasures.create(
+        target_kind=target.kind, target_key=target.key, reason=reason, requested_by=actor.label
+    )
+    mark_target(erasure)
+    write_request_receipt(erasure, "privacy.forget", actor)
+    return erasure
+
+
+def mark_target(erasure: Erasure) -> None:
+    """Needs the space's content lock, held alone."""
+    space, target = erasure.space, target_of(erasure)
+    ensure_row(space, target)
+    if target.is_handle:
+        HandleMark.objects.get_or_create(id=target.key, space=space)
+        mark = HandleMark.objects.filter(erased_before(erasure.requested_at), id=target.key)
+        mark.update(erased_at=erasure.requested_at)
+
+    # An earlier erasure took the links, and these conversations may have gone on since.
+    earlier = Reach.objects.filter(erasure__target_key=target.key, key__in=space.conversations.values("id"))
+    scope = scope_of(target)
+    before = dict(earlier.values_list("key", "shared"))
+    shared = scope.shared | {key for key, was_shared in before.items() if was_shared}
+    extend(erasure, Scope(scope.keys | before.keys(), shared))
+
+
+def extend(erasure: Erasure, scope: Scope) -> None:
+    rows = [{"erasure_id": erasure.id, "key": key, "shared": key in scope.shared} for key in sorted(scope.keys)]
+    bulk.insert_new(Reach, rows)
+    mark_erased(erasure.space, scope.whole, erasure.requested_at)
+
+
+def take_late_links() -> None:
+    """Gives each erasure the conversations that intake has since tied to its target."""
+    for space_id in set(LateLink.objects.values_list("space_id", flat=True)):
+        with alone(space_id):
+            links = list(LateLink.objects.filter(space_id=space_id).order_by("id")[:BATCH])
+            for erased_key in dict.fromkeys(link.erased_key for link in links):
+                keys = {link.key for link in links if link.erased_key == erased_key}
+                reaching = Reach.objects.filter(key=erased_key).values("erasure_id")
+                for erasure in Erasure.objects.filter(Q(target_key=erased_key) | Q(id__in=reaching)):
+                    _reopen(erasure, keys)
+            LateLink.objects.filter(id__in=[link.id for link in links]).delete()
+
+
+def _reopen(erasure: Erasure, keys: Collection[UUID]) -> None:
+    theirs = {*keys, *erasure.reach.values_list("key", flat=True)}
+    shared = shared_tasks(keys, theirs) if erasure.target_kind == TargetKind.HANDLE else set()
+    extend(erasure, Scope(set(keys), shared))
+    Erasure.objects.filter(id=erasure.id).update(due_at=timezone.now())
+
+
+def write_request_receipt(erasure: Erasure, action: str, actor: Actor, **detail: object) -> None:
+    target = target_of(erasure)
+    write_receipt(
+        erasure.space_id,
+        action,
+        actor=actor,
+        target=str(target),
+        conversation_key=target.conversation_key,
+        detail={"request_id": erasure.id, **detail},
+    )

@@ -1,0 +1,102 @@
+"""Carries erasures across a restore, which would otherwise bring back what they removed."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+from uuid import UUID
+
+import msgspec
+from django.utils import timezone
+
+from apps.audit.actors import Actor
+from apps.core import wire
+from apps.core.errors import Unavailable
+from apps.privacy.batches import alone
+from apps.privacy.coverage import Scope
+from apps.privacy.erasure.job import run_erasures
+from apps.privacy.erasure.requests import extend, mark_target, write_request_receipt
+from apps.privacy.holds import place_hold
+from apps.privacy.models import Erasure
+from apps.privacy.selectors import holds_on_any
+from apps.privacy.targets import Target
+from apps.spaces.models import Space
+
+Kind = Literal["conversation", "task", "handle"]
+
+
+class _Hold(wire.Wire):
+    hold_id: UUID
+    target_kind: Kind
+    target_key: UUID
+
+
+class _Entry(wire.Wire):
+    version: Literal[1]
+    request_id: UUID
+    space_id: UUID
+    target_kind: Kind
+    target_key: UUID
+    requested_at: wire.Moment
+    keys: list[UUID]
+    shared: list[UUID]
+    # The active holds that keep part of it. The backup may be older than they are.
+    holds: list[_Hold]
+
+
+def export_erasures() -> list[dict[str, Any]]:
+    """Every erasure of every space, oldest first, as JSON that holds only ids and keyed hashes."""
+    entries = []
+    for erasure in Erasure.objects.select_related("space").order_by("requested_at"):
+        reach = dict(erasure.reach.values_list("key", "shared"))
+        holds = holds_on_any(erasure.space, [erasure.target_key, *reach]) if erasure.retained or erasure.due_at else []
+        entries.append(
+            {
+                "version": 1,
+                "request_id": erasure.id,
+                "space_id": erasure.space_id,
+                "target_kind": erasure.target_kind,
+                "target_key": erasure.target_key,
+                "requested_at": erasure.requested_at,
+                "keys": sorted(reach),
+                "shared": sorted(key for key in reach if reach[key]),
+                "holds": [
+                    {"hold_id": hold.id, "target_kind": hold.target_kind, "target_key": hold.target_key}
+                    for hold in holds
+                ],
+            }
+        )
+    return msgspec.to_builtins(entries)
+
+
+def reapply_erasures(entries: Iterable[dict[str, Any]], actor: Actor) -> int:
+    """Runs those that this database has not seen in full, to their end, and returns how many that was."""
+    spaces = Space.objects.in_bulk()
+    known = [entry for entry in wire.convert(list(entries), list[_Entry], "erasures") if entry.space_id in spaces]
+    reapplied = [entry.request_id for entry in known if _reapply(spaces[entry.space_id], entry, actor)]
+    run_erasures()
+    if Erasure.objects.filter(status=Erasure.Status.FAILED).exists():
+        raise Unavailable("An erasure could not be applied again. The server's jobs will keep trying.")
+    return len(reapplied)
+
+
+def _reapply(space: Space, entry: _Entry, actor: Actor) -> bool:
+    with alone(space.id):
+        erasure, created = space.erasures.get_or_create(
+            id=entry.request_id,
+            defaults={
+                "target_kind": entry.target_kind,
+                "target_key": entry.target_key,
+                "requested_at": entry.requested_at,
+                "requested_by": actor.label,
+            },
+        )
+        if not created and set(erasure.reach.values_list("key", flat=True)).issuperset(entry.keys):
+            return False
+        for hold in entry.holds:
+            if not space.legal_holds.filter(id=hold.hold_id).exists():
+                target = Target(hold.target_kind, hold.target_key)
+                place_hold(space, target, reason="Placed again after a restore.", actor=actor, id=hold.hold_id)
+        mark_target(erasure)
+        extend(erasure, Scope(set(entry.keys), set(entry.shared)))
+        space.erasures.filter(id=erasure.id).update(due_at=timezone.now())
+        write_request_receipt(erasure, "erasure.reapplied", actor)
+    return True

@@ -1,0 +1,84 @@
+"""Legal holds. They work through the `held` fact on conversations and handles, which every deletion checks."""
+
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from apps.audit.actors import Actor
+from apps.audit.services import write_receipt
+from apps.conversations.marks import mark_held
+from apps.conversations.models import HandleMark
+from apps.conversations.selectors import held_keys, in_chunks
+from apps.core.errors import Conflict
+from apps.core.locks import lock_content
+from apps.core.text import clean_reason
+from apps.privacy.models import Erasure, LegalHold, Reach
+from apps.privacy.selectors import hold_in
+from apps.privacy.targets import Target, ensure_row, keys_of
+from apps.spaces.models import Space
+
+
+def target_of(row: LegalHold | Erasure) -> Target:
+    return Target(row.target_kind, row.target_key, getattr(row, "target_label", ""))
+
+
+@transaction.atomic
+def place_hold(space: Space, target: Target, *, reason: str, actor: Actor, **columns: Any) -> LegalHold:
+    """Waits for the batch of a sweep or erasure in flight, and wins over every later one."""
+    reason = clean_reason(reason)
+    lock_content(space.id)
+    hold = space.legal_holds.create(
+        target_kind=target.kind,
+        target_key=target.key,
+        target_label=target.label,
+        reason=reason,
+        created_by=actor.label,
+        **columns,
+    )
+    ensure_row(space, target)
+    if target.is_handle:
+        HandleMark.objects.update_or_create(id=target.key, space=space, defaults={"held": True})
+    mark_held(space, keys_of([target]))
+    _write_receipt(hold, "legal_hold.created", reason, actor)
+    return hold
+
+
+@transaction.atomic
+def release_hold(space: Space, hold_id: UUID, *, reason: str, actor: Actor) -> LegalHold:
+    """What no other hold covers expires as usual, and the erasures that waited for it go on."""
+    reason = clean_reason(reason)
+    lock_content(space.id)
+    hold = hold_in(space, hold_id)
+    if hold.released_at:
+        raise Conflict(_("This hold was already released."))
+    hold.released_at, hold.released_by, hold.release_reason = timezone.now(), actor.label, reason
+    hold.save()
+
+    active = space.legal_holds.filter(released_at=None).values_list("target_kind", "target_key")
+    targets = [Target(kind, key) for kind, key in active]
+    if hold.target_key not in {target.key for target in targets}:
+        space.handle_marks.filter(id=hold.target_key).update(held=False)
+    for chunk in in_chunks(set(held_keys(space).values_list("id", flat=True)) - keys_of(targets)):
+        space.conversations.filter(id__in=chunk).update(held=False)
+
+    waiting = Q(id__in=Reach.objects.filter(cleared=False).values("erasure_id")) | ~Q(retained={})
+    space.erasures.filter(waiting).update(due_at=timezone.now())
+    _write_receipt(hold, "legal_hold.released", reason, actor)
+    return hold
+
+
+def _write_receipt(hold: LegalHold, action: str, reason: str, actor: Actor) -> None:
+    target = target_of(hold)
+    write_receipt(
+        hold.space_id,
+        action,
+        actor=actor,
+        target=str(target),
+        conversation_key=target.conversation_key,
+        detail={"hold_id": hold.id},
+        note=reason,
+    )

@@ -1,0 +1,35 @@
+"""Conversations that have nothing left. They go with their handles, aliases and whatever else hangs from them."""
+
+from collections.abc import Collection
+from uuid import UUID
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.utils import timezone
+
+from apps.conversations.models import ERASURE_MEMORY, Conversation, Message
+from apps.conversations.selectors import alias_groups, in_chunks
+from apps.spaces.models import Space
+from apps.turns.models import Turn
+
+
+def empty_conversations(conversations: QuerySet[Conversation]) -> QuerySet[Conversation]:
+    empty = conversations.filter(held=False).exclude(erased_at__gt=timezone.now() - ERASURE_MEMORY)
+    for model in (Turn, Message):
+        for column in ("conversation_id", "task_id"):
+            empty = empty.filter(~Exists(model.objects.filter(Q((column, OuterRef("id"))))))
+    return empty
+
+
+def delete_if_empty(space: Space, keys: Collection[UUID]) -> int:
+    """Needs the space's content lock, held alone.
+
+    One with an alias that is still in use stays: its links are how a hold or an erasure finds that alias.
+    """
+    groups = alias_groups(keys)
+    in_use: set[UUID] = set()
+    for chunk in in_chunks(groups):
+        rows = Conversation.objects.filter(id__in=chunk)
+        in_use |= set(rows.values_list("id", flat=True))
+        in_use -= set(empty_conversations(rows).values_list("id", flat=True))
+    empty = [key for key in keys if in_use.isdisjoint(groups[key])]
+    return Conversation.objects.filter(id__in=empty).only("id").delete()[1].get(Conversation._meta.label, 0)
