@@ -1,11 +1,14 @@
 """What a target has: which conversations it reaches, and how many turns and messages are in them."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from uuid import UUID
 
 from django.db.models import Count, Q
 
+from apps.audit.actors import Actor
+from apps.audit.models import Receipt
+from apps.audit.services import write_receipt
 from apps.conversations.models import HandleLink, Message
 from apps.conversations.selectors import belonging_to, held_keys, in_chunks
 from apps.privacy.models import LegalHold
@@ -28,7 +31,8 @@ class Scope:
 
 @dataclass
 class Contents:
-    conversations: int = 0
+    # The conversations, and tasks without one, that have a turn or a message.
+    keys: set[UUID] = field(default_factory=set)
     turns: int = 0
     messages: int = 0
     pointer_turns: int = 0
@@ -48,8 +52,7 @@ class Contents:
 class Preview:
     contents: Contents
     holds: list[LegalHold]
-    # Seen in the same conversations, and not among the targets.
-    other_handles: list[Target]
+    scope: Scope
 
 
 def scope_of(target: Target) -> Scope:
@@ -72,10 +75,10 @@ def shared_tasks(among: Collection[UUID], theirs: Collection[UUID]) -> set[UUID]
 
 def contents_of(space: Space, scope: Scope) -> Contents:
     """Counts what is stored, expired or not: a hold or an erasure acts on both."""
-    contents, conversations, whole = Contents(), set(), scope.whole
+    contents = Contents()
     held = Count("id", filter=belonging_to(held_keys(space)))
     pointers = Count("id", filter=Q(cohort__content_mode="pointer") & ~belonging_to(held_keys(space)))
-    for column, keys in (("conversation_id", scope.keys), ("task_id", whole)):
+    for column, keys in (("conversation_id", scope.keys), ("task_id", scope.whole)):
         for chunk in in_chunks(keys):
             turns, messages = (
                 model.objects.filter(Q((f"{column}__in", chunk))).values("conversation_id")
@@ -88,10 +91,9 @@ def contents_of(space: Space, scope: Scope) -> Contents:
             for row in rows:
                 key = row.pop("conversation_id")
                 if column == "conversation_id" or key not in scope.keys:
-                    conversations.add(key)
+                    contents.keys.add(key)
                     for name, count in row.items():
                         setattr(contents, name, getattr(contents, name) + count)
-    contents.conversations = len(conversations)
     return contents
 
 
@@ -99,9 +101,20 @@ def preview(space: Space, targets: Sequence[Target]) -> Preview:
     scopes = [scope_of(target) for target in targets]
     keys = set().union(*(scope.keys for scope in scopes))
     scope = Scope(keys, keys.difference(*(scope.whole for scope in scopes)))
-    chosen = {target.key for target in targets}
-    return Preview(
-        contents_of(space, scope),
-        holds_on_any(space, keys | chosen),
-        [handle for handle in handles_seen_in(space, scope.whole) if handle.key not in chosen],
+    holds = holds_on_any(space, keys | {target.key for target in targets})
+    return Preview(contents_of(space, scope), holds, scope)
+
+
+def other_handles(space: Space, target: Target, scope: Scope, *, actor: Actor) -> list[Target]:
+    """Seen in the same conversations, and so perhaps the same person's. Showing them leaves a receipt."""
+    handles = [handle for handle in handles_seen_in(space, scope.whole) if handle.key != target.key]
+    write_receipt(
+        space.id,
+        "erasure.previewed",
+        kind=Receipt.Kind.QUALITY,
+        actor=actor,
+        target=str(target),
+        conversation_key=target.conversation_key,
+        detail={"handles": len(handles)},
     )
+    return handles

@@ -11,7 +11,10 @@ from stdnum.br import cnpj, cpf
 
 _EMAIL = re.compile(r"(?<![\w.%+-])[\w.%+-]{1,64}@(?:[^\W_][\w-]{0,62}\.){1,8}[^\W\d_]{2,63}")
 _DOCUMENTS = {
-    "cnpj": (cnpj, re.compile(r"(?<!\w)[0-9A-Z]{2}\.?[0-9A-Z]{3}\.?[0-9A-Z]{3}/?[0-9A-Z]{4}-?[0-9]{2}(?!\w)")),
+    "cnpj": (
+        cnpj,
+        re.compile(r"(?<!\w)[0-9A-Z]{2}\.?[0-9A-Z]{3}\.?[0-9A-Z]{3}/?[0-9A-Z]{4}-?[0-9]{2}(?!\w)"),
+    ),
     "cpf": (cpf, re.compile(r"(?<![\w+])[0-9]{3}\.?[0-9]{3}\.?[0-9]{3}-?[0-9]{2}(?!\w)")),
 }
 _BARE_NUMBER = re.compile(r"[0-9]{11,15}")
@@ -32,7 +35,9 @@ def validated(text: str, phone_region: str) -> Iterator[Finding]:
     """The surest kinds come first."""
     yield from (Finding(*found.span(), "email") for found in _EMAIL.finditer(text))
     for kind, (validator, pattern) in _DOCUMENTS.items():
-        yield from (Finding(*found.span(), kind) for found in pattern.finditer(text) if validator.is_valid(found[0]))
+        yield from (
+            Finding(*found.span(), kind) for found in pattern.finditer(text) if validator.is_valid(found[0])
+        )
     for match in phonenumbers.PhoneNumberMatcher(text, phone_region or None):
         yield Finding(match.start, match.end, "phone")
     # A WhatsApp id is an international number without its plus sign.
@@ -46,7 +51,11 @@ def name_finder() -> NameFinder:
 
     def find(texts: Sequence[str]) -> list[list[Finding]]:
         return [
-            [Finding(span["start"], span["end"], "person") for span in spans if span["entity_group"] in _PERSON_LABELS]
+            [
+                Finding(span["start"], span["end"], "person")
+                for span in spans
+                if span["entity_group"] in _PERSON_LABELS
+            ]
             for spans in (classify(list(texts)) if texts else [])
         ]
 
@@ -59,5 +68,9 @@ def _pipeline(model: str) -> Any:
 
     tokenizer = AutoTokenizer.from_pretrained(model, model_max_length=_WINDOW)
     return pipeline(
-        "token-classification", model=model, tokenizer=tokenizer, aggregation_strategy="first", stride=_OVERLAP
+        "token-classification",
+        model=model,
+        tokenizer=tokenizer,
+        aggregation_strategy="first",
+        stride=_OVERLAP,
     )

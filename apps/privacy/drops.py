@@ -52,7 +52,9 @@ class Selection:
 
     def turns(self) -> QuerySet[Turn]:
         cohorts = list(self.source.cohorts.filter(content_mode="stored").values_list("id", flat=True))
-        return Turn.objects.filter(cohort_id__in=cohorts, started_at__gte=self.since, started_at__lt=self.until)
+        return Turn.objects.filter(
+            cohort_id__in=cohorts, started_at__gte=self.since, started_at__lt=self.until
+        )
 
     def messages(self) -> QuerySet[Message]:
         if not self.with_messages:
@@ -72,7 +74,9 @@ class DropPreview(msgspec.Struct):
 def preview_drop(selection: Selection) -> DropPreview:
     counts = {"all": Count("id"), "held": Count("id", filter=belonging_to(held_keys(selection.source.space)))}
     turns, messages = selection.turns().aggregate(**counts), selection.messages().aggregate(**counts)
-    return DropPreview(turns["all"] - turns["held"], messages["all"] - messages["held"], turns["held"], messages["held"])
+    return DropPreview(
+        turns["all"] - turns["held"], messages["all"] - messages["held"], turns["held"], messages["held"]
+    )
 
 
 @transaction.atomic
@@ -115,15 +119,21 @@ def _run(drop: ValueDrop) -> None:
         if row.update(retained={name: count for name, count in retained.items() if count}, **done):
             drop.refresh_from_db()
             held_counts = {f"retained_{name}": count for name, count in drop.retained.items()}
-            _write_receipt(drop, "values.dropped", ACTOR, turns=drop.turns, messages=drop.messages, **held_counts)
+            _write_receipt(
+                drop, "values.dropped", ACTOR, turns=drop.turns, messages=drop.messages, **held_counts
+            )
     batches.empty_write_ahead_log()
 
 
 def _drop_from_turns(source: Source, ids: list[int]) -> int:
     space = source.space
-    free = Turn.objects.filter(id__in=ids, cohort__content_mode="stored").exclude(belonging_to(held_keys(space)))
+    free = Turn.objects.filter(id__in=ids, cohort__content_mode="stored").exclude(
+        belonging_to(held_keys(space))
+    )
     rewrites = [
-        Rewrite(turn, prepare(source, _without_values(open_frame(space.vault, turn.turn_id, turn.body.frame)), {}))
+        Rewrite(
+            turn, prepare(source, _without_values(open_frame(space.vault, turn.turn_id, turn.body.frame)), {})
+        )
         for turn in free.select_related("body").defer("body__contents")
     ]
     rewrite_turns(space, rewrites, cause="value_drop", actor=ACTOR)
@@ -161,4 +171,6 @@ def _drop_from_messages(source: Source, ids: list[UUID]) -> int:
 
 def _write_receipt(drop: ValueDrop, action: str, actor: Actor, note: str = "", **counts: int) -> None:
     detail = {"drop_id": drop.id, "since": drop.since.isoformat(), "until": drop.until.isoformat(), **counts}
-    write_receipt(drop.space_id, action, actor=actor, target=f"source:{drop.source_id}", detail=detail, note=note)
+    write_receipt(
+        drop.space_id, action, actor=actor, target=f"source:{drop.source_id}", detail=detail, note=note
+    )

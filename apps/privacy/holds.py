@@ -29,7 +29,7 @@ def target_of(row: LegalHold | Erasure) -> Target:
 @transaction.atomic
 def place_hold(space: Space, target: Target, *, reason: str, actor: Actor, **columns: Any) -> LegalHold:
     """Waits for the batch of a sweep or erasure in flight, and wins over every later one."""
-    reason = clean_reason(reason)
+    reason = _clean(reason)
     lock_content(space.id)
     hold = space.legal_holds.create(
         target_kind=target.kind,
@@ -50,7 +50,7 @@ def place_hold(space: Space, target: Target, *, reason: str, actor: Actor, **col
 @transaction.atomic
 def release_hold(space: Space, hold_id: UUID, *, reason: str, actor: Actor) -> LegalHold:
     """What no other hold covers expires as usual, and the erasures that waited for it go on."""
-    reason = clean_reason(reason)
+    reason = _clean(reason)
     lock_content(space.id)
     hold = hold_in(space, hold_id)
     if hold.released_at:
@@ -69,6 +69,11 @@ def release_hold(space: Space, hold_id: UUID, *, reason: str, actor: Actor) -> L
     space.erasures.filter(waiting).update(due_at=timezone.now())
     _write_receipt(hold, "legal_hold.released", reason, actor)
     return hold
+
+
+def _clean(reason: str) -> str:
+    """The protocol allows a reason of one character, which has nothing to mask."""
+    return reason.strip() if 0 < len(reason.strip()) < 3 else clean_reason(reason)
 
 
 def _write_receipt(hold: LegalHold, action: str, reason: str, actor: Actor) -> None:

@@ -55,7 +55,8 @@ def outlook_of(space: Space) -> Outlook:
     now, recording = timezone.now(), space.recording
     overdue = retention.expired_turns(space, recording)
     oldest = [
-        tier.order_by(column).first() for tier, column in zip(overdue, ("arrived_at", "kept_since"), strict=True)
+        tier.order_by(column).first()
+        for tier, column in zip(overdue, ("arrived_at", "kept_since"), strict=True)
     ]
     since = min((retention.expires_at(turn, recording) for turn in oldest if turn), default=None)
     sweep = Sweep.objects.filter(space=space).values(*LastSweep.__struct_fields__).first()

@@ -11,7 +11,9 @@ SHORTEST = 3
 # Of text for the model in one turn. More would keep every later turn waiting.
 MOST_CHARACTERS = 100_000
 
-_MARKER = re.compile(r"\[withheld:[^\]]{1,40}\]|\[(?P<kind>person|email|phone|cpf|cnpj)_(?P<number>[0-9]{1,6})\]")
+_MARKER = re.compile(
+    r"\[withheld:[^\]]{1,40}\]|\[(?P<kind>person|email|phone|cpf|cnpj)_(?P<number>[0-9]{1,6})\]"
+)
 _NUMBER_FIELD = re.compile(r"cpf|cnpj|phone|fone|celular|mobile|whatsapp|msisdn", re.IGNORECASE)
 
 
@@ -29,7 +31,8 @@ def with_placeholders(values: dict[str, Any], find_names: NameFinder, phone_regi
     names = dict(zip(worded, find_names(worded), strict=True))
     numbers = _Numbers(texts)
     replaced = {
-        text: _replace(text, [*validated(text, phone_region), *names.get(text, [])], numbers) for text in texts
+        text: _replace(text, [*validated(text, phone_region), *names.get(text, [])], numbers)
+        for text in texts
     }
     return _map_texts(values, replaced.get)
 

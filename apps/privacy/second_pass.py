@@ -51,7 +51,10 @@ def run_second_pass() -> None:
         logger.exception("The model that NIADRA_PII_MODEL names did not load, so arguments stay withheld.")
         cache.set(_LOAD_FAILED, True, LOAD_RETRY_SECONDS)
         return
-    waiting = {space: batches.candidates(space.turns.filter(awaits_second_pass=True), "id", BATCH) for space in spaces}
+    waiting = {
+        space: batches.candidates(space.turns.filter(awaits_second_pass=True), "id", BATCH)
+        for space in spaces
+    }
     # A batch of each in turn, so that a busy space does not keep the others waiting.
     while due := {space: ids for space, found in waiting.items() if (ids := next(found, None))}:
         for space, ids in due.items():
@@ -76,7 +79,9 @@ def _pass_over(space: Space, ids: list[int], find_names: NameFinder) -> None:
         # One that was rewritten while the model ran stays in the queue.
         same = [turn for turn in current if seen.get(turn.id) == bytes(turn.body.frame)]
         Turn.objects.filter(id__in=[turn.id for turn in same]).update(awaits_second_pass=False)
-        rewrites = [Rewrite(turn, new, {"awaits_second_pass": False}) for turn in same if (new := masked[turn.id])]
+        rewrites = [
+            Rewrite(turn, new, {"awaits_second_pass": False}) for turn in same if (new := masked[turn.id])
+        ]
         rewrite_turns(space, rewrites, cause="pii_model", actor=system("pii_model"))
 
 

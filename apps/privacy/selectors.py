@@ -1,13 +1,13 @@
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from uuid import UUID
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils.translation import gettext as _
 
 from apps.conversations.models import HandleLink, Message
 from apps.conversations.selectors import in_chunks, with_aliases
 from apps.core.errors import NotFound
-from apps.privacy.models import Erasure, LegalHold, ValueDrop
+from apps.privacy.models import Erasure, LegalHold, Reach, ValueDrop
 from apps.spaces.models import Space
 from apps.turns.models import Turn
 
@@ -41,6 +41,10 @@ def holds_on_any(space: Space, keys: Iterable[UUID], *, with_released: bool = Fa
     return sorted(found, key=lambda hold: hold.created_at)
 
 
+def holds_of(space: Space, status: str | None = None) -> QuerySet[LegalHold]:
+    return space.legal_holds.filter(**({"released_at__isnull": status == "active"} if status else {}))
+
+
 def hold_in(space: Space, hold_id: UUID) -> LegalHold:
     if hold := space.legal_holds.filter(id=hold_id).first():
         return hold
@@ -57,3 +61,15 @@ def drop_in(space: Space, drop_id: UUID) -> ValueDrop:
     if drop := space.value_drops.filter(id=drop_id).first():
         return drop
     raise NotFound(_("There is no such request to drop values."))
+
+
+def erasures_waiting_on(space: Space, keys: Collection[UUID]) -> list[Erasure]:
+    """Those that have yet to finish with one of these conversations or tasks."""
+    uncleared = Reach.objects.filter(erasure__space=space, cleared=False).values_list("erasure_id", "key")
+    ids = {erasure_id for erasure_id, key in uncleared if key in keys}
+    return list(space.erasures.filter(id__in=ids).order_by("requested_at"))
+
+
+def holds_keeping(erasure: Erasure) -> list[LegalHold]:
+    """The active holds on its target or on anything that it reaches."""
+    return holds_on_any(erasure.space, [erasure.target_key, *erasure.reach.values_list("key", flat=True)])

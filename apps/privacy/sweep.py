@@ -34,7 +34,9 @@ def sweep_all(*, actor: Actor) -> dict[str, Counter[str]]:
 def sweep(space: Space, *, actor: Actor) -> Counter[str]:
     short, kept = retention.expired_turns(space, space.recording)
     start = {"started_at": timezone.now(), "finished_at": None, "backlog": short.count() + kept.count()}
-    Sweep.objects.update_or_create(space=space, defaults=start | {"turns": 0, "messages": 0, "conversations": 0})
+    Sweep.objects.update_or_create(
+        space=space, defaults=start | {"turns": 0, "messages": 0, "conversations": 0}
+    )
 
     steps: list[tuple[str, Iterable[list[Any]], Callable[[Space, list[Any]], int]]] = [
         ("turns", candidates(short, "arrived_at"), _delete_turns),
@@ -49,7 +51,9 @@ def sweep(space: Space, *, actor: Actor) -> Counter[str]:
                 # Read again each time: a retention that was just made longer must count.
                 if count := delete(Space.objects.get(id=space.id), ids):
                     Sweep.objects.filter(space=space).update(**{name: F(name) + count})
-                    write_receipt(space.id, "retention.swept", actor=actor, target=name, detail={"deleted": count})
+                    write_receipt(
+                        space.id, "retention.swept", actor=actor, target=name, detail={"deleted": count}
+                    )
             deleted[name] += count
 
     _end_lapsed_facts(space)
@@ -76,5 +80,7 @@ def _empty_conversations(space: Space) -> Iterator[list[UUID]]:
 def _end_lapsed_facts(space: Space) -> None:
     now = timezone.now()
     lapsed = now - timedelta(days=space.recording.kept_days)
-    space.conversations.filter(keeps_later_turns=True, promoted_at__lte=lapsed).update(keeps_later_turns=False)
+    space.conversations.filter(keeps_later_turns=True, promoted_at__lte=lapsed).update(
+        keeps_later_turns=False
+    )
     space.handle_marks.filter(Q(erased_at=None) | Q(erased_at__lte=now - ERASURE_MEMORY), held=False).delete()

@@ -7,7 +7,7 @@ from uuid import UUID
 from django.utils.translation import gettext as _
 
 from apps.conversations.handles import Handle, handle_key, normalised
-from apps.conversations.models import Conversation, HandleLink
+from apps.conversations.models import Alias, Conversation, HandleLink
 from apps.conversations.selectors import (
     Anchor,
     conversation_key,
@@ -69,6 +69,8 @@ def target_by_key(space: Space, key: UUID) -> Target | None:
     """A conversation, task or handle that this space has, from its keyed hash alone."""
     if conversation := space.conversations.filter(id=key).first():
         return Target("task" if conversation.kind == Conversation.Kind.TASK else "conversation", key)
+    if Alias.objects.filter(alias_key=key, conversation__space=space).exists():
+        return Target("conversation", key)
     link = HandleLink.objects.filter(handle_key=key, conversation__space=space).first()
     return Target("handle", key, label_of(open_handle(space, link))) if link else None
 

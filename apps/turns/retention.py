@@ -60,10 +60,15 @@ def expired_among(space: Space, row_ids: Sequence[int]) -> QuerySet[Turn]:
     return (short | kept).filter(id__in=row_ids)
 
 
-def _expired_by(turns: QuerySet[Turn], space: Space, recording: Recording, moment: datetime) -> list[QuerySet[Turn]]:
+def _expired_by(
+    turns: QuerySet[Turn], space: Space, recording: Recording, moment: datetime
+) -> list[QuerySet[Turn]]:
     short = turns.filter(kept_since=None, arrived_at__lte=moment - SHORT_TIER)
     kept = turns.filter(kept_since__lte=moment - timedelta(days=recording.kept_days))
-    return [tier.exclude(_still_kept(recording, moment) | belonging_to(held_keys(space))) for tier in (short, kept)]
+    return [
+        tier.exclude(_still_kept(recording, moment) | belonging_to(held_keys(space)))
+        for tier in (short, kept)
+    ]
 
 
 def live_messages(space: Space) -> QuerySet[Message]:
@@ -91,7 +96,9 @@ def _still_kept(recording: Recording, now: datetime) -> Q:
 def _conversation_stays(space: Space, now: datetime) -> Q:
     recording = space.recording
     kept_turns = Turn.objects.filter(_still_kept(recording, now))
-    stays = Q(conversation__promoted_at__gt=now - timedelta(days=recording.kept_days)) | belonging_to(held_keys(space))
+    stays = Q(conversation__promoted_at__gt=now - timedelta(days=recording.kept_days)) | belonging_to(
+        held_keys(space)
+    )
     for column in ("conversation_id", "task_id"):
         stays |= Q(Exists(kept_turns.filter(Q((column, OuterRef("conversation_id"))))))
     for own, other in (("conversation_id", "alias_key"), ("alias_key", "conversation_id")):

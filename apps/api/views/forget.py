@@ -105,7 +105,11 @@ class Preview(ApiView):
         target = _target(caller, body)
         found = coverage.preview(caller.space, [target])
         contents = found.contents
-        retained = {"turns": contents.held_turns, "messages": contents.held_messages, "legal_holds": len(found.holds)}
+        retained = {
+            "turns": contents.held_turns,
+            "messages": contents.held_messages,
+            "legal_holds": len(found.holds),
+        }
         return ErasurePreview(
             target.kind,
             target.key,

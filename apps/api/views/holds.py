@@ -37,7 +37,9 @@ class HoldView(Struct):
 
 
 def _view(hold: LegalHold) -> HoldView:
-    return HoldView(hold.id, hold.target_kind, hold.target_key, hold.status, hold.created_at, hold.released_at)
+    return HoldView(
+        hold.id, hold.target_kind, hold.target_key, hold.status, hold.created_at, hold.released_at
+    )
 
 
 class Holds(ApiView):

@@ -57,7 +57,9 @@ def find_turn_copies(space: Space, turns: QuerySet[Turn]) -> TurnCopies:
         answers,
         {
             receipt_id: turn_ids.intersection(named)
-            for receipt_id, named in promotions.filter(conversation_key=None).values_list("receipt_id", "item_ids")
+            for receipt_id, named in promotions.filter(conversation_key=None).values_list(
+                "receipt_id", "item_ids"
+            )
         },
     )
 
@@ -68,7 +70,9 @@ def delete_turn_copies(space: Space, found: TurnCopies, turn_ids: set[str], *, a
 
     _answers().filter(id__in=naming(found.answers)).delete()
     events = Event.objects.filter(id__in=naming(found.events)).delete()[1].get(Event._meta.label, 0)
-    return Counter(notifications=events, notes=_delete_notes(space, Q(receipt_id__in=naming(found.notes)), actor))
+    return Counter(
+        notifications=events, notes=_delete_notes(space, Q(receipt_id__in=naming(found.notes)), actor)
+    )
 
 
 def _answers() -> QuerySet:
@@ -99,7 +103,9 @@ def _blank_holds(space: Space, keys: list[UUID]) -> None:
 
 
 def delete_notes_on(space: Space, keys: Collection[UUID], *, actor: Actor) -> int:
-    return _delete_notes(space, Q(conversation_key__in=keys) & ~Q(conversation_key__in=held_keys(space)), actor)
+    return _delete_notes(
+        space, Q(conversation_key__in=keys) & ~Q(conversation_key__in=held_keys(space)), actor
+    )
 
 
 def _delete_notes(space: Space, which: Q, actor: Actor) -> int:
@@ -109,7 +115,9 @@ def _delete_notes(space: Space, which: Q, actor: Actor) -> int:
     ids = sorted(map(str, notes.values_list("receipt_id", flat=True)))
     if ids:
         notes.delete()
-        write_receipt(space.id, "notes.erased", actor=actor, target="notes", item_ids=ids, detail={"deleted": len(ids)})
+        write_receipt(
+            space.id, "notes.erased", actor=actor, target="notes", item_ids=ids, detail={"deleted": len(ids)}
+        )
     return len(ids)
 
 

@@ -16,7 +16,7 @@ from apps.privacy.erasure import copies, objects, receipts
 from apps.privacy.erasure.requests import take_late_links
 from apps.privacy.leftovers import delete_if_empty
 from apps.privacy.models import Erasure
-from apps.privacy.selectors import holds_on_any
+from apps.privacy.selectors import holds_keeping
 from apps.turns.models import Turn
 from apps.turns.removal import delete_turns
 
@@ -129,7 +129,7 @@ def _finish(erasure: Erasure) -> bool:
         held = belonging_to(held_keys(space))
         if turns.exclude(held).exists() or messages.exclude(held).exists():
             return False
-        holds = holds_on_any(space, [erasure.target_key, *erasure.reach.values_list("key", flat=True)])
+        holds = holds_keeping(erasure)
         if not any(hold.target_key == erasure.target_key for hold in holds):
             _add(erasure, copies.clear_target(erasure, actor=ACTOR))
         retained = Counter(turns=turns.count(), messages=messages.count(), legal_holds=len(holds))

@@ -66,8 +66,19 @@ def _statement(erasure: Erasure, revision: int) -> dict[str, Any]:
 def _announce(erasure: Erasure, statement: dict[str, Any], signature: str, actor: Actor) -> None:
     counts = statement["erased"] | {f"retained_{name}": count for name, count in erasure.retained.items()}
     write_request_receipt(
-        erasure, "erasure.completed", actor, receipt_hash=statement["receipt_hash"], signature=signature, **counts
+        erasure,
+        "erasure.completed",
+        actor,
+        receipt_hash=statement["receipt_hash"],
+        signature=signature,
+        **counts,
     )
     told = ("request_id", "target_kind", "target_id", "erased", "receipt_hash")
-    data = {"event_type": "erasure.completed", "export_run_ids": []} | {name: statement[name] for name in told}
-    feed.publish(erasure.space, "erasure.completed", [data | ({"retained": erasure.retained} if erasure.retained else {})])
+    data = {"event_type": "erasure.completed", "export_run_ids": []} | {
+        name: statement[name] for name in told
+    }
+    feed.publish(
+        erasure.space,
+        "erasure.completed",
+        [data | ({"retained": erasure.retained} if erasure.retained else {})],
+    )

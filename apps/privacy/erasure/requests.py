@@ -51,7 +51,9 @@ def mark_target(erasure: Erasure) -> None:
 
 
 def extend(erasure: Erasure, scope: Scope) -> None:
-    rows = [{"erasure_id": erasure.id, "key": key, "shared": key in scope.shared} for key in sorted(scope.keys)]
+    rows = [
+        {"erasure_id": erasure.id, "key": key, "shared": key in scope.shared} for key in sorted(scope.keys)
+    ]
     bulk.insert_new(Reach, rows)
     mark_erased(erasure.space, scope.whole, erasure.requested_at)
 

@@ -16,7 +16,7 @@ from apps.privacy.erasure.job import run_erasures
 from apps.privacy.erasure.requests import extend, mark_target, write_request_receipt
 from apps.privacy.holds import place_hold
 from apps.privacy.models import Erasure
-from apps.privacy.selectors import holds_on_any
+from apps.privacy.selectors import holds_keeping
 from apps.privacy.targets import Target
 from apps.spaces.models import Space
 
@@ -47,7 +47,7 @@ def export_erasures() -> list[dict[str, Any]]:
     entries = []
     for erasure in Erasure.objects.select_related("space").order_by("requested_at"):
         reach = dict(erasure.reach.values_list("key", "shared"))
-        holds = holds_on_any(erasure.space, [erasure.target_key, *reach]) if erasure.retained or erasure.due_at else []
+        holds = holds_keeping(erasure) if erasure.retained or erasure.due_at else []
         entries.append(
             {
                 "version": 1,
@@ -70,7 +70,9 @@ def export_erasures() -> list[dict[str, Any]]:
 def reapply_erasures(entries: Iterable[dict[str, Any]], actor: Actor) -> int:
     """Runs those that this database has not seen in full, to their end, and returns how many that was."""
     spaces = Space.objects.in_bulk()
-    known = [entry for entry in wire.convert(list(entries), list[_Entry], "erasures") if entry.space_id in spaces]
+    known = [
+        entry for entry in wire.convert(list(entries), list[_Entry], "erasures") if entry.space_id in spaces
+    ]
     reapplied = [entry.request_id for entry in known if _reapply(spaces[entry.space_id], entry, actor)]
     run_erasures()
     if Erasure.objects.filter(status=Erasure.Status.FAILED).exists():
@@ -94,7 +96,9 @@ def _reapply(space: Space, entry: _Entry, actor: Actor) -> bool:
         for hold in entry.holds:
             if not space.legal_holds.filter(id=hold.hold_id).exists():
                 target = Target(hold.target_kind, hold.target_key)
-                place_hold(space, target, reason="Placed again after a restore.", actor=actor, id=hold.hold_id)
+                place_hold(
+                    space, target, reason="Placed again after a restore.", actor=actor, id=hold.hold_id
+                )
         mark_target(erasure)
         extend(erasure, Scope(set(entry.keys), set(entry.shared)))
         space.erasures.filter(id=erasure.id).update(due_at=timezone.now())

@@ -1,0 +1,122 @@
+from datetime import date, datetime, time, timedelta
+from typing import Any, cast
+from uuid import UUID
+
+from django import forms
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+
+from apps.console.forms import Form, reason_field
+from apps.console.pages import PageRequest
+from apps.conversations.handles import Handle, HandleType
+from apps.core import wire
+from apps.core.errors import Invalid, NotFound
+from apps.privacy.drops import Selection
+from apps.privacy.targets import (
+    Target,
+    conversation_target,
+    handle_target,
+    target_by_key,
+    task_target,
+    typed_target,
+)
+from apps.spaces.models import Space
+
+_KINDS = [
+    ("typed", _("Phone or e-mail")),
+    ("conversation", _("Conversation id")),
+    ("task", _("Task id")),
+    (
+        _("Other handles"),
+        [
+            ("app_user_id", _("App user id")),
+            ("system_id", _("Id in another system")),
+            ("anon_id", _("Anonymous id")),
+            ("gov_id_hmac", _("Government id (HMAC)")),
+            ("org_registry_hmac", _("Company registry number (HMAC)")),
+            ("email_domain", _("E-mail domain")),
+            ("wa_jid", _("WhatsApp JID")),
+            ("wa_lid", _("WhatsApp LID")),
+            ("wa_bsuid", _("WhatsApp business-scoped id")),
+        ],
+    ),
+]
+
+
+class TargetForm(Form):
+    kind = forms.ChoiceField(label=_("Find by"), choices=_KINDS)
+    value = forms.CharField(label=_("Value"), max_length=512, widget=forms.TextInput({"autocomplete": "off"}))
+    scope = forms.CharField(
+        label=_("Scope"),
+        max_length=256,
+        required=False,
+        help_text=_("Only if the sender gives this handle one."),
+    )
+
+    def target(self, space: Space) -> Target:
+        kind, value = self.cleaned_data["kind"], self.cleaned_data["value"]
+        if kind == "typed":
+            return typed_target(space, value, "value")
+        if kind in ("conversation", "task"):
+            return (task_target if kind == "task" else conversation_target)(space, value)
+        try:
+            return handle_target(
+                space, Handle(cast(HandleType, kind), value, self.cleaned_data["scope"] or None)
+            )
+        except Invalid as invalid:
+            raise Invalid(invalid.field.removeprefix("handle."), invalid.cause) from None
+
+
+class HoldReasonForm(Form):
+    reason = reason_field(_("Such as a case number. It is stored encrypted."))
+
+
+class HoldForm(TargetForm, HoldReasonForm):
+    field_order = ["kind", "value", "scope", "reason"]
+
+
+class EraseForm(Form):
+    reason = reason_field(
+        _("Such as the request's ticket number. It outlives the erasure, so leave the person out.")
+    )
+    understood = forms.BooleanField(label=_("I understand that this cannot be undone"))
+
+
+class DropRangeForm(Form):
+    source = forms.ModelChoiceField(None, label=_("Source"), empty_label=None)
+    since = forms.DateField(label=_("First day"), widget=forms.DateInput({"type": "date"}))
+    until = forms.DateField(label=_("Last day"), widget=forms.DateInput({"type": "date"}))
+    with_messages = forms.BooleanField(label=_("Also the text of its messages"), required=False)
+
+    def __init__(self, *args: Any, space: Space, **options: Any) -> None:
+        super().__init__(*args, **options)
+        cast(forms.ModelChoiceField, self.fields["source"]).queryset = space.sources.order_by("name")
+
+    def selection(self) -> Selection:
+        """Whole days, in the reader's zone."""
+        data = self.cleaned_data
+        since, last = (_start_of(data[name], name) for name in ("since", "until"))
+        return Selection(data["source"], since, last + timedelta(days=1), data["with_messages"])
+
+
+class DropForm(Form):
+    reason = reason_field(_("What was sent that should not have been. Do not quote it."))
+    understood = forms.BooleanField(label=_("I understand that this cannot be undone"))
+
+
+def _start_of(day: date, field: str) -> datetime:
+    moment = datetime.combine(day, time.min, timezone.get_current_timezone())
+    wire.check_moment(moment, field)
+    return moment
+
+
+def known_target(space: Space, key: str) -> Target:
+    """From a keyed hash in a link. Another space's is not found."""
+    if target := target_by_key(space, wire.convert(key, UUID, "conversation")):
+        return target
+    raise NotFound(_("This conversation has expired, or was never recorded."))
+
+
+def linked_target(request: PageRequest, space: Space) -> Target | None:
+    key = request.GET.get("conversation")
+    return known_target(space, key) if key else None
