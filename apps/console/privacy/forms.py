@@ -3,11 +3,12 @@ from typing import Any, cast
 from uuid import UUID
 
 from django import forms
+from django.http import QueryDict
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from apps.console.forms import Form, reason_field
-from apps.console.pages import PageRequest
+from apps.console.pages import PageRequest, require_recent_sign_in
 from apps.conversations.handles import Handle, HandleType
 from apps.core import wire
 from apps.core.errors import Invalid, NotFound
@@ -75,11 +76,26 @@ class HoldForm(TargetForm, HoldReasonForm):
     field_order = ["kind", "value", "scope", "reason"]
 
 
-class EraseForm(Form):
+class Confirmation(Form):
+    """For what cannot be undone."""
+
+    field_order = ["reason"]
+    understood = forms.BooleanField(label=_("I understand that this cannot be undone"))
+
+    @classmethod
+    def of(cls, request: Any, **options: Any) -> Any:
+        """Asks for a recent sign-in already before it is shown, so that what is typed is rarely lost to one."""
+        form = super().of(request, **options)
+        # A posted request waits in the session during a sign-in, and a reason must not be there in clear.
+        request.POST = QueryDict()
+        require_recent_sign_in(request)
+        return form
+
+
+class EraseForm(Confirmation):
     reason = reason_field(
         _("Such as the request's ticket number. It outlives the erasure, so leave the person out.")
     )
-    understood = forms.BooleanField(label=_("I understand that this cannot be undone"))
 
 
 class DropRangeForm(Form):
@@ -99,9 +115,8 @@ class DropRangeForm(Form):
         return Selection(data["source"], since, last + timedelta(days=1), data["with_messages"])
 
 
-class DropForm(Form):
+class DropForm(Confirmation):
     reason = reason_field(_("What was sent that should not have been. Do not quote it."))
-    understood = forms.BooleanField(label=_("I understand that this cannot be undone"))
 
 
 def _start_of(day: date, field: str) -> datetime:

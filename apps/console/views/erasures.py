@@ -13,7 +13,6 @@ from django.utils.translation import gettext_lazy as _
 from apps.access.rules import Action
 from apps.console.navigation import Entry
 from apps.console.pages import FORM, PageRequest, page
-from apps.console.privacy.confirming import confirmed
 from apps.console.privacy.forms import EraseForm, TargetForm, known_target, linked_target
 from apps.core.errors import Invalid, NotFound
 from apps.core.paging import paginate
@@ -51,7 +50,7 @@ def erasure_preview(request: PageRequest, space: Space) -> HttpResponse:
     targets = list(
         {each.key: each for each in [target, *(known_target(space, key) for key in also)]}.values()
     )
-    form = confirmed(request, EraseForm)
+    form = EraseForm.of(request)
     if form.is_valid():
         with form.showing_refusals(), transaction.atomic():
             reason = form.cleaned_data["reason"]

@@ -7,7 +7,6 @@ from django.utils.translation import gettext_lazy as _
 from apps.access.rules import Action
 from apps.console.navigation import Entry
 from apps.console.pages import FORM, PageRequest, page
-from apps.console.privacy.confirming import confirmed
 from apps.console.privacy.forms import DropForm, DropRangeForm
 from apps.core.paging import paginate
 from apps.privacy import selectors
@@ -39,7 +38,7 @@ def drop_values(request: PageRequest, space: Space) -> HttpResponse:
     if range_form.is_valid():
         with range_form.showing_refusals():
             selection = range_form.selection()
-    form = confirmed(request, DropForm) if selection else None
+    form = DropForm.of(request) if selection else None
     if selection and form and form.is_valid():
         with form.showing_refusals():
             request_drop(selection, reason=form.cleaned_data["reason"], actor=request.person.actor)
