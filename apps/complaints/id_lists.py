@@ -37,6 +37,9 @@ _TICKET_COLUMN = re.compile(
     rf"{_OF}(ticket|case|chamado|protocolo)(id|number|no|ref|reference)?|reference|issuekey"
 )
 _WORDS = re.compile(r"[^@]*[^\W\d]\S*\s+[^@]+")
+# A spreadsheet's note of its separator, and the fence around a list copied from a chat.
+_NOT_A_ROW = ("sep=", "```")
+_WHOLE_NUMBER = re.compile(r"^(\d+)\.0$")
 _KEPT_AS_TEXT = re.compile(r"=\"(.*)\"|'([+=\-\d].*)")
 
 
@@ -165,7 +168,7 @@ def _listed(row: _Row, text: str, ticket: str = "") -> Listed:
     if len(text) > MAX_ID_LENGTH or len(ticket) > MAX_TICKET:
         too_long = _("Line %(line)d has an id over %(id)d characters, or a ticket over %(ticket)d.")
         raise Invalid("", too_long % {"line": row.line, "id": MAX_ID_LENGTH, "ticket": MAX_TICKET})
-    return Listed(text, ticket)
+    return Listed(text, _WHOLE_NUMBER.sub(r"\1", ticket))
 
 
 def _rows(text: str, mark: str) -> Iterator[_Row]:
@@ -176,7 +179,7 @@ def _rows(text: str, mark: str) -> Iterator[_Row]:
     try:
         for cells in reader:
             row = _Row(line, [_bare(cell) for cell in cells])
-            if row.filled and not (line == 1 and row.cells[0].startswith("sep=")):
+            if row.filled and not row.cells[0].startswith(_NOT_A_ROW):
                 yield row
             line = reader.line_num + 1
     except csv.Error:

@@ -39,9 +39,9 @@ def typed_handles(space: Space, text: str, field: str = "") -> list[Handle]:
         numbers = [*map(_e164, _readings("+" + digits)), "+" + digits]
     else:
         national = _readings(digits, space.phone_region)
-        abroad = filter(phonenumbers.is_valid_number, _readings("+" + digits.removeprefix("00")))
-        readings = sorted([*national, *abroad], key=phonenumbers.is_valid_number, reverse=True)
-        numbers = [_e164(reading) for reading in readings]
+        abroad = _readings("+" + digits.removeprefix("00"))
+        valid = list(filter(phonenumbers.is_valid_number, national + abroad))
+        numbers = [_e164(reading) for reading in valid or national]
     if not numbers and not space.phone_region:
         raise Invalid(field, _("add the country code to this phone number, or set this space's country"))
     return [Handle("phone_e164", number) for number in dict.fromkeys(numbers)]

@@ -7,7 +7,7 @@ from apps.audit.actors import operator
 from apps.audit.models import Receipt
 from apps.conversations.models import Conversation, HandleLink, Message
 from apps.privacy.sweep import sweep_all
-from apps.turns.models import DailyTotal, IndexEntry, Turn, TurnBody
+from apps.turns.models import DailyTotal, IndexEntry, Promotion, Turn, TurnBody
 from tests.support.records import message, turn
 
 
@@ -91,6 +91,17 @@ def test_promotion_finds_a_conversation_by_its_alias(world):
     world.agent.send(turn())
     world.agent.send_events(message(conversation_aliases=["ticket-9"]))
     assert promote(world, conversation_id="ticket-9")["promoted"] == 1
+
+
+def test_promotions_through_the_api_are_listed_by_conversation(world):
+    named = [turn(conversation_id="a"), turn(conversation_id="a"), turn(conversation_id="b")]
+    world.agent.send(*named, turn(), turn(conversation_id="b"))
+    world.agent.send_events(message(conversation_id="only-messages"))
+    promote(world, conversation_id="conversation-1", turn_ids=[record["turn_id"] for record in named])
+    promote(world, conversation_id="only-messages")
+    promote(world, conversation_id="never-recorded")
+    listed = sorted(Promotion.objects.values_list("whole", "turns"))
+    assert listed == [(False, 1), (False, 2), (True, 0), (True, 1)]
 
 
 def test_promotion_needs_an_idempotency_key_and_repeats_its_answer(world):

@@ -1,0 +1,90 @@
+import csv
+import io
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from apps.complaints.id_lists import read_file, read_text
+from apps.core.errors import Invalid
+
+TABLE = [
+    ["Ticket ID", "Subject", "Channel", "Conversation ID", "Requester e-mail"],
+    ["1042", 'Late; "again", too\nlate', "Email", "conv-1", "a@example.com"],
+    ["1043", "Inspeção", "Phone", "", "b@example.com"],
+    ["1044", "No id at all", "Chat", "", ""],
+    ["1045", "Refund", "Chat", "007,a;b", ""],
+]
+ENTRIES = [("conv-1", "1042"), ("b@example.com", "1043"), ("007,a;b", "1045")]
+
+
+def texts(text, column=""):
+    return [entry.text for entry in read_text(text, column).entries]
+
+
+@given(
+    separator=st.sampled_from(",;\t|"),
+    line_end=st.sampled_from(["\n", "\r\n", "\r"]),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    above=st.sampled_from([[], [["Conversations"]], [["Open complaints, March", "", ""], []], [["sep=;"]]]),
+    gap=st.sampled_from([[], [[]], [["", "", ""]]]),
+    order=st.permutations(range(5)),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig"]),
+)
+def test_a_table_reads_the_same_however_it_is_saved(separator, line_end, quoting, above, gap, order, encoding):
+    saved = io.StringIO()
+    rows = [line for row in TABLE for line in [[row[place] for place in order], *gap]]
+    csv.writer(saved, delimiter=separator, lineterminator="\n", quoting=quoting).writerows(above + rows)
+    found = read_file(saved.getvalue().replace("\n", line_end).encode(encoding))
+    assert (found.entries, len(found.skipped_lines)) == (ENTRIES, 1)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "c-1\n+55 11 91234-5678\n",
+        "\r\n c-1 \r\n\r\n+55 11 91234-5678\r\nc-1",
+        "```\nc-1\n+55 11 91234-5678\n```",
+        "c-1, +55 11 91234-5678",
+        "Complaints of March;;\n;;\nc-1;;\n+55 11 91234-5678;;\n",
+        'id\n="c-1"\n\'+55 11 91234-5678\n',
+        "Id;Telefone;ID da conversa\n1;;c-1\n2;+55 11 91234-5678;\n",
+    ],
+)
+def test_pasted_lists(text):
+    assert texts(text) == ["c-1", "+55 11 91234-5678"]
+
+
+def test_an_unusual_heading_can_be_named():
+    table = "Nº,External ref\n1,c-1\n2,c-2\n"
+    with pytest.raises(Invalid, match="Line 1 has several columns"):
+        read_text(table)
+    assert texts(table, "external REF") == ["c-1", "c-2"]
+    with pytest.raises(Invalid, match="no column has this heading"):
+        read_text(table, "other")
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"conversation_id\n\n", "no ids"),
+        ("id\nação".encode("cp1252"), "not UTF-8"),
+        (b"id\na\0b", "NUL"),
+        (b'id\na\n"b\nc\n', "Line 3 has a quotation mark"),
+        (b"id\n" + b"x" * 513, "Line 2 has an id over 512"),
+        ("\n".join(map(str, range(501))).encode(), "501 ids"),
+        (b"x" * 2_000_001, "over 2 MB"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_list_that_cannot_be_read_says_why(data, cause):
+    with pytest.raises(Invalid, match=cause):
+        read_file(data)
+
+
+@given(st.text(alphabet='id,;\t"\r\n =\'a@1'))
+def test_any_text_is_read_or_refused(text):
+    try:
+        assert all(entry.text for entry in read_text(text).entries)
+    except Invalid as invalid:
+        assert invalid.detail
