@@ -158,7 +158,10 @@ def _show_complaint(
     if not (summary or history or referrals):
         raise NotFound(_("This conversation has expired, or was never recorded."))
     last = {"reason": history[0].reason, "ticket": history[0].ticket} if history else {}
-    later = {"keep_later_turns": summary and summary.keeps_later_turns}
+    later = bool(summary and summary.keeps_later_turns)
+    keep_form = keep_form or forms.GroundsForm(initial=last | {"keep_later_turns": later})
+    # A promotion only ever keeps more: this ends when the promotion does.
+    keep_form.fields["keep_later_turns"].disabled = later
     return _show(
         request,
         space,
@@ -167,7 +170,7 @@ def _show_complaint(
         summary=summary,
         history=history,
         referrals=referrals,
-        keep_form=keep_form or forms.GroundsForm(initial=last | later),
+        keep_form=keep_form,
         referral_form=referral_form
         or forms.ReferralForm(initial={"ticket": last.get("ticket")}, auto_id="referral_%s"),
     )
