@@ -17,6 +17,7 @@ from apps.core.errors import Invalid
 T = TypeVar("T")
 
 MAX_DEPTH = 200
+MAX_CONTAINERS = 1_000_000
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 
 
@@ -43,6 +44,7 @@ class Wire(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
 
 
 def decode(data: bytes | msgspec.Raw, kind: type[T], root: str = "") -> T:
+    check_containers(data, root)
     try:
         return _decoder(kind).decode(data)
     except msgspec.ValidationError as error:
@@ -62,19 +64,37 @@ def convert(value: object, kind: type[T], root: str = "", *, strict: bool = True
 
 def split_batch(body: bytes, member: str, most: int) -> list[msgspec.Raw]:
     """The items of `{member: [...]}`, undecoded, so that one bad item cannot refuse the others."""
+    items: list[Any]
     try:
-        envelope = _decoder(dict[str, list[msgspec.Raw]]).decode(body)
+        slots = getattr(_batch_decoder(member, most).decode(body), member)
+        items = [item for item in msgspec.structs.astuple(slots) if item is not None]
+    except msgspec.ValidationError:
+        items = []
     except (msgspec.DecodeError, UnicodeError):
         # msgspec refuses a whole body for one NaN or half a surrogate pair; `json` lets them through.
-        loose = convert(_loose_json(body, "body"), dict[str, list[Any]], "body")
-        envelope = {name: [msgspec.Raw(json.dumps(item)) for item in items] for name, items in loose.items()}
+        loose = _loose_json(body, "body")
+        items = loose[member] if isinstance(loose, dict) and list(loose) == [member] else []
+        fits = isinstance(items, list) and len(items) <= most
+        items = [msgspec.Raw(json.dumps(item)) for item in items] if fits else []
     except RecursionError:
         raise Invalid("body", TOO_DEEP) from None
-    if list(envelope) != [member]:
-        raise Invalid("body", f"expected an object with the single member `{member}`")
-    if not 1 <= len(envelope[member]) <= most:
-        raise Invalid(f"body.{member}", f"expected 1 to {most} items")
-    return envelope[member]
+    if not items:
+        raise Invalid("body", f"expected an object whose only member, `{member}`, lists 1 to {most} items")
+    return items
+
+
+@cache
+def _batch_decoder(member: str, most: int) -> msgspec.json.Decoder[Any]:
+    """A slot for each item stops at the first one too many. A list's length is checked only after it is built."""
+    slots = [(f"item{number}", msgspec.Raw, None) for number in range(most)]
+    items = msgspec.defstruct("Items", slots, array_like=True, forbid_unknown_fields=True)
+    return msgspec.json.Decoder(msgspec.defstruct("Batch", [(member, items)], forbid_unknown_fields=True))
+
+
+def check_containers(data: bytes | msgspec.Raw, field: str) -> None:
+    """An empty object takes 3 bytes to send and about 70 to hold."""
+    if len(data) > MAX_CONTAINERS and (text := bytes(data)).count(b"{") + text.count(b"[") > MAX_CONTAINERS:
+        raise Invalid(field, f"has more than {MAX_CONTAINERS:,} opening brackets")
 
 
 def check_depth(value: object, encoded: bytes, field: str) -> None:
@@ -128,6 +148,7 @@ def _safe_name(name: str) -> str:
 
 
 def _loose_json(data: bytes, root: str) -> Any:
+    check_containers(data, root)
     try:
         return json.loads(data.decode("utf-8-sig"))
     except UnicodeError:
@@ -145,16 +166,19 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 def _unreadable(data: bytes, root: str) -> Invalid:
     """Finds what msgspec would not read, which it reports only by byte offset."""
-    pending = [(root, _loose_json(data, root or "body"))]
-    while pending:
-        path, value = pending.pop()
-        field = path.lstrip(".")[:200] or "body"
-        if isinstance(value, float) and not math.isfinite(value):
-            return Invalid(field, "not a finite number")
-        if isinstance(value, str) and _SURROGATE.search(value):
-            return Invalid(field, "has half of a surrogate pair")
-        if isinstance(value, list):
-            pending += [(f"{field}[{index}]", item) for index, item in enumerate(value)]
-        elif isinstance(value, dict):
-            pending += [(f"{path}.{_safe_name(key)}", item) for key in value for item in (key, value[key])]
-    return Invalid(root or "body", "not valid JSON")
+    path, cause = _first_fault(_loose_json(data, root or "body"), MAX_DEPTH) or ("", "not valid JSON")
+    return Invalid((root + path).lstrip(".")[:200] or "body", cause)
+
+
+def _first_fault(value: Any, levels_left: int) -> tuple[str, str] | None:
+    if isinstance(value, float) and not math.isfinite(value):
+        return "", "not a finite number"
+    if isinstance(value, str) and _SURROGATE.search(value):
+        return "", "has half of a surrogate pair"
+    if isinstance(value, dict | list) and levels_left:
+        for place, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if fault := _first_fault(place, 0) or _first_fault(item, levels_left - 1):
+                return (f".{_safe_name(place)}" if isinstance(place, str) else f"[{place}]") + fault[
+                    0
+                ], fault[1]
+    return None

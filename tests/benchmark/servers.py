@@ -1,16 +1,14 @@
 """The console and its peer, each started on a database of its own, behind the same few questions."""
 
-import socket
 from contextlib import suppress
 from pathlib import Path
 from uuid import UUID
 
 import httpx
 import psutil
-import psycopg
 
 from tests.benchmark import workload
-from tests.support.installation import Installation, wait_for
+from tests.support.installation import Installation, free_port, wait_for
 
 
 class Server:
@@ -18,8 +16,7 @@ class Server:
         self.installation.close()
 
     def ask_database(self, question):
-        with psycopg.connect(self.installation.env["DATABASE_URL"]) as database:
-            return database.execute(question).fetchone()[0]
+        return self.installation.ask(question)[0][0]
 
     def stored_turns(self):
         return self.ask_database(f"SELECT count(*) FROM {self.turns_table}")
@@ -68,8 +65,7 @@ class Mlflow(Server):
             "MLFLOW_MODEL_CATALOG_URI": "",
             "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
         }
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        port = free_port()
         store = installation.env["DATABASE_URL"].replace("postgresql://", "postgresql+psycopg2://")
         self.process = installation.start(
             "server",

@@ -1,7 +1,6 @@
 import json
 import signal
 import stat
-from pathlib import Path
 
 import httpx
 import psutil
@@ -10,15 +9,6 @@ import pytest
 from tests.support.agents import converse, sdk_client
 from tests.support.installation import wait_for
 from tests.support.records import CARD, PHONE, turn
-
-# Runs a command with the process clock some days ahead.
-IN_THE_FUTURE = """
-import datetime, os, sys, time_machine
-sys.path.insert(0, {root!r})
-time_machine.travel(datetime.datetime.now(datetime.UTC) + datetime.timedelta(days={days})).start()
-from niadra_console.cli import main
-main()
-"""
 
 
 def everything_stored(installation):
@@ -70,8 +60,7 @@ def test_worker_expires_and_seals_on_its_own(installation, broker, request):
     short, kept = turn(), turn(conversation_id="other", flags=["error"])
     agent.post("/v1/turns", json={"turns": [short, kept]}).raise_for_status()
 
-    python, manage = installation.command
-    installation.command = (python, "-c", IN_THE_FUTURE.format(root=str(Path(manage).parent), days=8))
+    installation.move_clock(days=8)
     installation.start("worker")
     # This server's clock has not moved, so only a real deletion hides the turn from it.
     wait_for(lambda: agent.get(f"/v1/turns/{short['turn_id']}").status_code == 404)

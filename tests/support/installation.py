@@ -4,10 +4,12 @@ import json
 import os
 import re
 import signal
+import socket
+import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 from uuid import uuid4
@@ -19,11 +21,26 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 
 
-def wait_for(condition, seconds=90):
+# Runs a command with the process clock moved by some days.
+WITH_MOVED_CLOCK = """
+import datetime, os, sys, time_machine
+sys.path.insert(0, {root!r})
+time_machine.travel(datetime.datetime.now(datetime.UTC) + datetime.timedelta(days={days})).start()
+from niadra_console.cli import main
+main()
+"""
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, seconds=90, pause=0.1):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"still false after {seconds} s"
-        time.sleep(0.1)
+        time.sleep(pause)
     return result
 
 
@@ -106,6 +123,18 @@ class Installation:
         }
         diff = self.admin.post("/v1/config/diffs", json=body).raise_for_status().json()
         self.admin.post(f"/v1/config/diffs/{diff['diff_id']}/approve").raise_for_status()
+
+    def move_clock(self, days):
+        """For the processes started from now on."""
+        self.command = (sys.executable, "-c", WITH_MOVED_CLOCK.format(root=str(ROOT), days=days))
+
+    def ask(self, question):
+        """The rows that one SQL query gives."""
+        if url := self.env.get("DATABASE_URL"):
+            with psycopg.connect(url) as database:
+                return database.execute(question).fetchall()
+        with closing(sqlite3.connect(self.folder / "data/console.sqlite3", timeout=60)) as database:
+            return database.execute(question).fetchall()
 
     def client(self, credential):
         return httpx.Client(base_url=self.url, headers={"Authorization": f"Bearer {credential}"}, timeout=90)
