@@ -1,5 +1,7 @@
 """What differs between two documents, in plain words, and which differences are sensitive."""
 
+import difflib
+import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +16,7 @@ from apps.spaces.documents import (
     Measurement,
     Recording,
     WebhookEndpoint,
+    as_json,
     keeps_more,
 )
 from apps.spaces.models import Space
@@ -26,6 +29,12 @@ MODE_NAMES = {
 FEATURE_NAMES = {
     "turns": gettext_lazy("Recording of turns"),
     "notifications": gettext_lazy("Notification feed"),
+}
+_FEATURE_EFFECTS = {
+    ("turns", True): gettext_lazy("Turns and messages start being stored."),
+    ("turns", False): gettext_lazy("What agents do is no longer recorded."),
+    ("notifications", True): gettext_lazy("Keys can read this space's events."),
+    ("notifications", False): gettext_lazy("Whatever reads the feed stops getting events."),
 }
 
 
@@ -48,6 +57,17 @@ def is_sensitive(changes: list[Change]) -> bool:
     return any(change.sensitive_because for change in changes)
 
 
+def json_difference(before: Any, after: Any) -> list[tuple[str, str]]:
+    """Each line of the two documents' JSON, marked `-`, `+` or with a space."""
+    old, new = (
+        json.dumps(as_json(side), indent=2, sort_keys=True, ensure_ascii=False).split("\n")
+        for side in (before, after)
+    )
+    lines = list(difflib.unified_diff(old, new, n=len(old) + len(new), lineterm=""))
+    # The first three are the headers of the files and of the only hunk.
+    return [(line[0], line[1:]) for line in lines[3:]] or [(" ", line) for line in new]
+
+
 def _on_or_off(on: bool) -> str:
     return _("on") if on else _("off")
 
@@ -55,7 +75,8 @@ def _on_or_off(on: bool) -> str:
 def _features(space: Space, before: Features, after: Features) -> Iterator[Change]:
     for feature in FEATURES:
         was, will_be = _on_or_off(feature in before.enabled), _on_or_off(feature in after.enabled)
-        yield Change(str(FEATURE_NAMES[feature]), was, will_be, _("It changes what this space does."))
+        why = str(_FEATURE_EFFECTS[feature, feature in after.enabled])
+        yield Change(str(FEATURE_NAMES[feature]), was, will_be, why)
 
 
 def _recording(space: Space, before: Recording, after: Recording) -> Iterator[Change]:
@@ -92,10 +113,13 @@ def _modes(space: Space, before: Recording, after: Recording) -> Iterator[Change
     )
 
     listed = {entry.source_id for entry in before.sources + after.sources}
-    for source in space.sources.filter(id__in=listed).order_by("name"):
+    # Narrowed here, so that a list of diffs can prefetch the sources once.
+    sources = [source for source in space.sources.all() if source.id in listed] if listed else []
+    for source in sorted(sources, key=lambda source: source.name):
         was, will_be = (
-            str(MODE_NAMES[side.mode_of(source.id)])
-            + ("" if side.own_mode(source.id) else " " + _("(the default)"))
+            str(MODE_NAMES[own])
+            if (own := side.own_mode(source.id))
+            else _("%(mode)s (the default)") % {"mode": MODE_NAMES[side.content_mode]}
             for side in (before, after)
         )
         why = more if keeps_more(after.mode_of(source.id), before.mode_of(source.id)) else ""
@@ -108,18 +132,24 @@ def _modes(space: Space, before: Recording, after: Recording) -> Iterator[Change
 
 
 def _endpoints(space: Space, before: list[WebhookEndpoint], after: list[WebhookEndpoint]) -> Iterator[Change]:
-    old, new = (
-        {
-            endpoint.endpoint_id: f"{endpoint.url} [{', '.join(endpoint.event_types)}], {_on_or_off(endpoint.enabled)}"
-            for endpoint in side
-        }
-        for side in (before, after)
-    )
+    old, new = ({endpoint.endpoint_id: endpoint for endpoint in side} for side in (before, after))
     for name in sorted(old.keys() | new.keys()):
-        subject = _("Webhook “%(name)s”") % {"name": name}
-        yield Change(
-            subject, old.get(name, _("none")), new.get(name, _("none")), _("It changes where events go.")
+        rows = (
+            (_("Webhook “%(name)s”, address"), _("It changes where events go.")),
+            (_("Webhook “%(name)s”, events"), _("It changes which events leave.")),
+            (_("Webhook “%(name)s”, delivery"), _("It starts or stops events leaving.")),
         )
+        for (subject, why), was, will_be in zip(
+            rows, _endpoint_facts(old.get(name)), _endpoint_facts(new.get(name)), strict=True
+        ):
+            yield Change(subject % {"name": name}, was, will_be, why)
+
+
+def _endpoint_facts(endpoint: WebhookEndpoint | None) -> tuple[str, str, str]:
+    if not endpoint:
+        return _("none"), _("none"), _on_or_off(False)
+    events = ", ".join(_("every event") if name == "*" else name for name in endpoint.event_types)
+    return endpoint.url, events or _("none"), _on_or_off(endpoint.enabled)
 
 
 def _measurement(space: Space, before: Measurement, after: Measurement) -> Iterator[Change]:

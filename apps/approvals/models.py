@@ -1,12 +1,26 @@
+from datetime import datetime
+from typing import Any
 from uuid import uuid4
 
+import msgspec
 from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from apps.access.models import User
 from apps.core.fields import EncryptedTextField
+from apps.spaces import documents
 from apps.spaces.models import Space
+
+
+class Standing(msgspec.Struct):
+    """How someone came to be able to decide. It shows up an author who made their own approver."""
+
+    invited_by: str
+    invited_at: datetime
+    role: str
+    granted_by: str
+    granted_at: datetime
 
 
 class Diff(models.Model):
@@ -30,18 +44,83 @@ class Diff(models.Model):
     author = models.ForeignKey(User, models.PROTECT, related_name="+")
     created_at = models.DateTimeField(default=timezone.now)
 
+    # Where the document came from, when nobody typed it.
+    restores_version = models.PositiveIntegerField(null=True)
+    rollback_of = models.ForeignKey("self", models.PROTECT, null=True, related_name="+")
+    replaces = models.OneToOneField("self", models.PROTECT, null=True, related_name="replacement")
+    from_sandbox = models.BooleanField(default=False)
+
     status = models.CharField(max_length=16, choices=Status, default=Status.PENDING)
     applied_version = models.PositiveIntegerField(null=True)
     decided_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     decided_at = models.DateTimeField(null=True)
     decision_reason = EncryptedTextField(blank=True)
+    # A `Standing`, frozen at the decision: roles can be taken away and given again afterwards.
+    decider_standing = models.JSONField(null=True)
 
     class Meta:
-        indexes = [models.Index(fields=["space", "created_at"], name="diff_by_time")]
+        indexes = [
+            models.Index(fields=["space", "created_at"], name="diff_by_time"),
+            models.Index(fields=["space"], condition=models.Q(status="pending"), name="pending_diffs"),
+        ]
 
     def __str__(self) -> str:
         return f"{self.type} diff {self.id}"
 
     @property
+    def is_pending(self) -> bool:
+        return self.status == self.Status.PENDING
+
+    @property
     def is_stale(self) -> bool:
-        return self.status == self.Status.PENDING and self.space.version_of(self.type) > self.base_version
+        return self.is_pending and self.space.version_of(self.type) > self.base_version
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it could still be approved."""
+        return self.is_pending and not self.is_stale
+
+    @property
+    def is_in_force(self) -> bool:
+        return self.applied_version == self.space.version_of(self.type)
+
+    @property
+    def type_name(self) -> str:
+        return str(documents.NAMES[self.type])
+
+    @property
+    def sides(self) -> tuple[Any, Any]:
+        """The document before, and as proposed."""
+        return documents.parse(self.type, self.before), documents.parse(self.type, self.document)
+
+    @property
+    def standing(self) -> Standing | None:
+        return msgspec.convert(self.decider_standing, Standing | None)
+
+
+class Comment(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid4)
+    diff = models.ForeignKey(Diff, models.PROTECT, related_name="comments")
+    author = models.ForeignKey(User, models.PROTECT, related_name="+")
+    text = EncryptedTextField()
+    created_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return f"Comment on diff {self.diff_id}"
+
+
+class Notice(models.Model):
+    """An e-mail that is still to be sent. Its text is written at sending, from the diff as it is then."""
+
+    class Kind(models.TextChoices):
+        PROPOSED = "proposed"
+        DECIDED = "decided"
+
+    diff = models.ForeignKey(Diff, models.CASCADE, related_name="+")
+    recipient = models.ForeignKey(User, models.CASCADE, related_name="+")
+    kind = models.CharField(max_length=16, choices=Kind)
+    due_at = models.DateTimeField(db_index=True)
+    attempts = models.PositiveSmallIntegerField(default=0)
+
+    def __str__(self) -> str:
+        return f"Notice that diff {self.diff_id} was {self.kind}"

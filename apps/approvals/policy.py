@@ -1,15 +1,18 @@
 """Who may see, propose and approve a diff."""
 
+from collections.abc import Callable, Iterable
+from functools import cache
+from uuid import UUID
+
 from django.utils.translation import gettext as _
 
 from apps.access.gate import Person
 from apps.access.models import User
 from apps.access.rules import DOCUMENT_ACTIONS, RULES, Action
-from apps.access.selectors import holders, recently_reset_by
+from apps.access.selectors import grants_reaching, holders, recently_reset_by
 from apps.approvals.changes import Change, changes_between, is_sensitive
-from apps.approvals.models import Diff
-from apps.core.errors import NotFound
-from apps.spaces import documents
+from apps.approvals.models import Diff, Standing
+from apps.core.errors import Forbidden, NotFound
 from apps.spaces.models import Space
 
 SECURITY_ROLES = frozenset({"security", "admin"})
@@ -18,6 +21,10 @@ SECURITY_ROLES = frozenset({"security", "admin"})
 def readable_types(person: Person, space: Space) -> list[str]:
     if person.may(Action.CONFIGURE_RECORDING, space):
         return list(DOCUMENT_ACTIONS)
+    return writable_types(person, space)
+
+
+def writable_types(person: Person, space: Space) -> list[str]:
     return [name for name, action in DOCUMENT_ACTIONS.items() if person.may(action, space)]
 
 
@@ -33,37 +40,59 @@ def require_writer(person: Person, space: Space, document_type: str) -> None:
 
 
 def changes_of(diff: Diff) -> list[Change]:
-    before, after = (documents.parse(diff.type, body) for body in (diff.before, diff.document))
-    return changes_between(diff.space, diff.type, before, after)
+    return changes_between(diff.space, diff.type, *diff.sides)
 
 
 def needs_security(diff: Diff) -> bool:
     return diff.sensitive or is_sensitive(changes_of(diff))
 
 
+def needs_second_person(diff: Diff) -> bool:
+    """Turning a feature off is an emergency stop, which security may pull alone."""
+    turns_off = diff.type == "features" and set(diff.document["enabled"]) < set(diff.before["enabled"])
+    return diff.sensitive and diff.space.is_production and not turns_off
+
+
+def approving_roles(diff: Diff) -> frozenset[str]:
+    return SECURITY_ROLES if diff.sensitive else proposing_roles(diff)
+
+
+def proposing_roles(diff: Diff) -> frozenset[str]:
+    return RULES[DOCUMENT_ACTIONS[diff.type]].roles
+
+
 def approvers(diff: Diff) -> list[User]:
-    if not needs_security(diff):
-        return list(holders(diff.space, RULES[DOCUMENT_ACTIONS[diff.type]].roles))
-    reviewers = list(holders(diff.space, SECURITY_ROLES))
-    if not _needs_second_person(diff):
-        return reviewers
-    barred = {diff.author_id} | recently_reset_by(str(diff.author_id))
-    return [user for user in reviewers if user.id not in barred]
+    barred = _barred(diff, recently_reset_by)
+    return [user for user in holders(diff.space, approving_roles(diff)) if user.id not in barred]
 
 
-def why_not_approver(person: Person, diff: Diff) -> str | None:
-    if person.user in approvers(diff):
-        return None
-    if not needs_security(diff):
+def approvable_by(person: Person, diffs: Iterable[Diff]) -> list[Diff]:
+    reset_by = cache(recently_reset_by)
+    return [diff for diff in diffs if diff.is_open and not why_not_approver(person, diff, reset_by)]
+
+
+def why_not_approver(
+    person: Person, diff: Diff, reset_by: Callable[[str], set[UUID]] = recently_reset_by
+) -> str | None:
+    if not person.roles_in(diff.space) & approving_roles(diff):
+        if diff.sensitive:
+            return _("This change is sensitive, so it needs someone with the security role.")
         return _("Only someone who could propose this change can approve it.")
-    if not person.roles_in(diff.space) & SECURITY_ROLES:
-        return _("This change is sensitive, so it needs someone with the security role.")
+    if person.user.id not in _barred(diff, reset_by):
+        return None
     if person.user.id == diff.author_id:
         return _("In production, a sensitive change needs a second person: you cannot approve your own.")
     return _("The author reset your credentials in the last 7 days, so someone else must approve this.")
 
 
-def _needs_second_person(diff: Diff) -> bool:
-    """Turning a feature off is an emergency stop, which security may pull alone."""
-    turns_off = diff.type == "features" and set(diff.document["enabled"]) < set(diff.before["enabled"])
-    return diff.space.is_production and not turns_off
+def standing_of(user: User, space: Space, roles: Iterable[str]) -> Standing:
+    """By the oldest of their grants that lets them decide."""
+    grants = grants_reaching(space, roles).filter(user=user).select_related("permission")
+    if not (grant := grants.order_by("granted_at").first()):
+        raise Forbidden(_("You no longer hold a role that can decide this."))
+    role = grant.permission.codename
+    return Standing(user.invited_by, user.created_at, role, grant.granted_by, grant.granted_at)
+
+
+def _barred(diff: Diff, reset_by: Callable[[str], set[UUID]]) -> set[UUID]:
+    return {diff.author_id} | reset_by(str(diff.author_id)) if needs_second_person(diff) else set()

@@ -1,21 +1,41 @@
 from typing import Any
 
+import msgspec
 from django.db import transaction
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from apps.access.gate import Person
-from apps.approvals import policy
+from apps.approvals import notices, policy, sandbox, selectors
 from apps.approvals.changes import changes_between, is_sensitive
-from apps.approvals.models import Diff
+from apps.approvals.models import Comment, Diff
 from apps.audit.services import write_receipt
 from apps.core.canonical import digest
 from apps.core.errors import Conflict, Forbidden, Invalid
 from apps.core.text import clean_reason
+from apps.privacy import second_pass
 from apps.spaces import documents
 from apps.spaces.models import Space
 from apps.spaces.services.documents import lock_documents, put_in_force
 from apps.webhooks import feed
+
+
+def draft(space: Space, document_type: str, body: object, *, author: Person) -> Diff:
+    """The diff that `body`, a whole document, would make. It is checked, and not saved."""
+    policy.require_writer(author, space, document_type)
+    if body is None:
+        raise Invalid("document", _("required"))
+    before, document = space.document(document_type), documents.parse(document_type, body)
+    _check_applicable(space, before, document)
+    return Diff(
+        space=space,
+        type=document_type,
+        before=documents.as_json(before),
+        document=documents.as_json(document),
+        base_version=space.version_of(document_type),
+        sensitive=is_sensitive(changes_between(space, document_type, before, document)),
+        author=author.user,
+    )
 
 
 @transaction.atomic
@@ -29,79 +49,167 @@ def propose(
     author: Person,
 ) -> Diff:
     """`body` is the whole new document. `base_version` is the version that the author edited."""
-    policy.require_writer(author, space, document_type)
-    if body is None:
-        raise Invalid("document", _("required"))
-    document, reason = documents.parse(document_type, body), clean_reason(reason)
-    space = lock_documents(space.id)
-    _check_references(space, document)
-    current = space.version_of(document_type)
-    if base_version is not None and base_version < current:
-        raise Conflict(
-            _("This document has changed since you opened it. Start again from the current version.")
-        )
+    diff = draft(lock_documents(space.id), document_type, body, author=author)
+    return _submit(diff, clean_reason(reason), base_version, author)
 
-    before = space.document(document_type)
-    diff = Diff.objects.create(
-        space=space,
-        type=document_type,
-        before=documents.as_json(before),
-        document=documents.as_json(document),
-        base_version=current,
-        sensitive=is_sensitive(changes_between(space, document_type, before, document)),
-        reason=reason,
-        author=author.user,
-    )
-    _record(diff, "config.proposed", author, reason)
-    return diff
+
+@transaction.atomic
+def restore(
+    space: Space,
+    document_type: str,
+    version: int,
+    *,
+    reason: str,
+    base_version: int | None = None,
+    author: Person,
+) -> Diff:
+    """Proposes a document as it stood at any version. It is approved like any other diff."""
+    policy.require_writer(author, space, document_type)
+    space = lock_documents(space.id)
+    diff = _draft_of(space, document_type, selectors.document_at(space, document_type, version), author)
+    diff.restores_version = version
+    diff.rollback_of = space.diffs.filter(applied_version=diff.base_version).first()
+    return _submit(diff, clean_reason(reason), base_version, author)
+
+
+@transaction.atomic
+def roll_back(diff: Diff, *, reason: str, author: Person) -> Diff:
+    """Proposes undoing the diff that is in force."""
+    diff = _lock(diff, author)
+    if diff.status != Diff.Status.APPLIED:
+        raise Conflict(_("Only a diff that was applied can be rolled back."))
+    if not diff.is_in_force:
+        raise Conflict(_("The document has changed since this diff. Restore a version from its history."))
+    return restore(diff.space, diff.type, diff.base_version, reason=reason, author=author)
+
+
+@transaction.atomic
+def propose_from_sandbox(
+    production: Space, document_type: str, *, reason: str, base_version: int | None = None, author: Person
+) -> Diff:
+    production = lock_documents(production.id)
+    copy = sandbox.copy_for(author, production, document_type)
+    diff = _draft_of(production, document_type, copy.document, author)
+    diff.from_sandbox = True
+    return _submit(diff, clean_reason(reason), base_version, author)
+
+
+@transaction.atomic
+def propose_again(stale: Diff, *, author: Person) -> Diff:
+    """Replaces a stale diff with one that makes the same edits to the current version."""
+    stale = _lock_pending(stale, author)
+    if not stale.is_stale:
+        raise Conflict(_("This diff is not stale: it can be approved as it is."))
+    diff = _draft_of(stale.space, stale.type, selectors.on_current_version(stale), author)
+    diff.replaces = stale
+    _decide(stale, Diff.Status.WITHDRAWN, author)
+    return _submit(diff, stale.reason, None, author)
 
 
 @transaction.atomic
 def approve(diff: Diff, *, approver: Person) -> Diff:
     diff = _lock_pending(diff, approver)
+    diff.sensitive = policy.needs_security(diff)
     if refusal := policy.why_not_approver(approver, diff):
         raise Forbidden(refusal)
     if diff.is_stale:
         raise Conflict(_("This diff is stale: the document has changed since it was proposed."))
-    diff.applied_version = put_in_force(
-        diff.space, diff.type, documents.parse(diff.type, diff.document), diff.id
-    )
+    before, document = diff.sides
+    _check_applicable(diff.space, before, document)
+    diff.applied_version = put_in_force(diff.space, diff.type, document, diff.id)
     return _decide(diff, Diff.Status.APPLIED, approver)
 
 
 @transaction.atomic
 def reject(diff: Diff, *, reason: str | None = None, reviewer: Person) -> Diff:
-    diff = _lock_pending(diff, reviewer)
-    return _decide(diff, Diff.Status.REJECTED, reviewer, clean_reason(reason) if reason else "")
+    return _decide(_lock_pending(diff, reviewer), Diff.Status.REJECTED, reviewer, reason)
 
 
-def _check_references(space: Space, document: Any) -> None:
-    if isinstance(document, documents.Recording):
-        known = set(space.sources.values_list("id", flat=True))
-        if any(entry.source_id not in known for entry in document.sources):
-            raise Invalid("document.sources", _("names a source that is not in this space"))
+@transaction.atomic
+def withdraw(diff: Diff, *, reason: str | None = None, author: Person) -> Diff:
+    if diff.author_id != author.user.id:
+        raise Forbidden(_("Only its author can withdraw a diff. Others reject it."))
+    return _decide(_lock_pending(diff, author), Diff.Status.WITHDRAWN, author, reason)
+
+
+@transaction.atomic
+def comment(diff: Diff, text: str, *, author: Person) -> Comment:
+    policy.require_reader(author, diff.space, diff.type)
+    added = diff.comments.create(author=author.user, text=clean_reason(text, "text"))
+    write_receipt(
+        diff.space_id,
+        "config.commented",
+        actor=author.actor,
+        target=f"diff:{diff.id}",
+        detail={"type": diff.type, "comment_id": added.id},
+        note=added.text,
+    )
+    return added
+
+
+def _draft_of(space: Space, document_type: str, document: Any, author: Person) -> Diff:
+    """For a document that nobody typed, where changing nothing can only be a mistake."""
+    diff = draft(space, document_type, documents.as_json(document), author=author)
+    if diff.document == diff.before:
+        raise Conflict(_("These settings are already in force."))
+    return diff
+
+
+def _check_applicable(space: Space, before: Any, document: Any) -> None:
+    if not isinstance(document, documents.Recording):
+        return
+    known = set(space.sources.values_list("id", flat=True))
+    if any(entry.source_id not in known for entry in document.sources):
+        raise Invalid("document.sources", _("names a source that is not in this space"))
+    if document.pii_model and not before.pii_model:
+        second_pass.require_available()
+
+
+def _submit(diff: Diff, reason: str, base_version: int | None, author: Person) -> Diff:
+    if base_version is not None and base_version < diff.base_version:
+        raise Conflict(
+            _("This document has changed since you opened it. Start again from the current version.")
+        )
+    diff.reason = reason
+    diff.save(force_insert=True)
+    notices.queue_proposal(diff)
+    origin = {
+        "restores_version": diff.restores_version,
+        "replaces": diff.replaces_id,
+        "from_sandbox": diff.from_sandbox or None,
+    }
+    _record(diff, "config.proposed", author, reason, origin)
+    return diff
+
+
+def _lock(diff: Diff, person: Person) -> Diff:
+    """The diff as it is now, on its space as it is now."""
+    policy.require_writer(person, diff.space, diff.type)
+    return lock_documents(diff.space_id).diffs.get(id=diff.id)
 
 
 def _lock_pending(diff: Diff, person: Person) -> Diff:
-    """The diff as it is now, on its space as it is now."""
-    policy.require_writer(person, diff.space, diff.type)
-    diff = lock_documents(diff.space_id).diffs.get(id=diff.id)
-    if diff.status != Diff.Status.PENDING:
+    diff = _lock(diff, person)
+    if not diff.is_pending:
         raise Conflict(_("This diff was already decided."))
     return diff
 
 
-def _decide(diff: Diff, status: Diff.Status, person: Person, reason: str = "") -> Diff:
-    diff.status, diff.decision_reason = status.value, reason
+def _decide(diff: Diff, status: Diff.Status, person: Person, reason: str | None = None) -> Diff:
+    roles = policy.approving_roles(diff) if status == Diff.Status.APPLIED else policy.proposing_roles(diff)
+    diff.decider_standing = msgspec.to_builtins(policy.standing_of(person.user, diff.space, roles))
+    diff.status, diff.decision_reason = status.value, clean_reason(reason) if reason else ""
     diff.decided_by, diff.decided_at = person.user, timezone.now()
-    diff.save(update_fields=["status", "applied_version", "decided_by", "decided_at", "decision_reason"])
-    _record(diff, f"config.{status.value}", person, reason)
+    diff.save()
+    notices.queue_decision(diff)
+    standing = {f"decider_{name}": value for name, value in diff.decider_standing.items()}
+    _record(diff, f"config.{status.value}", person, diff.decision_reason, standing)
     return diff
 
 
-def _record(diff: Diff, action: str, person: Person, reason: str) -> None:
+def _record(diff: Diff, action: str, person: Person, reason: str, more: dict[str, Any]) -> None:
     facts = {"type": diff.type, "sensitive": diff.sensitive, "version": diff.applied_version}
-    detail = facts | {"author_id": diff.author_id, "document": digest(diff.document)}
+    detail = facts | more | {"author_id": diff.author_id, "document": digest(diff.document)}
     write_receipt(
         diff.space_id, action, actor=person.actor, target=f"diff:{diff.id}", detail=detail, note=reason
     )

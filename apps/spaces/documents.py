@@ -61,7 +61,7 @@ class Recording(Document):
 
     def __post_init__(self) -> None:
         if len({entry.source_id for entry in self.sources}) < len(self.sources):
-            raise Invalid("document.sources", "a source is listed twice")
+            raise Invalid("document.sources", _("a source is listed twice"))
         self.sources = sorted(self.sources, key=lambda entry: entry.source_id)
         self.required_pins = [pin for pin in PINS if pin in self.required_pins]
         self.normalizers = {
@@ -108,6 +108,12 @@ SHAPES: dict[str, Any] = {
     "webhook-endpoints": Annotated[list[WebhookEndpoint], Meta(max_length=20)],
     "measurement": Measurement,
 }
+NAMES = {
+    "features": _("Features"),
+    "recording": _("Recording"),
+    "webhook-endpoints": _("Webhooks"),
+    "measurement": _("Prices"),
+}
 DESCRIPTIONS = {
     "features": _("What this space does at all"),
     "recording": _("What each source records, and for how long"),
@@ -119,13 +125,13 @@ DESCRIPTIONS = {
 def parse(document_type: str, body: object | None) -> Any:
     """The document with its defaults filled in. `None` is one that was never changed."""
     if document_type not in SHAPES:
-        raise NotFound("There is no such document type.")
+        raise NotFound(_("There is no such document type."))
     shape = SHAPES[document_type]
     if document_type != "webhook-endpoints":
         return wire.convert({} if body is None else body, shape, "document")
     endpoints = wire.convert([] if body is None else body, shape, "document")
     if len({endpoint.endpoint_id for endpoint in endpoints}) < len(endpoints):
-        raise Invalid("document", "an endpoint_id is listed twice")
+        raise Invalid("document", _("an endpoint_id is listed twice"))
     return sorted(endpoints, key=lambda endpoint: endpoint.endpoint_id)
 
 

@@ -1,68 +1,112 @@
-from typing import Any
+"""The forms for what a space records, and for which features it has on."""
 
-from django import forms
+from collections import defaultdict
+from typing import Any
+from uuid import UUID
+
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path
 from django.utils.translation import gettext_lazy as _
 
 from apps.access.rules import Action
-from apps.approvals.changes import FEATURE_NAMES, MODE_NAMES
-from apps.approvals.services import propose
-from apps.console.forms import Form, reason_field
+from apps.approvals import sandbox, selectors, services, traffic
+from apps.approvals.changes import FEATURE_NAMES
+from apps.approvals.merging import carry_over
+from apps.approvals.models import Diff
+from apps.console.approvals import wording
+from apps.console.approvals.forms import DocumentForm, FeaturesForm, RecordingForm
+from apps.console.approvals.presenters import verdict_on
 from apps.console.navigation import Entry
 from apps.console.pages import FORM, PageRequest, page
-from apps.spaces.documents import as_json
+from apps.spaces import documents
 from apps.spaces.models import Space
-
-
-class DocumentForm(Form):
-    base_version = forms.IntegerField(widget=forms.HiddenInput)
-    reason = reason_field(_("The approver reads this."))
-
-
-class FeaturesForm(DocumentForm):
-    enabled = forms.MultipleChoiceField(
-        label=_("Turned on"), choices=FEATURE_NAMES, required=False, widget=forms.CheckboxSelectMultiple
-    )
-    field_order = ["enabled"]
-
-
-class RecordingForm(DocumentForm):
-    content_mode = forms.ChoiceField(label=_("Default mode"), choices=MODE_NAMES, widget=forms.RadioSelect)
-    kept_days = forms.IntegerField(label=_("Days that kept turns stay"), min_value=7, max_value=90)
-    field_order = ["content_mode", "kept_days"]
-
-
-def _edit(
-    request: PageRequest, space: Space, document_type: str, form_class: type[Form], title: Any
-) -> HttpResponse:
-    document = as_json(space.document(document_type))
-    form = form_class.of(request, initial=document | {"base_version": space.version_of(document_type)})
-    if form.is_valid():
-        typed = dict(form.cleaned_data)
-        reason, base_version = typed.pop("reason"), typed.pop("base_version")
-        with form.showing_refusals():
-            diff = propose(
-                space,
-                document_type,
-                document | typed,
-                reason=reason,
-                base_version=base_version,
-                author=request.person,
-            )
-            return redirect("diff", space.slug, diff.id)
-    return render(request, "recording/form.html", {"form": form, "title": title})
 
 
 @page(Action.CONFIGURE_RECORDING, FORM)
 def recording(request: PageRequest, space: Space) -> HttpResponse:
-    return _edit(request, space, "recording", RecordingForm, _("Recording"))
+    return _edit(request, space, RecordingForm)
 
 
 @page(Action.CONFIGURE_RECORDING, FORM)
 def features(request: PageRequest, space: Space) -> HttpResponse:
-    return _edit(request, space, "features", FeaturesForm, _("Features"))
+    return _edit(request, space, FeaturesForm)
+
+
+def _edit(request: PageRequest, space: Space, form_class: type[DocumentForm]) -> HttpResponse:
+    """A post from htmx only asks what the form would change, and who would have to approve it."""
+    document_type, current = form_class.document_type, space.document(form_class.document_type)
+    form = form_class(request.POST if request.method == "POST" else None, space, current)
+    diff = _draft(request, space, form) if form.is_bound else None
+    verdict = verdict_on(diff, request.person) if diff else {}
+    if request.headers.get("HX-Request"):
+        return render(request, "recording/_preview.html", {"form": form, **verdict})
+
+    if diff and form.cleaned_data["base_version"] < diff.base_version:
+        form = form_class(None, space, diff.sides[1], reason=form["reason"].value())
+        verdict["carried_over"] = True
+    elif diff and diff.document == diff.before:
+        form.add_error(None, _("Nothing differs from the settings in force."))
+    elif diff and form.is_valid():
+        with form.showing_refusals():
+            proposed = services.propose(
+                space,
+                document_type,
+                diff.document,
+                reason=form.cleaned_data["reason"],
+                base_version=diff.base_version,
+                author=request.person,
+            )
+            return redirect("diff", space.slug, proposed.id)
+    context = _surroundings(request, space, document_type) | _choices(space, form) | verdict
+    return render(request, f"recording/{document_type}.html", context | {"form": form})
+
+
+def _draft(request: PageRequest, space: Space, form: DocumentForm) -> Diff | None:
+    """The person's edits, made to the version in force: it may be newer than the one they opened."""
+    document_type = form.document_type
+    with form.showing_refusals():
+        if (typed := form.typed()) is not None:
+            document = carry_over(
+                document_type,
+                base=selectors.document_at(space, document_type, form.cleaned_data["base_version"]),
+                edited=documents.parse(document_type, typed),
+                current=space.document(document_type),
+            )
+            return services.draft(space, document_type, documents.as_json(document), author=request.person)
+    return None
+
+
+def _surroundings(request: PageRequest, space: Space, document_type: str) -> dict[str, Any]:
+    production = space if space.is_production else sandbox.twin_of(request.person, space)
+    copyable = production and document_type in sandbox.copyable_types(request.person, production)
+    return {
+        "type": document_type,
+        "version": space.version_of(document_type),
+        "pending": list(selectors.open_diffs(space, document_type).select_related("author")[:5]),
+        "copy_to": production if copyable else None,
+    }
+
+
+def _choices(space: Space, form: DocumentForm) -> dict[str, Any]:
+    if not isinstance(form, RecordingForm):
+        return {
+            "features": [(name, FEATURE_NAMES[name], text) for name, text in wording.FEATURE_MEANINGS.items()]
+        }
+    rates = traffic.turns_a_day(space)
+    sending = traffic.by_source(rates)
+    arriving: dict[UUID, set[str]] = defaultdict(set)
+    for cohort in rates:
+        arriving[cohort.source_id].add(cohort.content_mode)
+    return {
+        "modes": wording.MODES,
+        "pins": wording.PIN_MEANINGS,
+        "pointer_set_up": wording.POINTER_SET_UP,
+        "sources": [
+            (source, field, sending.get(source.id, 0), sorted(arriving[source.id]))
+            for source, field in form.source_fields()
+        ],
+    }
 
 
 urlpatterns = [

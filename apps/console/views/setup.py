@@ -6,21 +6,20 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path, reverse
 from django.utils.translation import gettext_lazy as _
+from django_htmx.http import reswap, retarget
 
 from apps.access.rules import Action
-from apps.approvals.models import Diff
+from apps.approvals.selectors import open_diffs
 from apps.approvals.services import propose
 from apps.console.forms import Form
 from apps.console.navigation import Entry
-from apps.console.pages import FORM, POST, PageRequest, page
+from apps.console.pages import FORM, POST, PageRequest, page, require_recent_sign_in
 from apps.core.links import public_url
 from apps.spaces.documents import FEATURES
 from apps.spaces.models import Refusal, Space
 from apps.spaces.services.keys import issue_key
 from apps.spaces.services.sources import SourceFields, create_source
 from apps.turns.search import TurnFilter, search_turns
-
-HTMX_STOP_POLLING = 286
 
 
 class FirstSourceForm(Form):
@@ -32,19 +31,19 @@ def setup(request: PageRequest, space: Space) -> HttpResponse:
     form, issued = FirstSourceForm.of(request), None
     if form.is_valid():
         request.person.require(Action.CHANGE_SOURCES, space)
+        require_recent_sign_in(request)
         name, actor = form.cleaned_data["name"], request.person.actor
         with form.showing_refusals(), transaction.atomic():
             source = space.sources.filter(name=name, revoked_at=None).first() or create_source(
                 space, SourceFields(name, "customer_agent"), actor=actor
             )
             issued = issue_key(source, actor=actor)
-    pending = space.diffs.filter(type="features", status=Diff.Status.PENDING)
     context = {
         "form": form,
         "issued": issued,
         "base_url": public_url(request),
         "recording_on": "turns" in space.features,
-        "pending": pending.filter(base_version=space.version_of("features")).order_by("created_at").last(),
+        "pending": open_diffs(space, "features").last(),
         "has_key": space.sources.filter(keys__isnull=False, keys__revoked_at=None).exists(),
         **_arrival(space),
     }
@@ -61,9 +60,11 @@ def propose_recording(request: PageRequest, space: Space) -> HttpResponse:
 @page(Action.CONFIGURE_RECORDING)
 def first_turn(request: PageRequest, space: Space) -> HttpResponse:
     context = _arrival(space)
-    return render(
-        request, "setup/_arrival.html", context, status=HTMX_STOP_POLLING if context["turn"] else 200
-    )
+    if not context["turn"]:
+        return render(request, "setup/_arrival.html", context)
+    # The whole step is swapped only once, so that polling never disturbs a selection in the snippet.
+    step = render(request, "setup/_send_step.html", context | {"has_key": True})
+    return reswap(retarget(step, "#send-step"), "outerHTML")
 
 
 def _arrival(space: Space) -> dict[str, object]:

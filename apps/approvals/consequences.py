@@ -1,0 +1,300 @@
+"""What a diff would do, worked out from the space's own data."""
+
+from collections.abc import Callable
+from copy import copy
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Count, Q, Sum
+from django.utils.translation import gettext as _
+from msgspec import Struct
+
+from apps.approvals import traffic
+from apps.approvals.models import Diff
+from apps.core.days import start_of
+from apps.core.errors import Conflict
+from apps.measurement.pricing import price_of, usd_at
+from apps.replay.selectors import scenarios_broken_by
+from apps.spaces.documents import (
+    SHORT_TIER,
+    ContentMode,
+    Features,
+    Measurement,
+    Recording,
+    WebhookEndpoint,
+    keeps_more,
+)
+from apps.spaces.models import Refusal, Space
+from apps.turns.cohorts import blockers_of
+from apps.turns.models import Cohort, DailyTokens
+from apps.turns.retention import expired_turns, live_turns
+
+# Up to this many turns, counting them does not hold a page up.
+FEW_TURNS = 20_000
+PRICED_DAYS = 30
+
+
+class SourceTraffic(Struct):
+    source_id: UUID
+    name: str
+    turns_a_day: float
+
+
+class ModeChange(SourceTraffic):
+    before: ContentMode
+    after: ContentMode
+    otlp_before: ContentMode
+    otlp_after: ContentMode
+
+
+class StoredSource(Struct):
+    source_id: UUID
+    name: str
+    content_mode: ContentMode
+    otlp_mode: ContentMode
+    keeps_message_text: bool
+    # In the last week, because recording was off.
+    requests_turned_away: int
+
+
+class Storage(Struct):
+    sources: list[StoredSource]
+    default_mode: ContentMode
+    short_days: int
+    kept_days: int
+    scenario_days: int
+    sample_rate: float
+
+    @property
+    def sample_percent(self) -> float:
+        return self.sample_rate * 100
+
+
+class BrokenScenario(Struct):
+    scenario_id: UUID
+    name: str
+
+
+class Destination(Struct):
+    endpoint_id: str
+    url: str
+    # Of the last week's events, how many the endpoint is set to get.
+    events_before: int
+    events_after: int
+
+
+class RepricedModel(Struct):
+    model: str
+    # Of the last 30 days. A model with no price has no estimate.
+    calls: int
+    usd_before: float | None
+    usd_after: float | None
+
+
+class Consequences(Struct):
+    """A rate "a day" is the mean of the last week. Members that a diff does not touch stay empty."""
+
+    mode_changes: list[ModeChange] = []
+    # With the turns a day that they now send in a mode that would no longer be allowed.
+    refused_sources: list[SourceTraffic] = []
+    turns_deleted: int = 0
+    turns_kept_longer: int = 0
+    turns_stop_being_replayable: int = 0
+    turns_start_being_replayable: int = 0
+    replayable_a_day_before: float = 0
+    replayable_a_day_after: float = 0
+    sampled_a_day_before: float = 0
+    sampled_a_day_after: float = 0
+    broken_scenarios: list[BrokenScenario] = []
+    starts_storing: Storage | None = None
+    stops_storing: list[SourceTraffic] | None = None
+    feed_on: bool | None = None
+    destinations: list[Destination] = []
+    repriced_models: list[RepricedModel] = []
+
+    @property
+    def is_empty(self) -> bool:
+        return self == Consequences()
+
+
+def consequences_of(diff: Diff) -> Consequences:
+    if not diff.is_open:
+        raise Conflict(_("This diff can no longer be approved, so it has no consequences."))
+    return _BY_TYPE[diff.type](diff.space, *diff.sides)
+
+
+def are_quick(diff: Diff) -> bool:
+    return traffic.turns_ever(diff.space) <= FEW_TURNS
+
+
+def _recording(space: Space, before: Recording, after: Recording) -> Consequences:
+    found, rates = Consequences(), traffic.turns_a_day(space)
+    _add_modes(found, space, before, after, rates)
+    _add_retention(found, space, before, after)
+    _add_replay(found, space, before, after, rates)
+    if found.turns_deleted or found.turns_stop_being_replayable:
+        found.broken_scenarios = [
+            BrokenScenario(scenario.id, scenario.name) for scenario in scenarios_broken_by(space, after)
+        ]
+    if before.sample_rate != after.sample_rate:
+        found.sampled_a_day_before, found.sampled_a_day_after = (
+            round(sum(rates.values()) * side.sample_rate, 1) for side in (before, after)
+        )
+    return found
+
+
+def _add_modes(
+    found: Consequences, space: Space, before: Recording, after: Recording, rates: dict[Cohort, float]
+) -> None:
+    sending = traffic.by_source(rates)
+    refused = traffic.by_source(
+        {
+            cohort: rate
+            for cohort, rate in rates.items()
+            if _is_over(cohort, after) and not _is_over(cohort, before)
+        }
+    )
+    for source in space.sources.filter(revoked_at=None).order_by("name"):
+        was, will_be = before.mode_of(source.id), after.mode_of(source.id)
+        otlp_was, otlp_will_be = before.otlp_mode_of(source.id), after.otlp_mode_of(source.id)
+        if (was, otlp_was) != (will_be, otlp_will_be):
+            rate = sending.get(source.id, 0)
+            found.mode_changes.append(
+                ModeChange(source.id, source.name, rate, was, will_be, otlp_was, otlp_will_be)
+            )
+        if source.id in refused:
+            found.refused_sources.append(SourceTraffic(source.id, source.name, refused[source.id]))
+
+
+def _is_over(cohort: Cohort, recording: Recording) -> bool:
+    """Turns pieced together from spans are never refused: intake drops their values instead."""
+    sent: Any = cohort.content_mode
+    return cohort.fidelity == "gold" and keeps_more(sent, recording.mode_of(cohort.source_id))
+
+
+def _add_retention(found: Consequences, space: Space, before: Recording, after: Recording) -> None:
+    if after.kept_days < before.kept_days or after.scenario_days < before.scenario_days:
+        live = live_turns(space)
+        found.turns_deleted = sum((tier & live).count() for tier in expired_turns(space, after))
+    longer = Q()
+    if after.kept_days > before.kept_days:
+        longer |= Q(kept_since__isnull=False)
+    if after.scenario_days > before.scenario_days:
+        longer |= Q(kept_since__isnull=False, last_run_at__isnull=False)
+    if longer:
+        found.turns_kept_longer = live_turns(space).filter(longer).count()
+
+
+def _add_replay(
+    found: Consequences, space: Space, before: Recording, after: Recording, rates: dict[Cohort, float]
+) -> None:
+    if before.required_pins != after.required_pins:
+        cohorts = space.cohorts.defer("build")
+        was, will_be = (
+            {cohort.id for cohort in cohorts if _is_replayable(cohort, side)} for side in (before, after)
+        )
+        found.turns_stop_being_replayable = live_turns(space).filter(cohort_id__in=was - will_be).count()
+        found.turns_start_being_replayable = live_turns(space).filter(cohort_id__in=will_be - was).count()
+    now, then = (
+        round(
+            sum(
+                rate for cohort, rate in rates.items() if _is_replayable(_as_sent(cohort, before, side), side)
+            ),
+            1,
+        )
+        for side in (before, after)
+    )
+    if now != then:
+        found.replayable_a_day_before, found.replayable_a_day_after = now, then
+
+
+def _is_replayable(cohort: Cohort, recording: Recording) -> bool:
+    return not blockers_of(cohort, recording.required_pins)
+
+
+def _as_sent(cohort: Cohort, current: Recording, recording: Recording) -> Cohort:
+    """An agent at its source's limit follows that limit. One that chose to send less carries on."""
+    sent = copy(cohort)
+    if cohort.content_mode == current.mode_of(cohort.source_id) or _is_over(cohort, recording):
+        sent.content_mode = recording.mode_of(cohort.source_id)
+    return sent
+
+
+def _features(space: Space, before: Features, after: Features) -> Consequences:
+    found, switched = Consequences(), set(before.enabled) ^ set(after.enabled)
+    if "notifications" in switched:
+        found.feed_on = "notifications" in after.enabled
+    if "turns" in switched and "turns" in after.enabled:
+        found.starts_storing = _storage(space)
+    elif "turns" in switched:
+        sending = traffic.by_source(traffic.turns_a_day(space))
+        found.stops_storing = [
+            SourceTraffic(source.id, source.name, sending.get(source.id, 0))
+            for source in space.sources.filter(revoked_at=None).order_by("name")
+        ]
+    return found
+
+
+def _storage(space: Space) -> Storage:
+    recording = space.recording
+    refusals = Refusal.objects.filter(
+        source__space=space, code="recording_off", day__range=traffic.last_days(traffic.WINDOW_DAYS)
+    )
+    turned_away = dict(refusals.values_list("source_id").annotate(total=Sum("count")))
+    sources = [
+        StoredSource(
+            source.id,
+            source.name,
+            content_mode=recording.mode_of(source.id),
+            otlp_mode=recording.otlp_mode_of(source.id),
+            keeps_message_text=recording.mode_of(source.id) != "hash_only",
+            requests_turned_away=turned_away.get(source.id, 0),
+        )
+        for source in space.sources.filter(revoked_at=None).order_by("name")
+    ]
+    return Storage(
+        sources,
+        recording.content_mode,
+        SHORT_TIER.days,
+        recording.kept_days,
+        recording.scenario_days,
+        recording.sample_rate,
+    )
+
+
+def _endpoints(space: Space, before: list[WebhookEndpoint], after: list[WebhookEndpoint]) -> Consequences:
+    since = start_of(traffic.last_days(traffic.WINDOW_DAYS)[0])
+    events = dict(space.events.filter(created_at__gte=since).values_list("type").annotate(total=Count("*")))
+
+    def delivered(endpoint: WebhookEndpoint | None) -> int:
+        wanted = endpoint.event_types if endpoint and endpoint.enabled else []
+        return sum(count for name, count in events.items() if name in wanted or "*" in wanted)
+
+    old, new = ({endpoint.endpoint_id: endpoint for endpoint in side} for side in (before, after))
+    return Consequences(
+        destinations=[
+            Destination(name, endpoint.url, delivered(old.get(name)), delivered(new.get(name)))
+            for name, endpoint in sorted((old | new).items())
+            if old.get(name) != new.get(name)
+        ]
+    )
+
+
+def _measurement(space: Space, before: Measurement, after: Measurement) -> Consequences:
+    used = DailyTokens.objects.filter(cohort__space=space, day__range=traffic.last_days(PRICED_DAYS))
+    sums = [Sum(column) for column in ("calls", "tokens_in", "tokens_cached", "tokens_out")]
+    found = Consequences()
+    for model, calls, *tokens in used.values_list("model").annotate(*sums).order_by("model"):
+        prices = [price_of(side.prices, model) for side in (before, after)]
+        if prices[0] != prices[1]:
+            was, will_be = (round(usd_at(price, *tokens), 6) if price else None for price in prices)
+            found.repriced_models.append(RepricedModel(model, calls, was, will_be))
+    return found
+
+
+_BY_TYPE: dict[str, Callable[[Space, Any, Any], Consequences]] = {
+    "features": _features,
+    "recording": _recording,
+    "webhook-endpoints": _endpoints,
+    "measurement": _measurement,
+}

@@ -1,0 +1,45 @@
+"""Carries an edit over to a newer version of its document, setting by setting."""
+
+from typing import Any
+
+from apps.spaces import documents
+
+# The lists that are really maps, by the member that names each entry. Other lists at the top are sets.
+_ENTRY_KEYS = {"sources": "source_id", "endpoints": "endpoint_id"}
+_ABSENT = object()
+
+
+def carry_over(document_type: str, *, base: Any, edited: Any, current: Any) -> Any:
+    """`current` with what `edited` changed in `base`. Where both changed one setting, `edited` wins."""
+    merged = _merge(*(_as_maps(side) for side in (base, edited, current)))
+    for name, member in _as_members(current).items():
+        if isinstance(member, list):
+            merged[name] = list(merged[name].values())
+    return documents.parse(document_type, merged.get("endpoints", merged))
+
+
+def _as_members(document: Any) -> dict[str, Any]:
+    body = documents.as_json(document)
+    return {"endpoints": body} if isinstance(body, list) else body
+
+
+def _as_maps(document: Any) -> dict[str, Any]:
+    members = _as_members(document)
+    for name, member in members.items():
+        if isinstance(member, list):
+            members[name] = {
+                entry[_ENTRY_KEYS[name]] if name in _ENTRY_KEYS else entry: entry for entry in member
+            }
+    return members
+
+
+def _merge(base: Any, edited: Any, current: Any) -> Any:
+    if edited == base:
+        return current
+    if not all(isinstance(side, dict) for side in (base, edited, current)):
+        return edited
+    merged = {
+        name: _merge(*(side.get(name, _ABSENT) for side in (base, edited, current)))
+        for name in {**current, **edited}
+    }
+    return {name: value for name, value in merged.items() if value is not _ABSENT}

@@ -1,0 +1,97 @@
+"""E-mail about diffs. It is queued with the act and sent by a job, so no request waits on a mail server."""
+
+import logging
+from datetime import timedelta
+
+from django.conf import settings
+from django.core.mail import EmailMessage
+from django.template.loader import render_to_string
+from django.urls import reverse
+from django.utils import timezone
+
+from apps.access.gate import Person
+from apps.approvals import policy
+from apps.approvals.models import Diff, Notice
+from apps.core.links import public_url
+
+logger = logging.getLogger(__name__)
+
+# An author who may approve their own diff usually does so at once, and then nobody needs to hear of it.
+OWN_APPROVAL_GRACE = timedelta(minutes=5)
+# Doubles with each attempt, so the last is made after about 17 hours.
+FIRST_RETRY = timedelta(minutes=2)
+MAX_ATTEMPTS = 10
+BATCH = 20
+
+
+def queue_proposal(diff: Diff) -> None:
+    if not settings.EMAIL_HOST:
+        return
+    approvers = policy.approvers(diff)
+    due_at = timezone.now() + (OWN_APPROVAL_GRACE if diff.author in approvers else timedelta())
+    Notice.objects.bulk_create(
+        Notice(diff=diff, recipient=user, kind=Notice.Kind.PROPOSED, due_at=due_at)
+        for user in approvers
+        if user != diff.author
+    )
+
+
+def queue_decision(diff: Diff) -> None:
+    if settings.EMAIL_HOST and diff.decided_by_id != diff.author_id:
+        Notice.objects.create(
+            diff=diff, recipient_id=diff.author_id, kind=Notice.Kind.DECIDED, due_at=timezone.now()
+        )
+
+
+def send_due() -> None:
+    if not settings.EMAIL_HOST:
+        return
+    due = Notice.objects.filter(due_at__lte=timezone.now()).order_by("due_at")
+    for notice in due.select_related("recipient", "diff__space__project", "diff__author")[:BATCH]:
+        if _claim(notice) and _is_finished_with(notice):
+            notice.delete()
+
+
+def _claim(notice: Notice) -> bool:
+    """Only one worker's update matches. It also books the retry, in case that worker dies."""
+    retry_at = timezone.now() + FIRST_RETRY * 2**notice.attempts
+    unclaimed = Notice.objects.filter(id=notice.id, attempts=notice.attempts)
+    notice.attempts += 1
+    return bool(unclaimed.update(attempts=notice.attempts, due_at=retry_at))
+
+
+def _is_finished_with(notice: Notice) -> bool:
+    if not _is_still_wanted(notice):
+        return True
+    try:
+        _message(notice).send()
+    except OSError as error:
+        # A mail server's answer may quote the recipient, so only its kind is logged.
+        logger.warning(
+            "E-mail about diff %s failed with %s, attempt %d of %d.",
+            *(notice.diff_id, type(error).__name__, notice.attempts, MAX_ATTEMPTS),
+        )
+        return notice.attempts >= MAX_ATTEMPTS
+    return True
+
+
+def _is_still_wanted(notice: Notice) -> bool:
+    person, diff = Person(notice.recipient), notice.diff
+    if notice.kind == Notice.Kind.PROPOSED:
+        return bool(policy.approvable_by(person, [diff]))
+    return diff.type in policy.readable_types(person, diff.space)
+
+
+def _message(notice: Notice) -> EmailMessage:
+    """Reasons and comments stay in the console, and so do webhook addresses, which may hold a token."""
+    diff = notice.diff
+    context = {
+        "diff": diff,
+        "changes": policy.changes_of(diff),
+        "shows_values": diff.type != "webhook-endpoints",
+        "link": public_url() + reverse("diff", args=[diff.space.slug, diff.id]),
+    }
+    subject, _, body = render_to_string(f"approvals/mail/{notice.kind}.txt", context).partition("\n")
+    return EmailMessage(
+        subject, body.lstrip(), to=[notice.recipient.email], headers={"Auto-Submitted": "auto-generated"}
+    )

@@ -1,0 +1,66 @@
+"""A sandbox's settings, as they would read in its project's production space."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+from django.utils.translation import gettext as _
+
+from apps.access.gate import Person
+from apps.approvals import policy
+from apps.core.errors import Conflict
+from apps.spaces.documents import Recording, SourceMode
+from apps.spaces.models import Space
+
+# Not webhooks: a sandbox's receivers should never get production's events.
+COPIED_TYPES = ("features", "recording", "measurement")
+
+
+@dataclass(frozen=True)
+class Copy:
+    document: Any
+    # Sandbox sources that have a mode of their own and no namesake in production.
+    unmatched: list[str] = field(default_factory=list)
+
+
+def twin_of(person: Person, space: Space) -> Space | None:
+    """The project's other space, if this person has a role there."""
+    return next((s for s in person.spaces if s.project_id == space.project_id and s.id != space.id), None)
+
+
+def copyable_types(person: Person, production: Space) -> list[str]:
+    sandbox = twin_of(person, production)
+    if not (sandbox and production.is_production):
+        return []
+    allowed = set(policy.readable_types(person, sandbox)) & set(policy.writable_types(person, production))
+    return [name for name in COPIED_TYPES if name in allowed]
+
+
+def copy_for(person: Person, production: Space, document_type: str) -> Copy:
+    policy.require_writer(person, production, document_type)
+    if not production.is_production:
+        raise Conflict(_("A sandbox's settings are proposed in its production space, not in the sandbox."))
+    if document_type not in COPIED_TYPES:
+        raise Conflict(
+            _("Webhooks are not copied: a sandbox's receivers should not get production's events.")
+        )
+    sandbox = Space.objects.get(project_id=production.project_id, environment=Space.Environment.SANDBOX)
+    policy.require_reader(person, sandbox, document_type)
+    if document_type == "recording":
+        return _recording(sandbox, production)
+    return Copy(sandbox.document(document_type))
+
+
+def _recording(sandbox: Space, production: Space) -> Copy:
+    """Sources are matched by name. One that the sandbox lacks keeps its own mode."""
+    tried = {
+        source.name: sandbox.recording.own_mode(source.id)
+        for source in sandbox.sources.filter(revoked_at=None)
+    }
+    entries = []
+    for source in production.sources.all():
+        matched = source.name in tried and not source.revoked_at
+        if mode := tried.pop(source.name) if matched else production.recording.own_mode(source.id):
+            entries.append(SourceMode(source.id, mode))
+    document = Recording(**msgspec.structs.asdict(sandbox.recording) | {"sources": entries})
+    return Copy(document, sorted(name for name, mode in tried.items() if mode))

@@ -1,0 +1,43 @@
+"""What a space's sources have been sending lately, read from the daily totals."""
+
+from collections import defaultdict
+from datetime import date, timedelta
+from uuid import UUID
+
+from django.db.models import Min, Sum
+from django.utils import timezone
+
+from apps.core.days import day_of
+from apps.spaces.models import Space
+from apps.turns.models import Cohort, DailyTotal
+
+WINDOW_DAYS = 7
+
+
+def last_days(count: int) -> tuple[date, date]:
+    """The first and the last, which is today."""
+    today = day_of(timezone.now())
+    return today - timedelta(days=count - 1), today
+
+
+def turns_a_day(space: Space) -> dict[Cohort, float]:
+    """The mean of the last week, or of the part of it since the first turn arrived."""
+    first, today = last_days(WINDOW_DAYS)
+    cohorts = (
+        space.cohorts.filter(daily_totals__day__range=(first, today))
+        .defer("build")
+        .annotate(recent=Sum("daily_totals__turns"), since=Min("daily_totals__day"))
+    )
+    days = max(((today - cohort.since).days + 1 for cohort in cohorts), default=1)
+    return {cohort: float(cohort.recent) / days for cohort in cohorts if cohort.recent}
+
+
+def by_source(traffic: dict[Cohort, float]) -> dict[UUID, float]:
+    rates: dict[UUID, float] = defaultdict(float)
+    for cohort, rate in traffic.items():
+        rates[cohort.source_id] += rate
+    return {source_id: round(rate, 1) for source_id, rate in rates.items()}
+
+
+def turns_ever(space: Space) -> int:
+    return DailyTotal.objects.filter(cohort__space=space).aggregate(turns=Sum("turns", default=0))["turns"]

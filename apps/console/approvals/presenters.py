@@ -1,0 +1,41 @@
+from dataclasses import dataclass
+from typing import Any
+
+from apps.access.gate import Person
+from apps.approvals import policy, selectors
+from apps.approvals.changes import Change
+from apps.approvals.models import Comment, Diff
+
+SHOWN_CHANGES = 3
+
+
+@dataclass(frozen=True)
+class DiffRow:
+    diff: Diff
+    changes: list[Change]
+    more: int
+
+
+def row_of(diff: Diff) -> DiffRow:
+    """Sensitive changes come first, so that harmless ones cannot push them out of sight."""
+    changes = sorted(policy.changes_of(diff), key=lambda change: not change.sensitive_because)
+    return DiffRow(diff, changes[:SHOWN_CHANGES], len(changes[SHOWN_CHANGES:]))
+
+
+def activity_of(diff: Diff) -> list[Comment | Diff]:
+    """Comments in order, with the diff itself standing where its decision falls."""
+    entries: list[Comment | Diff] = list(selectors.comments_on(diff))
+    if diff.decided_at:
+        entries.insert(sum(entry.created_at <= diff.decided_at for entry in entries), diff)
+    return entries
+
+
+def verdict_on(diff: Diff, person: Person) -> dict[str, Any]:
+    """What a diff changes and who must approve it, whether or not it has been proposed yet."""
+    return {
+        "diff": diff,
+        "changes": policy.changes_of(diff),
+        "approvers": policy.approvers(diff),
+        "why_not": policy.why_not_approver(person, diff),
+        "needs_second_person": policy.needs_second_person(diff),
+    }
