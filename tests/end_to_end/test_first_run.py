@@ -56,6 +56,7 @@ def test_from_an_empty_installation_to_a_turn_in_the_browser(installation, new_p
     expect(page.get_by_text("Waiting for the first turn")).to_be_visible()
     paste_into_a_terminal("\n".join(page.locator("#issued-key pre, #snippet pre").all_inner_texts()))
     expect(page.get_by_text("has arrived")).to_be_visible()
+    expect(page.locator(".steps > .done")).to_have_count(3)
     screenshot(page, "first-steps")
 
     page.get_by_role("link", name="Open the turn").click()
