@@ -64,6 +64,7 @@ def release_hold(space: Space, hold_id: UUID, *, reason: str, actor: Actor) -> L
         space.handle_marks.filter(id=hold.target_key).update(held=False)
     for chunk in in_chunks(set(held_keys(space).values_list("id", flat=True)) - keys_of(targets)):
         space.conversations.filter(id__in=chunk).update(held=False)
+        Reach.objects.filter(key__in=chunk).update(cleared=False)
 
     waiting = Q(id__in=Reach.objects.filter(cleared=False).values("erasure_id")) | ~Q(retained={})
     space.erasures.filter(waiting).update(due_at=timezone.now())

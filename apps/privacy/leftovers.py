@@ -1,13 +1,16 @@
-"""Conversations that have nothing left. They go with their handles, aliases and whatever else hangs from them."""
+"""Conversations that have nothing left. They go with their handles, notes and whatever else hangs from them."""
 
+from collections import Counter
 from collections.abc import Collection
 from uuid import UUID
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from apps.conversations.models import ERASURE_MEMORY, Conversation, Message
+from apps.audit.actors import Actor
+from apps.conversations.models import ERASURE_MEMORY, Conversation, HandleLink, Message
 from apps.conversations.selectors import alias_groups, in_chunks
+from apps.privacy import notes
 from apps.spaces.models import Space
 from apps.turns.models import Turn
 
@@ -20,7 +23,7 @@ def empty_conversations(conversations: QuerySet[Conversation]) -> QuerySet[Conve
     return empty
 
 
-def delete_if_empty(space: Space, keys: Collection[UUID]) -> int:
+def delete_if_empty(space: Space, keys: Collection[UUID], *, actor: Actor) -> Counter[str]:
     """Needs the space's content lock, held alone.
 
     One with an alias that is still in use stays: its links are how a hold or an erasure finds that alias.
@@ -32,4 +35,9 @@ def delete_if_empty(space: Space, keys: Collection[UUID]) -> int:
         in_use |= set(rows.values_list("id", flat=True))
         in_use -= set(empty_conversations(rows).values_list("id", flat=True))
     empty = [key for key in keys if in_use.isdisjoint(groups[key])]
-    return Conversation.objects.filter(id__in=empty).only("id").delete()[1].get(Conversation._meta.label, 0)
+    _all, by_model = Conversation.objects.filter(id__in=empty).only("id").delete()
+    return Counter(
+        conversations=by_model.get(Conversation._meta.label, 0),
+        handles=by_model.get(HandleLink._meta.label, 0),
+        notes=notes.delete_notes(space, notes.about(empty), actor=actor),
+    )

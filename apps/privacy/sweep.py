@@ -21,6 +21,8 @@ from apps.spaces.models import Space
 from apps.turns import retention
 from apps.turns.removal import delete_turns
 
+ACTOR = system("retention")
+
 
 def sweep_all(*, actor: Actor) -> dict[str, Counter[str]]:
     """What it deleted, by space."""
@@ -42,7 +44,7 @@ def sweep(space: Space, *, actor: Actor) -> Counter[str]:
         ("turns", candidates(short, "arrived_at"), _delete_turns),
         ("turns", candidates(kept, "kept_since"), _delete_turns),
         ("messages", candidates(retention.expired_messages(space), "arrived_at"), _delete_messages),
-        ("conversations", _empty_conversations(space), delete_if_empty),
+        ("conversations", _empty_conversations(space), _delete_conversations),
     ]
     deleted: Counter[str] = Counter()
     for name, found, delete in steps:
@@ -63,12 +65,16 @@ def sweep(space: Space, *, actor: Actor) -> Counter[str]:
 
 def _delete_turns(space: Space, ids: list[int]) -> int:
     expired = list(retention.expired_among(space, ids).values_list("id", flat=True))
-    return delete_turns(space, expired, cause="retention", actor=system("retention"))
+    return delete_turns(space, expired, cause="retention", actor=ACTOR)
 
 
 def _delete_messages(space: Space, ids: list[UUID]) -> int:
     expired = list(retention.expired_messages_among(space, ids).values_list("id", flat=True))
     return Message.objects.filter(id__in=expired).delete()[0]
+
+
+def _delete_conversations(space: Space, keys: list[UUID]) -> int:
+    return delete_if_empty(space, keys, actor=ACTOR)["conversations"]
 
 
 def _empty_conversations(space: Space) -> Iterator[list[UUID]]:

@@ -13,18 +13,19 @@ from django.apps import apps
 from django.db.models import CASCADE, Q, QuerySet, TextField
 from django.db.models.fields.json import KT
 from django.db.models.functions import Cast
+from django.utils import timezone
 
 from apps.audit.actors import Actor
-from apps.audit.models import Receipt, ReceiptNote
-from apps.audit.services import write_receipt
+from apps.audit.models import Receipt
 from apps.conversations.handles import handle_key
 from apps.conversations.intake import handles_of
 from apps.conversations.items import StoredItem
 from apps.conversations.models import Alias, Conversation, HandleLink, Message
-from apps.conversations.selectors import belonging_to, held_keys, in_chunks, open_message
+from apps.conversations.selectors import belonging_to, in_chunks, open_message
 from apps.core.vault import Unreadable
 from apps.privacy.holds import target_of
 from apps.privacy.models import Erasure
+from apps.privacy.notes import delete_notes
 from apps.spaces.models import Space
 from apps.turns.models import Turn
 from apps.webhooks.models import Event
@@ -45,7 +46,7 @@ def find_turn_copies(space: Space, turns: QuerySet[Turn]) -> TurnCopies:
     """No index leads to these, so they are looked for before the lock is taken."""
     turn_ids = set(turns.values_list("turn_id", flat=True))
     flagged = space.events.filter(type="turn.flagged").annotate(turn=Cast(KT("data__turn_id"), TextField()))
-    promotions = Receipt.objects.filter(chain_id=space.id, action="turns.promoted").exclude(note_digest="")
+    promotions = Receipt.objects.filter(chain_id=space.id, target="turns").exclude(note_digest="")
     answers = {}
     for answer_id, payload in _answers().values_list("id", "payload").iterator():
         # Another space's answers do not open with this key.
@@ -57,9 +58,7 @@ def find_turn_copies(space: Space, turns: QuerySet[Turn]) -> TurnCopies:
         answers,
         {
             receipt_id: turn_ids.intersection(named)
-            for receipt_id, named in promotions.filter(conversation_key=None).values_list(
-                "receipt_id", "item_ids"
-            )
+            for receipt_id, named in promotions.values_list("receipt_id", "item_ids")
         },
     )
 
@@ -71,7 +70,7 @@ def delete_turn_copies(space: Space, found: TurnCopies, turn_ids: set[str], *, a
     _answers().filter(id__in=naming(found.answers)).delete()
     events = Event.objects.filter(id__in=naming(found.events)).delete()[1].get(Event._meta.label, 0)
     return Counter(
-        notifications=events, notes=_delete_notes(space, Q(receipt_id__in=naming(found.notes)), actor)
+        notifications=events, notes=delete_notes(space, Q(receipt_id__in=naming(found.notes)), actor=actor)
     )
 
 
@@ -80,45 +79,33 @@ def _answers() -> QuerySet:
     return apps.get_model("api", "Answer").objects.all()
 
 
-def clear_conversations(space: Space, keys: list[UUID], until: datetime, *, actor: Actor) -> Counter[str]:
-    """Leaves only their keyed hashes, which are what stragglers are known by."""
+def clear_conversations(
+    space: Space, keys: Collection[UUID], until: datetime, *, actor: Actor
+) -> Counter[str]:
+    """Removes all that was noted on them by then. Their keyed hashes stay: stragglers are known by those."""
+    relation: Any
     for relation in Conversation._meta.get_fields(include_hidden=True):
-        model: Any = relation.related_model
+        model = relation.related_model
         if getattr(relation, "on_delete", None) is CASCADE and model not in (HandleLink, Alias):
-            model.objects.filter(Q((f"{relation.remote_field.name}__in", keys))).delete()  # type: ignore[union-attr]
+            dated = {"created_at__lte": until} if hasattr(model, "created_at") else {}
+            model.objects.filter(Q((f"{relation.field.name}__in", keys)), **dated).delete()
     promoted = Conversation.objects.filter(id__in=keys, promoted_at__lte=until)
     promoted.update(promoted_at=None, keeps_later_turns=False)
-    _blank_holds(space, keys)
-    return Counter(handles=delete_handles(space, keys), notes=delete_notes_on(space, keys, actor=actor))
+    _blank_holds(space, keys, until)
+    notes = delete_notes(space, Q(conversation_key__in=keys, at__lte=until), actor=actor)
+    return Counter(handles=delete_handles(space, keys), notes=notes)
 
 
 def clear_target(erasure: Erasure, *, actor: Actor) -> Counter[str]:
-    _blank_holds(erasure.space, [erasure.target_key])
-    return Counter(notes=_delete_notes(erasure.space, Q(target=str(target_of(erasure))), actor))
+    """What holds on the target said of it, once none is active."""
+    _blank_holds(erasure.space, [erasure.target_key], timezone.now())
+    of_holds = Q(target=str(target_of(erasure)), action__startswith="legal_hold.")
+    return Counter(notes=delete_notes(erasure.space, of_holds, actor=actor))
 
 
-def _blank_holds(space: Space, keys: list[UUID]) -> None:
-    released = space.legal_holds.filter(target_key__in=keys, released_at__isnull=False)
+def _blank_holds(space: Space, keys: Collection[UUID], until: datetime) -> None:
+    released = space.legal_holds.filter(target_key__in=keys, released_at__lte=until)
     released.update(target_label="", reason="", release_reason="")
-
-
-def delete_notes_on(space: Space, keys: Collection[UUID], *, actor: Actor) -> int:
-    return _delete_notes(
-        space, Q(conversation_key__in=keys) & ~Q(conversation_key__in=held_keys(space)), actor
-    )
-
-
-def _delete_notes(space: Space, which: Q, actor: Actor) -> int:
-    """The receipt names the notes that go, which is what tells this from tampering."""
-    receipts = Receipt.objects.filter(which, chain_id=space.id).exclude(note_digest="")
-    notes = ReceiptNote.objects.filter(receipt_id__in=receipts.values("receipt_id"))
-    ids = sorted(map(str, notes.values_list("receipt_id", flat=True)))
-    if ids:
-        notes.delete()
-        write_receipt(
-            space.id, "notes.erased", actor=actor, target="notes", item_ids=ids, detail={"deleted": len(ids)}
-        )
-    return len(ids)
 
 
 def open_readable(messages: Iterable[Message]) -> list[tuple[Message, StoredItem]]:
@@ -138,7 +125,7 @@ def delete_handles_named(
     return sum(delete_handles(space, [key], only=named[key]) for key in named if key not in except_in)
 
 
-def delete_handles(space: Space, keys: list[UUID], only: Collection[UUID] | None = None) -> int:
+def delete_handles(space: Space, keys: Collection[UUID], only: Collection[UUID] | None = None) -> int:
     """Keeps the links that a remaining message still gives."""
     links = HandleLink.objects.filter(conversation_id__in=keys, conversation__held=False)
     links = links if only is None else links.filter(handle_key__in=only)

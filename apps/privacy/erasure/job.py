@@ -6,6 +6,7 @@ from typing import TypeVar
 from uuid import UUID
 
 from django.db.models import Q, QuerySet
+from django.utils import timezone
 
 from apps.audit.actors import system
 from apps.conversations.models import Message
@@ -90,13 +91,12 @@ def _erase_messages(erasure: Erasure, ids: list[UUID]) -> None:
 
 
 def _delete_emptied(erasure: Erasure, deleted: Collection[Turn | Message]) -> Counter[str]:
-    """Counts the conversations and tasks that lost their last row, and deletes those that remember nothing."""
+    """Counts the conversations that lost their last row. Those outside its reach go at once, with their tasks."""
     keys = _keys_of(deleted)
-    still_there = _keys_in(keys, Turn.objects.all(), Message.objects.all())
-    emptied = keys - still_there
-    copies.delete_notes_on(erasure.space, emptied - _whole(erasure, emptied), actor=ACTOR)
-    delete_if_empty(erasure.space, emptied)
-    return Counter(conversations=len(emptied))
+    emptied = keys - _keys_in(keys, Turn.objects.all(), Message.objects.all())
+    counts = delete_if_empty(erasure.space, emptied, actor=ACTOR)
+    counts["conversations"] = len(emptied & {row.conversation_id for row in deleted})
+    return counts
 
 
 def _clear(erasure: Erasure, reach_ids: list[int]) -> None:
@@ -108,12 +108,11 @@ def _clear(erasure: Erasure, reach_ids: list[int]) -> None:
         keys = shared.keys() - _keys_in(
             shared, _covered(erasure, Turn.objects.all()), _covered(erasure, Message.objects.all())
         )
-        counts = copies.clear_conversations(
-            space, [key for key in keys if not shared[key]], erasure.requested_at, actor=ACTOR
-        )
-        counts["handles"] += copies.delete_handles(
-            space, [key for key in keys if shared[key]], only={erasure.target_key}
-        )
+        whole = {key for key in keys if not shared[key]}
+        went_on = _keys_in(whole, Turn.objects.all(), Message.objects.all())
+        counts = copies.clear_conversations(space, went_on, erasure.requested_at, actor=ACTOR)
+        counts += copies.clear_conversations(space, whole - went_on, timezone.now(), actor=ACTOR)
+        counts["handles"] += copies.delete_handles(space, keys - whole, only={erasure.target_key})
         erasure.reach.filter(key__in=keys).update(cleared=True)
         _add(erasure, counts)
 
