@@ -99,7 +99,7 @@ class EraseForm(Confirmation):
 
 
 class DropRangeForm(Form):
-    source = forms.ModelChoiceField(None, label=_("Source"), empty_label=None)
+    source: forms.ModelChoiceField = forms.ModelChoiceField(None, label=_("Source"), empty_label=None)
     since = forms.DateField(label=_("First day"), widget=forms.DateInput({"type": "date"}))
     until = forms.DateField(label=_("Last day"), widget=forms.DateInput({"type": "date"}))
     with_messages = forms.BooleanField(label=_("Also the text of its messages"), required=False)

@@ -138,7 +138,7 @@ def delete_handles(space: Space, keys: Collection[UUID], only: Collection[UUID] 
 
 
 def _handles_by_key(space: Space, items: Iterable[tuple[Message, StoredItem]]) -> dict[UUID, set[UUID]]:
-    named = defaultdict(set)
+    named: dict[UUID, set[UUID]] = defaultdict(set)
     for message, item in items:
         for key in filter(None, (message.conversation_id, message.task_id)):
             named[key].update(handle_key(space, handle) for handle in handles_of(item))

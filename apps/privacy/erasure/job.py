@@ -13,7 +13,7 @@ from apps.conversations.models import Message
 from apps.conversations.selectors import belonging_to, held_keys, in_chunks
 from apps.privacy import batches
 from apps.privacy.batches import alone
-from apps.privacy.erasure import copies, objects, receipts
+from apps.privacy.erasure import copies, objects, receipts, scenarios
 from apps.privacy.erasure.requests import take_late_links
 from apps.privacy.leftovers import delete_if_empty
 from apps.privacy.models import Erasure
@@ -72,6 +72,7 @@ def _erase_turns(erasure: Erasure, ids: list[int]) -> None:
         free = Turn.objects.filter(id__in=ids).exclude(belonging_to(held_keys(space)))
         turns = list(free.only("turn_id", "conversation_id", "task_id"))
         objects.save(erasure, objects.of_turns(space, free))
+        scenarios.forget_turns([turn.id for turn in turns])
         counts = copies.delete_turn_copies(space, found, {turn.turn_id for turn in turns}, actor=ACTOR)
         counts["turns"] = delete_turns(
             space, [turn.id for turn in turns], cause="erasure", target=f"erasure:{erasure.id}", actor=ACTOR

@@ -1,0 +1,27 @@
+"""A scenario outlives its turns and shows the gaps, but what it quotes from an erased turn must go."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from apps.replay.assertions import dump_assertions
+from apps.replay.models import Scenario, Step
+from apps.turns.models import Turn
+
+ERASED_NAME = "[erased]"
+
+
+def forget_turns(row_ids: Collection[int]) -> None:
+    """Call it before they are deleted, as it locks rows. A scenario with no turn left loses its name and every assertion."""
+    erased = defaultdict(set)
+    for scenario_id, turn_id in Step.objects.filter(turn_row__in=row_ids).values_list(
+        "scenario_id", "turn_id"
+    ):
+        erased[scenario_id].add(turn_id)
+    for scenario in Scenario.objects.filter(id__in=erased).select_for_update().order_by("id"):
+        kept = [
+            assertion for assertion in scenario.assertions if assertion.turn_id not in erased[scenario.id]
+        ]
+        if not Turn.objects.filter(id__in=scenario.steps.values("turn_row")).exclude(id__in=row_ids).exists():
+            scenario.name, kept = ERASED_NAME, []
+        scenario.stored_assertions = dump_assertions(kept)
+        scenario.save(update_fields=["name", "stored_assertions"])
