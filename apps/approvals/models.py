@@ -1,6 +1,6 @@
 from datetime import datetime
 from typing import Any
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 import msgspec
 from django.db import models
@@ -49,6 +49,8 @@ class Diff(models.Model):
     rollback_of = models.ForeignKey("self", models.PROTECT, null=True, related_name="+")
     replaces = models.OneToOneField("self", models.PROTECT, null=True, related_name="replacement")
     from_sandbox = models.BooleanField(default=False)
+    # Of the diffs that this one replaces. They wrote its edits, so they are no second person.
+    earlier_author_ids = models.JSONField(default=list)
 
     status = models.CharField(max_length=16, choices=Status, default=Status.PENDING)
     applied_version = models.PositiveIntegerField(null=True)
@@ -83,6 +85,10 @@ class Diff(models.Model):
     @property
     def is_in_force(self) -> bool:
         return self.applied_version == self.space.version_of(self.type)
+
+    @property
+    def author_ids(self) -> set[UUID]:
+        return {self.author_id, *map(UUID, self.earlier_author_ids)}
 
     @property
     def type_name(self) -> str:

@@ -80,7 +80,7 @@ def why_not_approver(
         return _("Only someone who could propose this change can approve it.")
     if person.user.id not in _barred(diff, reset_by):
         return None
-    if person.user.id == diff.author_id:
+    if person.user.id in diff.author_ids:
         return _("In production, a sensitive change needs a second person: you cannot approve your own.")
     return _("The author reset your credentials in the last 7 days, so someone else must approve this.")
 
@@ -95,4 +95,5 @@ def standing_of(user: User, space: Space, roles: Iterable[str]) -> Standing:
 
 
 def _barred(diff: Diff, reset_by: Callable[[str], set[UUID]]) -> set[UUID]:
-    return {diff.author_id} | reset_by(str(diff.author_id)) if needs_second_person(diff) else set()
+    authors = diff.author_ids if needs_second_person(diff) else set()
+    return authors.union(*(reset_by(str(author_id)) for author_id in authors))

@@ -101,7 +101,7 @@ def propose_again(stale: Diff, *, author: Person) -> Diff:
     if not stale.is_stale:
         raise Conflict(_("This diff is not stale: it can be approved as it is."))
     diff = _draft_of(stale.space, stale.type, selectors.on_current_version(stale), author)
-    diff.replaces = stale
+    diff.replaces, diff.earlier_author_ids = stale, sorted(map(str, stale.author_ids))
     _decide(stale, Diff.Status.WITHDRAWN, author)
     return _submit(diff, stale.reason, None, author)
 

@@ -10,7 +10,7 @@ from apps.access.services.history import record_change
 from apps.access.services.people import add_person, set_roles
 from apps.audit.actors import operator
 from apps.audit.models import Receipt
-from apps.privacy import second_pass
+from apps.privacy import extra
 from tests.approvals.diffs import approve, edit, modes, path_of, propose
 from tests.support.records import CARD, message, turn
 
@@ -191,6 +191,17 @@ def test_proposing_again_is_judged_afresh(world):
     assert approve(integrator, fresh).status_code == 403
 
 
+def test_author_cannot_approve_their_edits_through_someone_elses_proposal(world):
+    space = world.production
+    author = world.api(world.person("security"), space)
+    proposal = edit(author, space, kept_days=90)
+    for rate in (0.01, 0.02):
+        world.configure("recording", space=space, sample_rate=rate)
+        proposal = world.api(world.person("integration"), space).post(path_of(proposal, "propose-again"))
+    assert approve(author, proposal).status_code == 403
+    assert approve(world.api(space=space), proposal).status_code == 200
+
+
 def test_rollback_is_a_new_diff_under_the_same_rules(world):
     integrator = world.api(world.person("integration"))
     tightening = edit(integrator, world.space, content_mode="hash_only")
@@ -262,9 +273,9 @@ def test_sandbox_settings_reach_production_by_source_name(world):
 
 def test_second_pass_must_be_installed_at_proposal_and_at_approval(world, monkeypatch):
     api = world.api()
-    monkeypatch.setattr(second_pass, "find_spec", lambda name: True)
+    monkeypatch.setattr(extra, "is_installed", lambda: True)
     proposal = edit(api, world.space, pii_model=True)
-    monkeypatch.setattr(second_pass, "find_spec", lambda name: None)
+    monkeypatch.setattr(extra, "is_installed", lambda: False)
     for refused in (approve(api, proposal), edit(api, world.space, pii_model=True)):
         assert refused.status_code == 422
         assert "pip install" in refused.json()["detail"]
