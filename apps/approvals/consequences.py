@@ -30,7 +30,7 @@ from apps.turns.models import Cohort, DailyTokens
 from apps.turns.retention import expired_turns, live_turns
 
 # Up to this many turns, counting them does not hold a page up.
-FEW_TURNS = 20_000
+FEW_TURNS = 5000
 PRICED_DAYS = 30
 
 
@@ -124,7 +124,7 @@ def consequences_of(diff: Diff) -> Consequences:
 
 
 def are_quick(diff: Diff) -> bool:
-    return traffic.turns_ever(diff.space) <= FEW_TURNS
+    return not diff.space.turns.all()[FEW_TURNS:].exists()
 
 
 def _recording(space: Space, before: Recording, after: Recording) -> Consequences:

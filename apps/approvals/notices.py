@@ -65,7 +65,7 @@ def _is_finished_with(notice: Notice) -> bool:
         return True
     try:
         _message(notice).send()
-    except OSError as error:
+    except (OSError, ValueError) as error:
         # A mail server's answer may quote the recipient, so only its kind is logged.
         logger.warning(
             "E-mail about diff %s failed with %s, attempt %d of %d.",

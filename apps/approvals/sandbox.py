@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 from apps.access.gate import Person
 from apps.approvals import policy
 from apps.core.errors import Conflict
-from apps.spaces.documents import Recording, SourceMode
+from apps.spaces.documents import SourceMode, as_json, parse
 from apps.spaces.models import Space
 
 # Not webhooks: a sandbox's receivers should never get production's events.
@@ -23,17 +23,23 @@ class Copy:
     unmatched: list[str] = field(default_factory=list)
 
 
-def twin_of(person: Person, space: Space) -> Space | None:
+def _twin_of(person: Person, space: Space) -> Space | None:
     """The project's other space, if this person has a role there."""
     return next((s for s in person.spaces if s.project_id == space.project_id and s.id != space.id), None)
 
 
 def copyable_types(person: Person, production: Space) -> list[str]:
-    sandbox = twin_of(person, production)
+    sandbox = _twin_of(person, production)
     if not (sandbox and production.is_production):
         return []
     allowed = set(policy.readable_types(person, sandbox)) & set(policy.writable_types(person, production))
     return [name for name in COPIED_TYPES if name in allowed]
+
+
+def destination_of(person: Person, space: Space, document_type: str) -> Space | None:
+    """The project's production space, if this person may copy this document there."""
+    production = space if space.is_production else _twin_of(person, space)
+    return production if production and document_type in copyable_types(person, production) else None
 
 
 def copy_for(person: Person, production: Space, document_type: str) -> Copy:
@@ -62,5 +68,5 @@ def _recording(sandbox: Space, production: Space) -> Copy:
         matched = source.name in tried and not source.revoked_at
         if mode := tried.pop(source.name) if matched else production.recording.own_mode(source.id):
             entries.append(SourceMode(source.id, mode))
-    document = Recording(**msgspec.structs.asdict(sandbox.recording) | {"sources": entries})
+    document = parse("recording", as_json(msgspec.structs.replace(sandbox.recording, sources=entries)))
     return Copy(document, sorted(name for name, mode in tried.items() if mode))

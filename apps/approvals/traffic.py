@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from apps.core.days import day_of
 from apps.spaces.models import Space
-from apps.turns.models import Cohort, DailyTotal
+from apps.turns.models import Cohort
 
 WINDOW_DAYS = 7
 
@@ -37,7 +37,3 @@ def by_source(traffic: dict[Cohort, float]) -> dict[UUID, float]:
     for cohort, rate in traffic.items():
         rates[cohort.source_id] += rate
     return {source_id: round(rate, 1) for source_id, rate in rates.items()}
-
-
-def turns_ever(space: Space) -> int:
-    return DailyTotal.objects.filter(cohort__space=space).aggregate(turns=Sum("turns", default=0))["turns"]

@@ -55,7 +55,7 @@ def test_a_loosening_change_a_stale_one_and_a_rollback(live_world, new_page):
     screenshot(reviewer, "inbox")
     reviewer.get_by_role("link", name="Replay the refund complaints").click()
     expect(reviewer.locator(".changes")).to_contain_text("digests only (the default) → full values")
-    expect(reviewer.locator("#consequences")).to_contain_text("from 0 to about 12 a day")
+    expect(reviewer.locator("#consequences")).to_contain_text("from about 0 to 12 a day")
     reviewer.get_by_label("Comment").fill("Fine until the complaints are closed.")
     reviewer.get_by_role("button", name="Add comment").click()
     expect(reviewer.locator(".activity")).to_contain_text("Fine until")

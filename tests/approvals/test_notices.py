@@ -1,14 +1,17 @@
 import email
 import email.policy
+import runpy
 import socketserver
 import threading
 from datetime import timedelta
 
 import pytest
+from django.core.exceptions import ImproperlyConfigured
 from django.utils import timezone
 
 from apps.approvals.models import Notice
 from apps.approvals.notices import MAX_ATTEMPTS, send_due
+from niadra_console.settings import mail as mail_settings
 from tests.approvals.diffs import approve, edit, page_of, path_of, propose
 
 
@@ -91,3 +94,21 @@ def test_nothing_is_queued_without_smtp(world, settings):
     settings.EMAIL_HOST = ""
     edit(world.api(world.person("integration")), world.space, kept_days=60)
     assert not Notice.objects.exists()
+
+
+def test_settings_encrypt_unless_told_not_to_and_name_a_wrong_variable(monkeypatch):
+    def read(security="", port=""):
+        monkeypatch.setenv("NIADRA_SMTP_SECURITY", security)
+        monkeypatch.setenv("NIADRA_SMTP_PORT", port)
+        found = runpy.run_path(mail_settings.__file__)
+        return found["EMAIL_PORT"], found["EMAIL_USE_TLS"], found["EMAIL_USE_SSL"]
+
+    assert [read(), read("tls"), read("none", "2525")] == [
+        (587, True, False),
+        (465, False, True),
+        (2525, False, False),
+    ]
+    with pytest.raises(ImproperlyConfigured, match="NIADRA_SMTP_SECURITY"):
+        read("ssl")
+    with pytest.raises(ImproperlyConfigured, match="NIADRA_SMTP_PORT"):
+        read(port="smtp")

@@ -1,4 +1,5 @@
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 from django.db import connection
@@ -9,6 +10,7 @@ from apps.access.gate import Person
 from apps.approvals.models import Diff
 from apps.approvals.selectors import count_waiting_for
 from tests.approvals.diffs import edit, modes, page_of, path_of
+from tests.support.agents import converse, sdk_client
 from tests.support.records import turn
 from tests.support.world import PASSWORD
 
@@ -106,6 +108,19 @@ def test_preview_says_whether_security_must_approve_and_proposes_nothing(world, 
     assert not Diff.objects.filter(status="pending").exists()
 
 
+def test_lines_shown_for_pointer_mode_set_up_a_store_in_the_real_sdk(live_world):
+    live_world.configure("recording", content_mode="pointer")
+    client, written = sdk_client(live_world.agent.credential, live_world.url), {}
+    lines = live_world.pages().get(RECORDING).context["pointer_set_up"]
+    exec(lines, {"niadra": client, "your_store": SimpleNamespace(write=written.__setitem__)})
+    view = client.api.read_turn(converse(client, "c-1"))
+    client.close()
+    assert view.replayable
+    assert {blob.pointer for blob in view.record.blobs.values()} == {
+        f"your-store://turns/{key}" for key in written
+    }
+
+
 def test_inbox_covers_every_space_and_counts_what_the_reader_can_approve(world):
     integrator, reviewer = world.person("integration"), world.person("security")
     edit(world.api(integrator), world.space, kept_days=9)
@@ -148,6 +163,15 @@ def test_rejecting_needs_a_reason_and_a_second_click_is_explained(world):
     assert "&lt;b&gt;No&lt;/b&gt;" in shown
     late = pages.post(page_of(proposal, world.space, "approve"))
     assert (late.status_code, "already decided" in late.text) == (409, True)
+
+
+def test_rollback_opened_on_an_old_version_is_shown_again_before_it_is_proposed(world):
+    pages, restore = world.pages(), "/s/acme-sandbox/diffs/history/recording/0/restore/"
+    typed = {"reason": "Start over", "base_version": world.space.version_of("recording")}
+    world.configure("recording", kept_days=10)
+    again = pages.post(restore, typed)
+    assert all(text in again.text for text in ("has changed since you opened it", "10 days", "Start over"))
+    assert pages.post(restore, typed | {"base_version": again.context["form"]["base_version"].value()}).url
 
 
 def test_analyst_sees_only_prices(world):

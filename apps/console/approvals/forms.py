@@ -22,6 +22,11 @@ class ProposalForm(Form):
     reason = reason_field(_("The approver reads this."))
 
 
+class RejectionForm(Form):
+    reason = reason_field()
+    reason.label = _("Reason for rejecting")
+
+
 class CommentForm(Form):
     text = forms.CharField(
         label=_("Comment"), min_length=3, max_length=1000, widget=forms.Textarea({"rows": 2})
@@ -71,7 +76,7 @@ class NormalizerForm(Form):
         paths = [line.strip() for line in self.cleaned_data["paths"].splitlines() if line.strip()]
         for path in paths:
             try:
-                wire.convert(path, documents.JsonPointer)  # type: ignore[arg-type]
+                wire.convert(path, documents.JsonPointer)
             except Invalid:
                 message = _("“%(path)s” is not a JSON Pointer. Write one a line, such as /request_id.")
                 raise forms.ValidationError(message, params={"path": path[:80]}) from None
@@ -112,7 +117,9 @@ class RecordingForm(DocumentForm):
     )
     pii_model = forms.BooleanField(
         label=_("Second pass for personal data"),
-        help_text=_("A local model also masks names and places in tool arguments, before anyone reads them."),
+        help_text=_(
+            "Also masks names, e-mail addresses and phone and tax numbers in tool arguments, with a local model."
+        ),
         required=False,
     )
 

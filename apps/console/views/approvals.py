@@ -15,9 +15,8 @@ from apps.access.rules import Action
 from apps.approvals import consequences, policy, selectors, services
 from apps.approvals.changes import changes_between, json_difference
 from apps.approvals.models import Diff
-from apps.console.approvals.forms import CommentForm
+from apps.console.approvals.forms import CommentForm, RejectionForm
 from apps.console.approvals.presenters import activity_of, row_of, verdict_on
-from apps.console.forms import ReasonForm
 from apps.console.navigation import Entry
 from apps.console.pages import FORM, POST, PageRequest, page, require_recent_sign_in
 from apps.core.errors import Conflict, Forbidden, Invalid
@@ -57,7 +56,7 @@ def diff_list(request: PageRequest, space: Space) -> HttpResponse:
 def diff_detail(request: PageRequest, space: Space, diff_id: UUID) -> HttpResponse:
     """Posting to it rejects the diff."""
     diff = selectors.diff_for(request.person, space, diff_id)
-    form = ReasonForm.of(request)
+    form = RejectionForm.of(request)
     if form.is_valid():
         with form.showing_refusals():
             services.reject(diff, reason=form.cleaned_data["reason"], reviewer=request.person)
@@ -80,7 +79,7 @@ def comment(request: PageRequest, space: Space, diff_id: UUID) -> HttpResponse:
 def diff_consequences(request: PageRequest, space: Space, diff_id: UUID) -> HttpResponse:
     diff = selectors.diff_for(request.person, space, diff_id)
     found = consequences.consequences_of(diff) if diff.is_open else None
-    return render(request, "approvals/_consequences.html", {"found": found})
+    return render(request, "approvals/_consequences.html", {"diff": diff, "found": found})
 
 
 @page(Action.CONFIGURE, POST)
@@ -129,7 +128,7 @@ def _show(request: PageRequest, diff: Diff, *, status: int = 200, **shown: Any) 
         "json_lines": json_difference(*diff.sides),
         "activity": activity_of(diff),
         "replacement": space.diffs.filter(replaces=diff).first(),
-        "rejection": ReasonForm(),
+        "rejection": RejectionForm(),
         "comment_form": CommentForm(),
     }
     if diff.is_open:

@@ -78,13 +78,11 @@ def _draft(request: PageRequest, space: Space, form: DocumentForm) -> Diff | Non
 
 
 def _surroundings(request: PageRequest, space: Space, document_type: str) -> dict[str, Any]:
-    production = space if space.is_production else sandbox.twin_of(request.person, space)
-    copyable = production and document_type in sandbox.copyable_types(request.person, production)
     return {
         "type": document_type,
         "version": space.version_of(document_type),
         "pending": list(selectors.open_diffs(space, document_type).select_related("author")[:5]),
-        "copy_to": production if copyable else None,
+        "copy_to": sandbox.destination_of(request.person, space, document_type),
     }
 
 

@@ -38,6 +38,7 @@ def history(request: PageRequest, space: Space) -> HttpResponse:
         "type": document_type,
         "types": {name: documents.NAMES[name] for name in readable},
         "may_write": document_type in policy.writable_types(request.person, space),
+        "copy_to": sandbox.destination_of(request.person, space, document_type),
         "page": found,
         "rows": [row_of(diff) for diff in found.items],
     }
@@ -114,6 +115,8 @@ def _confirm(
     if form.is_valid():
         with form.showing_refusals():
             return redirect("diff", space.slug, propose(**form.cleaned_data, author=request.person).id)
+        # The page now shows the change against this version, so a second try may go through.
+        form.data = request.POST.dict() | {"base_version": current}
     context |= {"form": form, "type": document_type, "type_name": documents.NAMES[document_type]}
     try:
         diff = services.draft(space, document_type, documents.as_json(document), author=request.person)
