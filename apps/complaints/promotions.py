@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from django.db.models import F, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from apps.audit.actors import Actor
@@ -86,15 +86,9 @@ def standing_of(space: Space, promotion: Promotion) -> Standing:
     return Standing(promotion, expires_at, days_left, 0 < days_left <= warning_days(space))
 
 
-def promotions_of(space: Space) -> QuerySet[Promotion]:
-    """Without those of an erased conversation, which a job is about to delete."""
-    rows = space.promotions.select_related("conversation")
-    return rows.exclude(conversation__erased_at__gte=F("created_at"), conversation__held=False)
-
-
 def expiring(space: Space) -> QuerySet[Promotion]:
     lapsed = timezone.now() - timedelta(days=space.recording.kept_days)
-    return promotions_of(space).filter(
+    return space.promotions.filter(
         renewed=False,
         conversation__held=False,
         created_at__gt=lapsed,
@@ -106,12 +100,14 @@ def list_promotions(
     space: Space, *, ticket: UUID | None, only_expiring: bool, cursor: str | None
 ) -> Page[Standing]:
     """`ticket` comes from `keeping.ticket_key`."""
-    rows = expiring(space) if only_expiring else promotions_of(space)
+    rows = expiring(space) if only_expiring else space.promotions.all()
     if ticket:
         rows = rows.filter(ticket_key=ticket)
-    page = paginate(rows, ("created_at", "id") if only_expiring else NEWEST_FIRST, cursor)
+    page = paginate(
+        rows.select_related("conversation"), ("created_at", "id") if only_expiring else NEWEST_FIRST, cursor
+    )
     return Page([standing_of(space, promotion) for promotion in page.items], page.next_cursor)
 
 
 def history_of(space: Space, keys: Collection[UUID]) -> list[Promotion]:
-    return list(promotions_of(space).filter(conversation_id__in=keys).order_by(*NEWEST_FIRST)[:50])
+    return list(space.promotions.filter(conversation_id__in=keys).order_by(*NEWEST_FIRST)[:50])

@@ -18,7 +18,6 @@ from apps.core.locks import lock_content
 from apps.core.text import clean_reason
 from apps.spaces.models import Space
 from apps.turns.keeping import clean_ticket, ticket_note
-from apps.turns.models import Promotion
 
 _ERASED = Q(conversation__erased_at__gte=F("created_at"))
 _MET = Q(kind=Referral.Kind.HOLD, conversation__held=True) | (Q(kind=Referral.Kind.ERASURE) & _ERASED)
@@ -56,19 +55,10 @@ def decline(referral: Referral, *, reason: str, actor: Actor) -> None:
 
 
 def settle() -> None:
-    """Closes the referrals whose hold or erasure has happened."""
+    """Closes the referrals whose hold or erasure has happened. An erasure that finishes deletes them."""
     met = Referral.objects.filter(_MET, status=Referral.Status.WAITING)
     if met.exists():
         met.update(status=Referral.Status.DONE, closed_at=timezone.now())
-
-
-def forget_erased() -> None:
-    """What support typed about a conversation goes with it. The referral stays, to say that it was done."""
-    erased = _ERASED & Q(conversation__held=False)
-    if (promotions := Promotion.objects.filter(erased)).exists():
-        promotions.delete()
-    if (referrals := Referral.objects.filter(erased).exclude(reason="")).exists():
-        referrals.update(reason="", ticket="", answer="")
 
 
 def waiting_counts(person: Person) -> dict[Space, int]:

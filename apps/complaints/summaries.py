@@ -1,13 +1,14 @@
 """What support may know of a conversation: dates, counts and flags. Nothing here decrypts."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from math import ceil
+from typing import Any
 from uuid import UUID
 
-from django.db.models import Count, Max, Min
+from django.db.models import Count, Max, Min, Q
 from django.utils import timezone
 
 from apps.conversations.models import Alias
@@ -15,6 +16,7 @@ from apps.conversations.selectors import belonging_to, with_aliases
 from apps.spaces.documents import SHORT_TIER
 from apps.spaces.models import Space
 from apps.turns.models import Turn
+from apps.turns.narrowing import few_of
 from apps.turns.retention import expires_at, live_messages, live_turns
 
 
@@ -65,7 +67,7 @@ def summarise(space: Space, wanted: Collection[UUID]) -> dict[UUID, Summary]:
     keys = with_aliases(wanted)
     groups = _alias_groups(keys)
     summaries: dict[UUID, Summary] = {}
-    for row in space.conversations.filter(id__in=keys).order_by("id"):
+    for row in few_of(space.conversations.all(), Q(id__in=keys)).order_by("id"):
         summary = summaries.get(row.id) or Summary(row.id, row.kind, groups[row.id], False, False, None)
         summary.held |= row.held
         summary.keeps_later_turns |= row.keeps_later_turns
@@ -91,7 +93,7 @@ def _joined(names: list[str], *more: str) -> list[str]:
     return sorted({*names, *more} - {""})
 
 
-def _owners(summaries: dict[UUID, Summary], row: dict) -> list[Summary]:
+def _owners(summaries: dict[UUID, Summary], row: Mapping[str, Any]) -> list[Summary]:
     return [summaries[key] for key in (row["conversation_id"], row["task_id"]) if key in summaries]
 
 
@@ -99,8 +101,8 @@ def _add_turns(space: Space, summaries: dict[UUID, Summary]) -> dict[UUID, list[
     """Returns when each conversation's kept turns expire, which its messages wait for."""
     kept_until = defaultdict(list)
     facts = ("cohort__flag_set", "cohort__agent", "cohort__source__name", "kept_since", "last_run_at")
-    turns = (
-        live_turns(space).filter(belonging_to(list(summaries))).values("conversation_id", "task_id", *facts)
+    turns = few_of(live_turns(space), belonging_to(list(summaries))).values(
+        "conversation_id", "task_id", *facts
     )
     for row in turns.annotate(
         count=Count("id"), first=Min("started_at"), last=Max("started_at"), arrived=Min("arrived_at")
@@ -123,7 +125,7 @@ def _add_turns(space: Space, summaries: dict[UUID, Summary]) -> dict[UUID, list[
 def _add_messages(
     space: Space, summaries: dict[UUID, Summary], kept_until: dict[UUID, list[datetime]]
 ) -> None:
-    messages = live_messages(space).filter(belonging_to(list(summaries)))
+    messages = few_of(live_messages(space), belonging_to(list(summaries)))
     for row in messages.values(
         "conversation_id", "task_id", "source__name", "conversation__promoted_at"
     ).annotate(

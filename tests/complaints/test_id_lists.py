@@ -31,7 +31,9 @@ def texts(text, column=""):
     order=st.permutations(range(5)),
     encoding=st.sampled_from(["utf-8", "utf-8-sig"]),
 )
-def test_a_table_reads_the_same_however_it_is_saved(separator, line_end, quoting, above, gap, order, encoding):
+def test_a_table_reads_the_same_however_it_is_saved(
+    separator, line_end, quoting, above, gap, order, encoding
+):
     saved = io.StringIO()
     rows = [line for row in TABLE for line in [[row[place] for place in order], *gap]]
     csv.writer(saved, delimiter=separator, lineterminator="\n", quoting=quoting).writerows(above + rows)
@@ -82,7 +84,7 @@ def test_a_list_that_cannot_be_read_says_why(data, cause):
         read_file(data)
 
 
-@given(st.text(alphabet='id,;\t"\r\n =\'a@1'))
+@given(st.text(alphabet="id,;\t\"\r\n ='a@1"))
 def test_any_text_is_read_or_refused(text):
     try:
         assert all(entry.text for entry in read_text(text).entries)

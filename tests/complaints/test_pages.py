@@ -11,9 +11,12 @@ from apps.audit.models import Receipt
 from apps.complaints import promotions, referrals
 from apps.complaints.lookup import look_up
 from apps.complaints.models import Referral
-from apps.conversations.models import Conversation
 from apps.conversations.selectors import conversation_key
+from apps.privacy.erasure.job import run_erasures
+from apps.privacy.erasure.requests import request_erasure
+from apps.privacy.holds import place_hold, release_hold
 from apps.privacy.sweep import sweep_all
+from apps.privacy.targets import Target
 from apps.turns.keeping import promote
 from apps.turns.models import Promotion, Turn
 from tests.support.records import CARD, PHONE, message, turn
@@ -168,3 +171,22 @@ def test_a_referral_waits_once_and_is_declined_once(world, key, support):
     assert "already answered" in security.post(decline, {"reason": "Again"}).text
     assert "Identity not proven" in support.get(f"{DESK}{key}/").text
     assert Receipt.objects.filter(action__startswith="referral.", conversation_key=key).count() == 2
+
+
+def test_the_hold_answers_its_referral_for_good(world, key):
+    space = world.space
+    referrals.refer(space, key, "hold", reason="Dispute", actor=operator())
+    hold = place_hold(space, Target("conversation", key), reason="Dispute", actor=operator())
+    assert not referrals.referrals_in(space, waiting=True).exists()
+    referrals.settle()
+    release_hold(space, hold.id, reason="Settled", actor=operator())
+    assert Referral.objects.get().status == "done"
+
+
+def test_erasure_takes_what_support_typed_and_the_page_says_so(world, key, support):
+    support.post(f"{DESK}{key}/", {"reason": "complaint", "ticket": "T-1", "note": "Called twice"})
+    support.post(f"{DESK}{key}/refer/", {"kind": "erasure", "reason": "The customer asked"})
+    request_erasure(world.space, Target("conversation", key), actor=operator())
+    run_erasures()
+    assert not (Promotion.objects.exists() or Referral.objects.exists())
+    assert "Security erased this conversation" in support.get(f"{DESK}{key}/").text

@@ -31,7 +31,8 @@ def test_a_phone_however_it_is_typed(text):
 
 
 @pytest.mark.parametrize(
-    "text", [" Buyer@Example.COM ", "mailto:buyer@example.com", "Buyer <BUYER@example.com>", "buyer@example.com."]
+    "text",
+    [" Buyer@Example.COM ", "mailto:buyer@example.com", "Buyer <BUYER@example.com>", "buyer@example.com."],
 )
 def test_an_address_however_it_is_typed(text):
     assert read(text) == ["buyer@example.com"]

@@ -155,7 +155,8 @@ def _show_complaint(
     keys = summary.keys if summary else {key}
     history = promotions.history_of(space, keys)
     referrals = list(space.referrals.filter(conversation_id__in=keys).order_by("-created_at")[:50])
-    if not (summary or history or referrals):
+    erased_at = space.conversations.filter(id=key).values_list("erased_at", flat=True).first()
+    if not (summary or history or referrals or erased_at):
         raise NotFound(_("This conversation has expired, or was never recorded."))
     last = {"reason": history[0].reason, "ticket": history[0].ticket} if history else {}
     later = bool(summary and summary.keeps_later_turns)
@@ -168,6 +169,7 @@ def _show_complaint(
         "conversation",
         key=key,
         summary=summary,
+        erased_at=erased_at,
         history=history,
         referrals=referrals,
         keep_form=keep_form,
