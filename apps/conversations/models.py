@@ -34,7 +34,10 @@ class Conversation(Marked):
         LOOSE = "loose"
 
     id = models.UUIDField(primary_key=True)
-    space = models.ForeignKey(Space, models.PROTECT, related_name="conversations", db_constraint=False)
+    # No index: SQLite would prefer it to the key and to the partial indexes, and read the whole space.
+    space = models.ForeignKey(
+        Space, models.PROTECT, related_name="conversations", db_constraint=False, db_index=False
+    )
     kind = models.CharField(max_length=16, choices=Kind)
     # Facts that a promotion leaves.
     promoted_at = models.DateTimeField(null=True)
@@ -42,7 +45,12 @@ class Conversation(Marked):
 
     class Meta:
         indexes = [
-            models.Index(fields=["space", "id"], condition=models.Q(held=True), name="held_conversations")
+            models.Index(fields=["space", "id"], condition=models.Q(held=True), name="held_conversations"),
+            models.Index(
+                fields=["space", "promoted_at"],
+                condition=models.Q(keeps_later_turns=True),
+                name="conversations_kept_ahead",
+            ),
         ]
 
     def __str__(self) -> str:

@@ -67,9 +67,13 @@ class Request(models.Model):
     class Meta:
         abstract = True
 
+    @property
+    def is_working(self) -> bool:
+        return self.status != self.Status.COMPLETED or self.due_at is not None
+
 
 class Erasure(Request):
-    """Removes what a target had up to `requested_at`. It knows the target only by its keyed hash."""
+    """Removes what a target had up to `requested_at`. Once done, it knows the target only by its keyed hash."""
 
     space = models.ForeignKey(Space, models.PROTECT, related_name="erasures", db_index=False)
     target_kind = models.CharField(max_length=16, choices=TargetKind)
@@ -78,9 +82,15 @@ class Erasure(Request):
     object_count = models.PositiveBigIntegerField(default=0)
     # The latest signed receipt. The chain has the earlier ones.
     receipt = models.JSONField(null=True)
+    # The handle, as JSON, only until it is out of other people's turns and messages.
+    sought = EncryptedTextField(blank=True, default="")
+    awaits_search = models.BooleanField(default=False)
 
     class Meta:
-        indexes = [models.Index(fields=["space", "requested_at", "id"], name="erasure_by_time")]
+        indexes = [
+            models.Index(fields=["space", "requested_at", "id"], name="erasure_by_time"),
+            models.Index(fields=["space"], condition=Q(awaits_search=True), name="awaiting_search"),
+        ]
 
     def __str__(self) -> str:
         return f"Erasure {self.id}"
@@ -101,6 +111,17 @@ class Reach(models.Model):
 
     def __str__(self) -> str:
         return f"{self.key} in erasure {self.erasure_id}"
+
+
+class Mention(models.Model):
+    """Someone else's turn or message that an erasure has yet to take its handle out of."""
+
+    erasure = models.ForeignKey(Erasure, models.CASCADE, related_name="mentions")
+    turn_row = models.BigIntegerField(null=True)
+    message_key = models.UUIDField(null=True)
+
+    def __str__(self) -> str:
+        return f"Mention for erasure {self.erasure_id}"
 
 
 class ObjectList(models.Model):

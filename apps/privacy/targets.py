@@ -30,6 +30,7 @@ class Target:
     key: UUID
     # The id or handle in clear, where it is known.
     label: str = ""
+    handle: Handle | None = None
 
     def __str__(self) -> str:
         """As a receipt names it."""
@@ -54,7 +55,7 @@ def task_target(space: Space, task_id: str) -> Target:
 
 def handle_target(space: Space, handle: Handle, field: str = "handle") -> Target:
     handle = normalised(handle, field)
-    return Target("handle", handle_key(space, handle), label_of(handle))
+    return Target("handle", handle_key(space, handle), _label_of(handle), handle)
 
 
 def typed_target(space: Space, text: str, field: str) -> Target:
@@ -72,10 +73,10 @@ def target_by_key(space: Space, key: UUID) -> Target | None:
     if Alias.objects.filter(alias_key=key, conversation__space=space).exists():
         return Target("conversation", key)
     link = HandleLink.objects.filter(handle_key=key, conversation__space=space).first()
-    return Target("handle", key, label_of(open_handle(space, link))) if link else None
+    return handle_target(space, open_handle(space, link)) if link else None
 
 
-def label_of(handle: Handle) -> str:
+def _label_of(handle: Handle) -> str:
     if handle.type in ("phone_e164", "email"):
         return handle.value
     return f"{handle.value} ({', '.join(filter(None, [handle.type, handle.scope]))})"
@@ -100,5 +101,5 @@ def handles_seen_in(space: Space, keys: Iterable[UUID]) -> list[Target]:
         for chunk in in_chunks(keys)
         for link in HandleLink.objects.filter(conversation_id__in=chunk)
     }
-    targets = [Target("handle", key, label_of(open_handle(space, link))) for key, link in links.items()]
+    targets = [handle_target(space, open_handle(space, link)) for link in links.values()]
     return sorted(targets, key=lambda target: target.label)

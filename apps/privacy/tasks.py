@@ -1,7 +1,8 @@
 from apps.audit.actors import system
 from apps.core.jobs import every
 from apps.privacy.drops import run_drops
-from apps.privacy.erasure import run_erasures
+from apps.privacy.erasure.job import erase_what_is_due
+from apps.privacy.erasure.mentions import find_mentions
 from apps.privacy.second_pass import run_second_pass
 from apps.privacy.sweep import sweep_all
 
@@ -13,7 +14,12 @@ def retain() -> None:
 
 @every(seconds=2)
 def erase() -> None:
-    run_erasures()
+    erase_what_is_due()
+
+
+@every(seconds=2)
+def search_for_mentions() -> None:
+    find_mentions()
 
 
 @every(seconds=2)

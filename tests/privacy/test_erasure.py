@@ -60,6 +60,7 @@ def test_conversation_goes_with_every_copy_and_the_counts_are_true(world, office
         "messages": 1,
         "conversations": 1,
         "handles": 4,
+        "mentions": 0,
         "notes": 4,
         "notifications": 1,
     }

@@ -1,13 +1,12 @@
 import json
-from urllib.parse import urlencode
 from uuid import UUID
 
-from django.core.signing import BadSignature, Signer
+import msgspec
 from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path, reverse
-from django.utils.http import content_disposition_header
+from django.utils.http import content_disposition_header, urlsafe_base64_decode, urlsafe_base64_encode
 from django.utils.translation import gettext_lazy as _
 
 from apps.access.rules import Action
@@ -16,6 +15,7 @@ from apps.console.pages import FORM, PageRequest, page
 from apps.console.privacy.forms import EraseForm, TargetForm, known_target, linked_target
 from apps.core.errors import Invalid, NotFound
 from apps.core.paging import paginate
+from apps.core.vault import Unreadable
 from apps.privacy import coverage, selectors
 from apps.privacy.erasure import objects_of, request_erasure
 from apps.privacy.erasure.objects import live_lists
@@ -24,6 +24,7 @@ from apps.privacy.targets import Target, target_by_key
 from apps.spaces.models import Space
 
 MOST_HANDLES = 50
+_IN_A_LINK = "erasure-preview"
 
 
 @page(Action.HOLD_AND_ERASE, FORM)
@@ -36,7 +37,7 @@ def erasure_list(request: PageRequest, space: Space) -> HttpResponse:
         with form.showing_refusals():
             return _to_preview(space, form.target(space))
     erasures = paginate(space.erasures.all(), selectors.NEWEST_REQUESTS, request.GET.get("cursor"))
-    working = any(erasure.due_at for erasure in erasures.items)
+    working = any(erasure.is_working for erasure in erasures.items)
     return render(request, "privacy/erasures.html", {"form": form, "page": erasures, "working": working})
 
 
@@ -106,24 +107,20 @@ def _download(value: object, name: str) -> HttpResponse:
     )
 
 
-def _signer(space: Space) -> Signer:
-    """A target that nothing is stored for yet has no row to show which space its hash belongs to."""
-    return Signer(salt=f"erasure-target:{space.id}")
-
-
 def _to_preview(space: Space, target: Target) -> HttpResponse:
-    query = urlencode({"target": _signer(space).sign(str(target))})
-    return redirect(f"{reverse('erasure_preview', args=[space.slug])}?{query}")
+    """Encrypted under the space's key, which also shows whose it is when nothing is stored for it yet."""
+    carried = Target(target.kind, target.key) if target_by_key(space, target.key) else target
+    token = urlsafe_base64_encode(space.vault.encrypt(msgspec.json.encode(carried), _IN_A_LINK))
+    return redirect(reverse("erasure_preview", args=[space.slug], query={"target": token}))
 
 
 def _previewed(request: PageRequest, space: Space) -> Target:
     try:
-        kind, key = _signer(space).unsign(request.GET.get("target", "")).split(":")
-    except BadSignature:
-        raise NotFound(
-            _("This preview's address is not one of this space. Start again from Erasures.")
-        ) from None
-    return target_by_key(space, UUID(key)) or Target(kind, UUID(key))
+        carried = space.vault.decrypt(urlsafe_base64_decode(request.GET.get("target", "")), _IN_A_LINK)
+    except (ValueError, Unreadable):
+        raise NotFound(_("This preview is not one of this space. Start again from Erasures.")) from None
+    target = msgspec.json.decode(carried, type=Target)
+    return target_by_key(space, target.key) or target
 
 
 urlpatterns = [

@@ -26,7 +26,7 @@ def retention(request: PageRequest, space: Space) -> HttpResponse:
         "outlook": outlook,
         "model_failed": outlook.awaiting_second_pass.count and model_failed_to_load(),
         "page": drops,
-        "working": any(drop.due_at for drop in drops.items),
+        "working": any(drop.is_working for drop in drops.items),
     }
     return render(request, "privacy/retention.html", context)
 

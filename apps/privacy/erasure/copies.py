@@ -92,7 +92,8 @@ def clear_conversations(
     promoted = Conversation.objects.filter(id__in=keys, promoted_at__lte=until)
     promoted.update(promoted_at=None, keeps_later_turns=False)
     _blank_holds(space, keys, until)
-    notes = delete_notes(space, Q(conversation_key__in=keys, at__lte=until), actor=actor)
+    # Negated, so that the database reads by conversation and not by time.
+    notes = delete_notes(space, Q(conversation_key__in=keys) & ~Q(at__gt=until), actor=actor)
     return Counter(handles=delete_handles(space, keys), notes=notes)
 
 

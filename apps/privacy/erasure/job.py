@@ -13,7 +13,7 @@ from apps.conversations.models import Message
 from apps.conversations.selectors import belonging_to, held_keys, in_chunks
 from apps.privacy import batches
 from apps.privacy.batches import alone
-from apps.privacy.erasure import copies, objects, receipts, scenarios
+from apps.privacy.erasure import copies, mentions, objects, receipts, scenarios
 from apps.privacy.erasure.requests import take_late_links
 from apps.privacy.leftovers import delete_if_empty
 from apps.privacy.models import Erasure
@@ -26,9 +26,16 @@ Row = TypeVar("Row", Turn, Message)
 ACTOR = system("erasure")
 # Smaller than a sweep's: these batches decrypt.
 BATCH = 250
+MENTIONS_BATCH = 50
 
 
 def run_erasures() -> None:
+    """All the way. The server's jobs run the two steps apart, so that no deletion waits for a long search."""
+    mentions.find_mentions()
+    erase_what_is_due()
+
+
+def erase_what_is_due() -> None:
     take_late_links()
     batches.work_through(Erasure.objects.all(), _run)
 
@@ -43,12 +50,16 @@ def _run(erasure: Erasure) -> None:
             _erase_messages(erasure, ids)
         for ids in _in_batches(erasure.reach.filter(cleared=False)):
             _clear(erasure, ids)
+        erasure.refresh_from_db(fields=["sought"])
+        for ids in _in_batches(erasure.mentions.all(), MENTIONS_BATCH):
+            with alone(erasure.space_id):
+                _add(erasure, Counter(mentions=mentions.erase_mentions(erasure, ids, actor=ACTOR)))
         finished = _finish(erasure)
     batches.empty_write_ahead_log()
 
 
-def _in_batches(rows: QuerySet) -> Iterable[list]:
-    return in_chunks(list(rows.values_list("id", flat=True)), BATCH)
+def _in_batches(rows: QuerySet, size: int = 0) -> Iterable[list]:
+    return in_chunks(list(rows.values_list("id", flat=True)), size or BATCH)
 
 
 def _covered(erasure: Erasure, rows: QuerySet[Row]) -> QuerySet[Row]:
@@ -119,7 +130,7 @@ def _clear(erasure: Erasure, reach_ids: list[int]) -> None:
 
 
 def _finish(erasure: Erasure) -> bool:
-    """False when a release or a late link has brought more to delete."""
+    """False when a release, a late link or the search has brought more to delete."""
     space, due_at = erasure.space, erasure.due_at
     with alone(space.id):
         erasure.refresh_from_db()
@@ -129,10 +140,19 @@ def _finish(erasure: Erasure) -> bool:
         held = belonging_to(held_keys(space))
         if turns.exclude(held).exists() or messages.exclude(held).exists():
             return False
+        if erasure.awaits_search:
+            # The search makes it due again.
+            Erasure.objects.filter(id=erasure.id).update(status=Erasure.Status.RUNNING, due_at=None)
+            return True
+        held_mentions = erasure.mentions.count()
+        if not held_mentions:
+            erasure.sought = ""
         holds = holds_keeping(erasure)
         if not any(hold.target_key == erasure.target_key for hold in holds):
             _add(erasure, copies.clear_target(erasure, actor=ACTOR))
-        retained = Counter(turns=turns.count(), messages=messages.count(), legal_holds=len(holds))
+        retained = Counter(
+            turns=turns.count(), messages=messages.count(), mentions=held_mentions, legal_holds=len(holds)
+        )
         receipts.complete(erasure, dict(+retained), actor=ACTOR)
     return True
 

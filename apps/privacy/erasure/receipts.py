@@ -16,7 +16,7 @@ from apps.privacy.models import Erasure
 from apps.webhooks import feed
 
 FORMAT = "niadra-console.erasure-receipt.v1"
-COUNTED = ("turns", "messages", "conversations", "handles", "notes", "notifications")
+COUNTED = ("turns", "messages", "conversations", "handles", "mentions", "notes", "notifications")
 
 
 def erased_counts(erasure: Erasure) -> dict[str, int]:

@@ -1,8 +1,10 @@
 from collections.abc import Collection
+from typing import Any
 from uuid import UUID
 
+import msgspec
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from apps.audit.actors import Actor
@@ -14,6 +16,7 @@ from apps.core.locks import lock_content
 from apps.core.text import clean_reason
 from apps.privacy.batches import BATCH, alone
 from apps.privacy.coverage import Scope, scope_of, shared_tasks
+from apps.privacy.erasure.spellings import spelling_of
 from apps.privacy.holds import target_of
 from apps.privacy.models import Erasure, Reach, TargetKind
 from apps.privacy.targets import Target, ensure_row
@@ -25,12 +28,17 @@ def request_erasure(space: Space, target: Target, *, reason: str = "", actor: Ac
     """From its commit on, intake discards the target's stragglers. A job does the deleting."""
     reason = clean_reason(reason) if reason else ""
     lock_content(space.id)
-    erasure = space.erasures.create(
-        target_kind=target.kind, target_key=target.key, reason=reason, requested_by=actor.label
-    )
+    erasure = space.erasures.create(reason=reason, requested_by=actor.label, **columns_of(target))
     mark_target(erasure)
     write_request_receipt(erasure, "privacy.forget", actor)
     return erasure
+
+
+def columns_of(target: Target) -> dict[str, Any]:
+    columns = {"target_kind": target.kind, "target_key": target.key}
+    if target.handle and spelling_of(target.handle):
+        return columns | {"sought": msgspec.json.encode(target.handle).decode(), "awaits_search": True}
+    return columns
 
 
 def mark_target(erasure: Erasure) -> None:
@@ -43,7 +51,8 @@ def mark_target(erasure: Erasure) -> None:
         mark.update(erased_at=erasure.requested_at)
 
     # An earlier erasure took the links, and these conversations may have gone on since.
-    earlier = Reach.objects.filter(erasure__target_key=target.key, key__in=space.conversations.values("id"))
+    still_there = Exists(space.conversations.filter(id=OuterRef("key")))
+    earlier = Reach.objects.filter(still_there, erasure__target_key=target.key)
     scope = scope_of(target)
     before = dict(earlier.values_list("key", "shared"))
     shared = scope.shared | {key for key, was_shared in before.items() if was_shared}

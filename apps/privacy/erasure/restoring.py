@@ -13,11 +13,11 @@ from apps.core.errors import Unavailable
 from apps.privacy.batches import alone
 from apps.privacy.coverage import Scope
 from apps.privacy.erasure.job import run_erasures
-from apps.privacy.erasure.requests import extend, mark_target, write_request_receipt
+from apps.privacy.erasure.requests import columns_of, extend, mark_target, write_request_receipt
 from apps.privacy.holds import place_hold
 from apps.privacy.models import Erasure
 from apps.privacy.selectors import holds_keeping
-from apps.privacy.targets import Target
+from apps.privacy.targets import Target, target_by_key
 from apps.spaces.models import Space
 
 Kind = Literal["conversation", "task", "handle"]
@@ -47,7 +47,7 @@ def export_erasures() -> list[dict[str, Any]]:
     entries = []
     for erasure in Erasure.objects.select_related("space").order_by("requested_at"):
         reach = dict(erasure.reach.values_list("key", "shared"))
-        holds = holds_keeping(erasure) if erasure.retained or erasure.due_at else []
+        holds = holds_keeping(erasure) if erasure.retained or erasure.is_working else []
         entries.append(
             {
                 "version": 1,
@@ -81,15 +81,12 @@ def reapply_erasures(entries: Iterable[dict[str, Any]], actor: Actor) -> int:
 
 
 def _reapply(space: Space, entry: _Entry, actor: Actor) -> bool:
+    # The backup's own links give the handle back, which its mentions are found by.
+    erased = target_by_key(space, entry.target_key) or Target(entry.target_kind, entry.target_key)
     with alone(space.id):
         erasure, created = space.erasures.get_or_create(
             id=entry.request_id,
-            defaults={
-                "target_kind": entry.target_kind,
-                "target_key": entry.target_key,
-                "requested_at": entry.requested_at,
-                "requested_by": actor.label,
-            },
+            defaults={"requested_at": entry.requested_at, "requested_by": actor.label, **columns_of(erased)},
         )
         if not created and set(erasure.reach.values_list("key", flat=True)).issuperset(entry.keys):
             return False

@@ -3,11 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection
 
+from apps.privacy.erasure.spellings import ERASED
 from apps.replay.assertions import dump_assertions
 from apps.replay.models import Scenario, Step
 from apps.turns.models import Turn
-
-ERASED_NAME = "[erased]"
 
 
 def forget_turns(row_ids: Collection[int]) -> None:
@@ -22,6 +21,6 @@ def forget_turns(row_ids: Collection[int]) -> None:
             assertion for assertion in scenario.assertions if assertion.turn_id not in erased[scenario.id]
         ]
         if not Turn.objects.filter(id__in=scenario.steps.values("turn_row")).exclude(id__in=row_ids).exists():
-            scenario.name, kept = ERASED_NAME, []
+            scenario.name, kept = ERASED, []
         scenario.stored_assertions = dump_assertions(kept)
         scenario.save(update_fields=["name", "stored_assertions"])

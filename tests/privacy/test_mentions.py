@@ -1,0 +1,92 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from niadra.turns.digest import digest
+
+from apps.audit.models import Receipt
+from apps.conversations.handles import Handle
+from apps.conversations.models import Message
+from apps.conversations.selectors import open_message
+from apps.privacy.erasure.job import erase_what_is_due
+from apps.privacy.erasure.spellings import flattened, spelling_of
+from apps.privacy.models import Erasure, Mention
+from tests.support.privacy import CUSTOMER, SOMEONE_ELSE
+from tests.support.records import PHONE, message, turn
+
+BY_PHONE, BY_MAIL = Handle("phone_e164", PHONE), Handle("email", "sales@example.com")
+
+
+@pytest.mark.parametrize(
+    ("handle", "value", "clean"),
+    [
+        (BY_PHONE, "Call +55 11 91234-5678 or (11) 91234-5678.", "Call [erased] or [erased]."),
+        (
+            BY_PHONE,
+            {"to": 5511912345678, "order": 95511912345678},
+            {"to": "[erased]", "order": 95511912345678},
+        ),
+        (BY_PHONE, "5511912345678@s.whatsapp.net, 119123456789", "[erased]@s.whatsapp.net, 119123456789"),
+        (BY_MAIL, {"Sales@Example.com": ["Ask sales@example.com."]}, {"[erased]": ["Ask [erased]."]}),
+        (BY_MAIL, "eu.sales@example.com sales@example.com.br", "eu.sales@example.com sales@example.com.br"),
+        (Handle("app_user_id", "usr_81"), "usr_81 and usr_812", "[erased] and usr_812"),
+    ],
+)
+def test_spellings(handle, value, clean):
+    assert spelling_of(handle).erase(value) == clean
+
+
+@pytest.mark.parametrize(
+    "handle",
+    [Handle("app_user_id", "104233"), Handle("anon_id", "abc"), Handle("email_domain", "example.com")],
+)
+def test_handle_that_could_match_by_chance_is_not_sought(handle):
+    assert spelling_of(handle) is None
+
+
+@given(st.text(min_size=10, max_size=30))
+def test_hint_never_hides_a_match(value):
+    spelling = spelling_of(Handle("anon_id", value))
+    assert spelling.erase(f"id: {value} ") == "id: [erased] "
+    assert spelling.hint in flattened(value.encode())
+
+
+def test_handle_leaves_other_peoples_records_as_their_holds_allow(world, officer):
+    quoting = turn(conversation_id="other", args={"transfer_to": PHONE}, flags=["error"])
+    held = turn(conversation_id="held", result=f"Referred by {PHONE}")
+    world.agent.send(turn(args=PHONE), quoting, held, turn(conversation_id="other"))
+    world.agent.send_events(
+        message(f"I am {PHONE}"),
+        message("My partner is on 11 91234-5678", conversation_id="other", handles=[SOMEONE_ELSE]),
+    )
+    hold_id = officer.hold(conversation_id="held")
+    erasure = officer.request(handle=CUSTOMER)
+    erase_what_is_due()
+    assert (Erasure.objects.get().status, Erasure.objects.get().erased["turns"]) == ("running", 1)
+
+    erasure = officer.follow(erasure)
+    assert (erasure["status"], erasure["erased"]["mentions"], erasure["retained"]) == (
+        "completed",
+        2,
+        {"mentions": 1},
+    )
+    assert open_message(Message.objects.get()).text == "My partner is on [erased]"
+    record = world.agent.get(f"/v1/turns/{quoting['turn_id']}").json()["record"]
+    clean = {"transfer_to": "[erased]"}
+    assert (record["blobs"]["b:1"]["content"], record["calls"][1]["args_hash"]) == (clean, digest(clean)[0])
+    assert Receipt.objects.get(action="turn.rewritten").detail["cause"] == "erasure"
+    assert PHONE in world.agent.get(f"/v1/turns/{held['turn_id']}").text
+
+    officer.release(hold_id)
+    assert officer.follow(erasure)["retained"] == {}
+    assert PHONE not in world.agent.get(f"/v1/turns/{held['turn_id']}").text
+    assert (Erasure.objects.get().sought, Mention.objects.count()) == ("", 0)
+
+
+def test_page_erases_mentions_of_someone_who_never_wrote(world, officer):
+    world.agent.send_events(message(f"Call {PHONE}", handles=[SOMEONE_ELSE]))
+    pages = world.pages()
+    url = pages.post("/s/acme-sandbox/erasures/", {"kind": "typed", "value": PHONE}).url
+    assert PHONE in pages.get(url).text
+    pages.post(url, {"reason": "Request 88", "understood": "on"})
+    officer.follow({"request_id": Erasure.objects.get().id})
+    assert open_message(Message.objects.get()).text == "Call [erased]"
