@@ -25,8 +25,8 @@ from apps.privacy.batches import alone, candidates
 from apps.privacy.models import ValueDrop
 from apps.spaces.models import Source
 from apps.turns.frames import Frame, open_frame
-from apps.turns.intake import prepare
 from apps.turns.models import Turn
+from apps.turns.preparation import prepare
 from apps.turns.rewriting import Rewrite, rewrite_turns
 from apps.turns.statements import Presented
 

@@ -17,8 +17,8 @@ from apps.privacy.detection import NameFinder, name_finder
 from apps.privacy.placeholders import with_placeholders
 from apps.spaces.models import Space
 from apps.turns.frames import Frame, open_contents, open_frame
-from apps.turns.intake import Prepared, prepare
 from apps.turns.models import Turn
+from apps.turns.preparation import Prepared, prepare
 from apps.turns.redaction import describe
 from apps.turns.rewriting import Rewrite, rewrite_turns
 

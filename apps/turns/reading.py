@@ -81,7 +81,7 @@ def _withhold_arguments(frame: Frame) -> frozenset[str]:
     for call in frame.record.calls:
         if call.args:
             call.args_hash = None
-    frame.original_args_hashes = {}
+    frame.original_args_hashes, frame.spans = {}, b""
     return keys
 
 

@@ -19,8 +19,8 @@ from apps.privacy.erasure.spellings import Spelling, flattened, spelling_of
 from apps.privacy.models import Erasure, Mention
 from apps.spaces.models import Space
 from apps.turns.frames import open_contents, open_frame, open_record_json
-from apps.turns.intake import prepare
 from apps.turns.models import Turn, TurnBody
+from apps.turns.preparation import prepare
 from apps.turns.rewriting import Rewrite, rewrite_turns
 
 READ_AT_ONCE = 200
