@@ -13,6 +13,7 @@ from apps.conversations.selectors import alias_groups, in_chunks
 from apps.privacy import notes
 from apps.spaces.models import Space
 from apps.turns.models import Turn
+from apps.turns.removal import delete_rows
 
 
 def empty_conversations(conversations: QuerySet[Conversation]) -> QuerySet[Conversation]:
@@ -35,9 +36,9 @@ def delete_if_empty(space: Space, keys: Collection[UUID], *, actor: Actor) -> Co
         in_use |= set(rows.values_list("id", flat=True))
         in_use -= set(empty_conversations(rows).values_list("id", flat=True))
     empty = [key for key in keys if in_use.isdisjoint(groups[key])]
-    _all, by_model = Conversation.objects.filter(id__in=empty).only("id").delete()
+    deleted = delete_rows(Conversation, empty)
     return Counter(
-        conversations=by_model.get(Conversation._meta.label, 0),
-        handles=by_model.get(HandleLink._meta.label, 0),
+        conversations=deleted[Conversation._meta.label],
+        handles=deleted[HandleLink._meta.label],
         notes=notes.delete_notes(space, notes.about(empty), actor=actor),
     )

@@ -19,7 +19,7 @@ from apps.privacy.leftovers import delete_if_empty, empty_conversations
 from apps.privacy.models import ObjectList, Sweep
 from apps.spaces.models import Space
 from apps.turns import retention
-from apps.turns.removal import delete_turns
+from apps.turns.removal import delete_rows, delete_turns
 
 ACTOR = system("retention")
 
@@ -70,7 +70,7 @@ def _delete_turns(space: Space, ids: list[int]) -> int:
 
 def _delete_messages(space: Space, ids: list[UUID]) -> int:
     expired = list(retention.expired_messages_among(space, ids).values_list("id", flat=True))
-    return Message.objects.filter(id__in=expired).delete()[0]
+    return delete_rows(Message, expired)[Message._meta.label]
 
 
 def _delete_conversations(space: Space, keys: list[UUID]) -> int:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from django.apps import apps
-from django.db.models import CASCADE
+from django.db.models import CASCADE, DO_NOTHING, PROTECT
 
 from apps.conversations.models import Conversation
 from apps.core.fields import EncryptedTextField
@@ -38,3 +38,8 @@ def test_what_an_erasure_leaves_alone_has_no_customers_text():
         assert not any(isinstance(field, EncryptedTextField) for field in model._meta.fields), model
     for model in models_that("staff"):
         assert not owners(model), model
+
+
+def test_deleting_in_bulk_knows_every_kind_of_key_to_a_turn_or_conversation():
+    kinds = {field.remote_field.on_delete for model in apps.get_models() for field in owners(model)}
+    assert kinds <= {CASCADE, DO_NOTHING, PROTECT}

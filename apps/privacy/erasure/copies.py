@@ -10,7 +10,7 @@ from typing import Any
 from uuid import UUID
 
 from django.apps import apps
-from django.db.models import CASCADE, Q, QuerySet, TextField
+from django.db.models import Q, QuerySet, TextField
 from django.db.models.fields.json import KT
 from django.db.models.functions import Cast
 from django.utils import timezone
@@ -28,6 +28,7 @@ from apps.privacy.models import Erasure
 from apps.privacy.notes import delete_notes
 from apps.spaces.models import Space
 from apps.turns.models import Turn
+from apps.turns.removal import cascading_from
 from apps.webhooks.models import Event
 
 _QUOTED_ID = re.compile(r'"([A-Za-z0-9._-]{1,64})(?=")')
@@ -83,10 +84,9 @@ def clear_conversations(
     space: Space, keys: Collection[UUID], until: datetime, *, actor: Actor
 ) -> Counter[str]:
     """Removes all that was noted on them by then. Their keyed hashes stay: stragglers are known by those."""
-    relation: Any
-    for relation in Conversation._meta.get_fields(include_hidden=True):
+    for relation in cascading_from(Conversation):
         model = relation.related_model
-        if getattr(relation, "on_delete", None) is CASCADE and model not in (HandleLink, Alias):
+        if model not in (HandleLink, Alias):
             dated = {"created_at__lte": until} if hasattr(model, "created_at") else {}
             model.objects.filter(Q((f"{relation.field.name}__in", keys)), **dated).delete()
     promoted = Conversation.objects.filter(id__in=keys, promoted_at__lte=until)
