@@ -67,6 +67,8 @@ class DayCheck(models.Model):
     day = models.DateField()
     requested = models.BooleanField(default=False)
     checked_at = models.DateTimeField(null=True)
+    # False when the day was still open.
+    of_seal = models.BooleanField(default=False)
     break_count = models.PositiveBigIntegerField(default=0)
     # The first of them.
     breaks = models.JSONField(default=list)

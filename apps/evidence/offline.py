@@ -80,7 +80,9 @@ class _CaseCheck:
             matches = raw_digest(entry["note"]).hex() == entry["note_digest"]
             self._require(matches, f"{name}: its note is not the one that was written.")
         self._details[entry["action"], entry["target"]].append(entry["detail"])
-        if seal := self._seal_over("receipts", entry["at"]):
+        seal = self._days.get(entry["at"][:10])
+        (self.findings.sealed if seal else self.findings.unsealed)["receipts"] += 1
+        if seal:
             tree, proof = seal["receipts"], entry["proof"]
             included = proof and _includes(
                 tree["tree_root"], tree["count"], proof["position"], leaf, proof["path"]
@@ -91,6 +93,7 @@ class _CaseCheck:
         name, row, proof = f"Turn {entry['turn_id']}", entry["index"], entry["proof"]
         record_bytes = self._read(entry["record"])
         record = json.loads(record_bytes)
+        record["blobs"] = {key: blob for key, blob in record["blobs"].items() if key not in entry["withheld"]}
         values = msgspec.json.decode(self._read(entry["values"]), type=dict[str, msgspec.Raw])
         self._require(formats.values_match(record, values), f"{name}: its values are not its record's.")
         same_turn = record["turn_id"] == entry["turn_id"] == (row or entry)["turn_id"]
@@ -129,11 +132,6 @@ class _CaseCheck:
                 digest(entry["document"]) in approved,
                 f"Configuration version {entry['version']}: no receipt approves this document.",
             )
-
-    def _seal_over(self, part: str, moment: str) -> Json | None:
-        seal = self._days.get(moment[:10])
-        (self.findings.sealed if seal else self.findings.unsealed)[part] += 1
-        return seal
 
     def _require(self, holds: object, failure: str) -> None:
         if not holds:

@@ -1,7 +1,18 @@
 from apps.core.jobs import every
+from apps.evidence import checks
 from apps.evidence.sealing import seal_all
 
 
 @every(seconds=300)
 def seal() -> None:
     seal_all()
+
+
+@every(seconds=300)
+def check_sealed_days() -> None:
+    checks.run_routine()
+
+
+@every(seconds=2)
+def check_requested_days() -> None:
+    checks.run_requested()

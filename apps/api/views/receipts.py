@@ -1,0 +1,200 @@
+from datetime import date
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+import msgspec
+from django.urls import path
+from msgspec import Meta, Struct
+
+from apps.access.rules import Action
+from apps.api.responses import Listing
+from apps.api.routing import ApiView, Caller, PageQuery, route
+from apps.audit.models import Receipt
+from apps.audit.selectors import ReceiptFilter, as_checkable, search_receipts
+from apps.conversations.selectors import conversation_key, task_key, with_aliases
+from apps.core import wire
+from apps.core.days import day_of, start_of
+from apps.core.errors import Invalid
+from apps.core.vault import ORGANISATION
+from apps.core.wire import Id, Moment, Name, Wire
+from apps.evidence.checks import check_while_waiting
+from apps.spaces.models import Key, Space
+
+
+class ReceiptView(Struct, kw_only=True):
+    # Hashed: `hash` is the SHA-256 of the RFC 8785 form of these members.
+    version: int
+    receipt_id: str
+    chain_id: str
+    seq: int
+    at: str
+    kind: str
+    action: str
+    actor: dict[str, str]
+    target: str
+    conversation_key: str | None
+    item_ids: list[str]
+    detail: dict[str, str]
+    note_digest: str | None
+    prev_hash: str
+
+    hash: str
+    note: dict[str, str] | None
+
+    # The protocol's names for the same facts.
+    read_at: str
+    day: date
+    surface: str
+    purpose: str | None
+    source_id: UUID | None
+    person_id: str | None
+    person_label: str | None
+    slice: int = 0
+    # A sender's own ids are never in a receipt, and there are no profiles.
+    conversation_id: None = None
+    task_id: None = None
+    profile_id: None = None
+
+
+class ReceiptSearch(PageQuery):
+    kind: Name | None = None
+    action: Name | None = None
+    actor_id: Name | None = None
+    target: Name | None = None
+    source_id: UUID | None = None
+    conversation_id: Id | None = None
+    task_id: Id | None = None
+    conversation_key: UUID | None = None
+    profile_id: Id | None = None
+    since: Moment | None = None
+    until: Moment | None = None
+    order: Literal["newest", "oldest"] = "newest"
+
+
+class DayQuery(Wire):
+    day: date
+
+
+class Verification(Struct):
+    day: date
+    valid: bool
+    receipts: int
+    heads: list[dict[str, Any]]
+    # The first 100 of `break_count`.
+    breaks: list[dict[str, Any]]
+    break_count: int
+    # Null until the day is sealed.
+    anchored_root: str | None
+    root_matches: bool | None
+    anchor_locked: bool | None
+    # Null when the day has too many kept turns to open within a request.
+    turns: dict[str, int] | None
+    # The console keeps no second copy: the `audit.root` event is there for you to keep one.
+    anchor_copy_matches: None = None
+
+
+def _search(space: Space, chain_id: UUID, search: ReceiptSearch, root: str) -> Listing[ReceiptView]:
+    if search.profile_id:
+        raise Invalid(f"{root}.profile_id", "this server keeps no profiles; filter by conversation_id")
+    wire.check_moment(search.since, f"{root}.since")
+    wire.check_moment(search.until, f"{root}.until")
+    named = [
+        search.conversation_key,
+        search.conversation_id and conversation_key(space, search.conversation_id),
+        search.task_id and task_key(space, search.task_id),
+    ]
+    keys = Key.objects.filter(source__space=space)
+    wanted = ReceiptFilter(
+        actor_id=search.actor_id or "",
+        action=search.action or "",
+        kind=search.kind or "",
+        target=search.target or "",
+        conversation_keys=list(with_aliases(key for key in named if key)),
+        source_id=search.source_id,
+        source_key_ids=list(keys.filter(source_id=search.source_id).values_list("id", flat=True)) if search.source_id else [],
+        since=search.since,
+        until=search.until,
+    )
+    page = search_receipts(chain_id, wanted, search.cursor, search.limit, oldest_first=search.order == "oldest")
+    sources = dict(keys.filter(id__in={receipt.actor_id for receipt in page.items}).values_list("id", "source_id"))
+    views = [
+        _view(receipt, checkable, sources.get(receipt.actor_id))
+        for receipt, checkable in zip(page.items, as_checkable(page.items), strict=True)
+    ]
+    return Listing(views, page.next_cursor)
+
+
+def _view(receipt: Receipt, checkable: dict[str, Any], source_id: UUID | None) -> ReceiptView:
+    is_read, by_person = receipt.kind == Receipt.Kind.QUALITY, receipt.actor_kind == "person"
+    return ReceiptView(
+        **checkable,
+        read_at=checkable["at"],
+        day=day_of(receipt.at),
+        surface="turn" if is_read else "console",
+        purpose="quality" if is_read else None,
+        source_id=source_id,
+        person_id=receipt.actor_id if by_person else None,
+        person_label=receipt.actor_label if by_person else None,
+    )
+
+
+def _verification(chain_id: UUID, day: date) -> Verification:
+    wire.check_moment(start_of(day), "query.day")
+    report = check_while_waiting(chain_id, day)
+    anchored = report.sealed and report.sealed["receipts"]
+    return Verification(
+        day=day,
+        valid=not report.break_count,
+        receipts=report.receipts["count"],
+        heads=report.receipts["heads"],
+        breaks=[{"slice": 0, "seq": None} | msgspec.to_builtins(found) for found in report.breaks],
+        break_count=report.break_count,
+        anchored_root=anchored["root"] if anchored else None,
+        root_matches=anchored == report.receipts if anchored else None,
+        anchor_locked=False if anchored else None,
+        turns={name: report.counts[name] for name in ("present", "rewritten", "removed")} if report.turns_checked else None,
+    )
+
+
+class Receipts(ApiView):
+    @route(Action.READ_RECEIPTS)
+    def get(self, caller: Caller, query: ReceiptSearch) -> Listing[ReceiptView]:
+        """The space's receipts, newest first, with every field that their hashes cover."""
+        return _search(caller.space, caller.space.id, query, "query")
+
+
+class SearchReceipts(ApiView):
+    @route(Action.READ_RECEIPTS)
+    def post(self, caller: Caller, body: ReceiptSearch) -> Listing[ReceiptView]:
+        """The same list, with its filters in the body so that no conversation id is in a URL."""
+        return _search(caller.space, caller.space.id, body, "body")
+
+
+class VerifyReceipts(ApiView):
+    @route(Action.READ_RECEIPTS)
+    def get(self, caller: Caller, query: DayQuery) -> Verification:
+        """Recompute one UTC day's receipts and seal, and its kept turns if there are at most 4,096."""
+        return _verification(caller.space.id, query.day)
+
+
+class OrganisationReceipts(ApiView):
+    @route(Action.READ_ORGANISATION_RECEIPTS)
+    def get(self, caller: Caller, query: ReceiptSearch) -> Listing[ReceiptView]:
+        """The organisation's own receipts: people, roles, tokens and projects."""
+        return _search(caller.space, ORGANISATION, query, "query")
+
+
+class VerifyOrganisationReceipts(ApiView):
+    @route(Action.READ_ORGANISATION_RECEIPTS)
+    def get(self, caller: Caller, query: DayQuery) -> Verification:
+        """Recompute one UTC day of the organisation's receipts, and its seal."""
+        return _verification(ORGANISATION, query.day)
+
+
+urlpatterns = [
+    path("v1/receipts", Receipts.as_view()),
+    path("v1/receipts/search", SearchReceipts.as_view()),
+    path("v1/receipts/verify", VerifyReceipts.as_view()),
+    path("v1/organisation/receipts", OrganisationReceipts.as_view()),
+    path("v1/organisation/receipts/verify", VerifyOrganisationReceipts.as_view()),
+]

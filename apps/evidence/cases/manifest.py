@@ -1,0 +1,118 @@
+"""Writes `case.json`, and each turn's two files."""
+
+from collections import defaultdict
+from datetime import date
+from typing import Any
+
+import msgspec
+
+from apps.audit.models import Receipt
+from apps.audit.selectors import as_checkable
+from apps.core.days import day_of, hashed_time
+from apps.evidence.cases.gathering import Material
+from apps.evidence.cases.proofs import Proof, receipt_proofs, turn_proofs
+from apps.evidence.formats import CASE_TYPE, CASE_VERSION
+from apps.evidence.selectors import seals_of
+from apps.privacy.models import LegalHold
+from apps.spaces.models import DocumentVersion, Space
+from apps.turns import index
+from apps.turns.frames import open_record_json
+from apps.turns.models import IndexEntry
+from apps.turns.reading import OpenTurn
+
+Json = dict[str, Any]
+
+
+def describe_case(space: Space, material: Material, receipts: list[Receipt], export: Receipt) -> Json:
+    digests_by_day: dict[date, set[bytes]] = defaultdict(set)
+    for entry in material.entries.values():
+        digests_by_day[entry.day].add(bytes(entry.digest))
+    seqs_by_day: dict[date, set[int]] = defaultdict(set)
+    for receipt in receipts:
+        seqs_by_day[day_of(receipt.at)].add(receipt.seq)
+
+    seals = list(seals_of(space.id).filter(day__in=[*digests_by_day, *seqs_by_day]).order_by("day"))
+    of_turns: dict[bytes, Proof] = {}
+    of_receipts: dict[int, Proof] = {}
+    for seal in seals:
+        if seal.day in digests_by_day:
+            of_turns |= turn_proofs(space.id, seal.day, digests_by_day[seal.day])
+        if seal.day in seqs_by_day:
+            of_receipts |= receipt_proofs(space.id, seal.day, seqs_by_day[seal.day])
+
+    return {
+        "type": CASE_TYPE,
+        "version": CASE_VERSION,
+        "chain_id": str(space.id),
+        "space": space.slug,
+        "conversation_key": str(export.conversation_key),
+        "exported_at": hashed_time(export.at),
+        "exported_by": export.actor_label,
+        "turns": [
+            _turn(number, opened, material.entries.get(opened.turn.id), of_turns)
+            for number, opened in enumerate(material.turns, start=1)
+        ],
+        "messages": [
+            {"source_id": str(message.source_id), "arrived_at": hashed_time(message.arrived_at), "item": item}
+            for message, item in material.messages
+        ],
+        "configuration": [_document(version) for version in material.versions],
+        "holds": [_hold(hold) for hold in material.holds],
+        "receipts": [entry | {"proof": of_receipts.get(entry["seq"])} for entry in as_checkable(receipts)],
+        "seals": {seal.day.isoformat(): seal.signed for seal in seals},
+    }
+
+
+def turn_files(space: Space, material: Material, case: Json) -> dict[str, bytes]:
+    files = {}
+    for opened, entry in zip(material.turns, case["turns"], strict=True):
+        turn = opened.turn
+        # The stored bytes are what was sealed, but they hold the digests of withheld arguments.
+        files[entry["record"]] = (
+            msgspec.json.encode(opened.frame.record)
+            if opened.withheld
+            else open_record_json(space.vault, turn.turn_id, turn.body.frame)
+        )
+        files[entry["values"]] = msgspec.json.encode(opened.contents)
+    return files
+
+
+def _turn(number: int, opened: OpenTurn, entry: IndexEntry | None, proofs: dict[bytes, Proof]) -> Json:
+    proof = proofs.get(bytes(entry.digest)) if entry else None
+    if proof and opened.withheld:
+        # With the rest of the record known, its digest would confirm a guess at the arguments.
+        proof = proof | {"record_digest": None, "record_path": None}
+    return {
+        "turn_id": opened.turn.turn_id,
+        # By number: two turn ids may differ only in case, which many file systems ignore.
+        "record": f"turns/{number:05}.record.json",
+        "values": f"turns/{number:05}.values.json",
+        "arrived_at": hashed_time(opened.turn.arrived_at),
+        "masked": opened.frame.masked,
+        "withheld": sorted(opened.withheld),
+        "index": entry and index.hashed_fields(entry.cohort, entry.turn_id, entry.started_at, entry.kept_at),
+        "proof": proof,
+    }
+
+
+def _document(version: DocumentVersion) -> Json:
+    """Version 0 is the defaults, which nobody approved."""
+    return {
+        "type": version.type,
+        "version": version.version,
+        "in_force_from": hashed_time(version.created_at) if version.version else None,
+        "diff_id": str(version.diff_id) if version.version else None,
+        "document": version.body,
+    }
+
+
+def _hold(hold: LegalHold) -> Json:
+    return {
+        "hold_id": str(hold.id),
+        "target_kind": hold.target_kind,
+        "reason": hold.reason,
+        "placed_at": hashed_time(hold.created_at),
+        "placed_by": hold.created_by,
+        "released_at": hold.released_at and hashed_time(hold.released_at),
+        "released_by": hold.released_by or None,
+    }
