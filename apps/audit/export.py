@@ -22,7 +22,9 @@ COLUMNS = ["seq", "at", "actor", "actor_kind", "what", "action", "target", "deta
 CHUNK = 200
 
 
-def export_receipts(chain_id: UUID, wanted: ReceiptFilter, file_format: Format, *, actor: Actor) -> Iterator[bytes]:
+def export_receipts(
+    chain_id: UUID, wanted: ReceiptFilter, file_format: Format, *, actor: Actor
+) -> Iterator[bytes]:
     """Oldest first. Its own receipt is written before the first byte, and counts exactly these rows."""
     receipts = receipts_matching(chain_id, wanted).filter(seq__lte=Chain.objects.get(id=chain_id).seq)
     detail = {"receipts": receipts.count(), "format": file_format}

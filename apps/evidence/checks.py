@@ -40,7 +40,9 @@ def check_day(chain_id: UUID, day: date) -> DayReport:
 def check_while_waiting(chain_id: UUID, day: date) -> DayReport:
     """The whole day if it is small, or else only its receipts and seal."""
     small = _is_small(chain_id, day)
-    on_calendar = day <= day_of(timezone.now()) and Chain.objects.filter(id=chain_id, opened_on__lte=day).exists()
+    on_calendar = (
+        day <= day_of(timezone.now()) and Chain.objects.filter(id=chain_id, opened_on__lte=day).exists()
+    )
     return check_day(chain_id, day) if small and on_calendar else verify_day(chain_id, day, with_turns=small)
 
 
@@ -69,7 +71,9 @@ def run_routine() -> None:
 
 def _check_and_log(chain_id: UUID, day: date) -> None:
     if count := check_day(chain_id, day).break_count:
-        logger.error("The evidence of chain %s on %s has %d breaks. Run the verify command.", chain_id, day, count)
+        logger.error(
+            "The evidence of chain %s on %s has %d breaks. Run the verify command.", chain_id, day, count
+        )
 
 
 def _is_small(chain_id: UUID, day: date) -> bool:

@@ -26,7 +26,9 @@ class History:
         return datetime.now(UTC).date()
 
     def keep(self, *turn_ids, **members):
-        response = self.world.agent.send(*(turn(turn_id=name, flags=["error"], **members) for name in turn_ids))
+        response = self.world.agent.send(
+            *(turn(turn_id=name, flags=["error"], **members) for name in turn_ids)
+        )
         assert response.json()["accepted"] == len(turn_ids)
 
     def end_day(self, days=1):

@@ -48,21 +48,34 @@ def test_filters(world, history):
     late, day, pages = act(world), history.today, world.pages()
 
     assert listed(pages, actor=world.admin.email.upper(), action="turn.read") == [read.seq]
-    assert listed(pages, target=f"conversation:{read.conversation_key}") == listed(pages, target="turn:a") == [read.seq]
+    assert (
+        listed(pages, target=f"conversation:{read.conversation_key}")
+        == listed(pages, target="turn:a")
+        == [read.seq]
+    )
     assert listed(pages, action=late.action) == [late.seq]
     assert listed(pages, since=day, until=day) == [late.seq, read.seq]
     pages.cookies["zone"] = "Asia/Tokyo"
     assert listed(pages, since=day, until=day) == [read.seq]
 
 
-@pytest.mark.parametrize("query", [{"actor": "a\0b"}, {"until": "9999-12-31"}, {"since": "2026-02-02", "until": "2026-02-01"}])
+@pytest.mark.parametrize(
+    "query", [{"actor": "a\0b"}, {"until": "9999-12-31"}, {"since": "2026-02-02", "until": "2026-02-01"}]
+)
 def test_bad_filter_is_shown_on_its_field(world, query):
     assert "errorlist" in world.pages().get(AUDIT, query).text
 
 
 def test_unknown_places(world):
     pages = world.pages()
-    paths = ["receipts/999/", f"receipts/{10**30}/", "seals/1999-01-01/", "seals/9999-12-31/", "seals/x/", "seals/?month=13"]
+    paths = [
+        "receipts/999/",
+        f"receipts/{10**30}/",
+        "seals/1999-01-01/",
+        "seals/9999-12-31/",
+        "seals/x/",
+        "seals/?month=13",
+    ]
     assert [pages.get(AUDIT + path).status_code for path in paths] == [404, 404, 404, 404, 422, 422]
 
 

@@ -3,10 +3,10 @@ import json
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from django.conf import settings
 from django.core.management import call_command
 from niadra.turns.digest import digest
 
@@ -44,7 +44,8 @@ def case(world, history):
     world.agent.post("/v1/turns/search", {})
     world.agent.post("/v1/turns/promote", {"turn_ids": ["d"], "reason": "complaint"})
     hold = world.api().post(
-        "/v1/legal-holds", {"target": "conversation", "conversation_id": "conversation-1", "reason": "Lawsuit 12"}
+        "/v1/legal-holds",
+        {"conversation_id": "conversation-1", "reason": "Lawsuit 12"},
     )
     assert hold.status_code == 201, hold.text
     history.end_day()
@@ -63,13 +64,27 @@ def test_it_holds_the_conversation_and_its_history(world, case):
         ("f", False),
         ("g", False),
     ]
-    actions = [receipt["action"] for receipt in manifest["receipts"] if not receipt["action"].startswith("config.")]
-    assert actions == ["turn.read", "turns.searched", "turns.promoted", "legal_hold.created", "turn.rewritten", "case.exported"]
+    actions = [
+        receipt["action"] for receipt in manifest["receipts"] if not receipt["action"].startswith("config.")
+    ]
+    assert actions == [
+        "turn.read",
+        "turns.searched",
+        "turns.promoted",
+        "legal_hold.created",
+        "turn.rewritten",
+        "case.exported",
+    ]
     assert [entry["type"] for entry in manifest["configuration"]] == ["features", "recording"]
     assert manifest["holds"][0]["reason"] == "Lawsuit 12"
     assert b"107505301260286111" in files["turns/00001.values.json"]
     assert not any(b"Not this customer" in data for data in files.values())
-    for words in ("Onde está &lt;b&gt;meu", f"approved by {world.admin.email}", "Not sealed yet", "only kept turns are"):
+    for words in (
+        "Onde está &lt;b&gt;meu",
+        f"approved by {world.admin.email}",
+        "Not sealed yet",
+        "only kept turns are",
+    ):
         assert words in summary
 
 
@@ -149,7 +164,7 @@ def test_verifier_runs_without_django(case, tmp_path):
     (tmp_path / "key").write_text(public_key() + "\n")
     script = "import sys; sys.modules['django'] = None; from apps.evidence.offline import main; sys.exit(main(sys.argv[1:]))"
     command = [sys.executable, "-c", script, tmp_path / "case.zip", "--public-key", tmp_path / "key"]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=settings.BASE_DIR)
+    done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2])
     assert (done.returncode, done.stderr) == (0, "")
     assert "turns: 2 proved by a daily seal, 2 not sealed" in done.stdout
 
@@ -178,6 +193,11 @@ def test_page_downloads_it_and_leaves_a_receipt(world):
 def test_refusals_leave_no_receipt(world, monkeypatch):
     world.agent.send(turn(), turn())
     monkeypatch.setattr(gathering, "MOST_ITEMS", 1)
-    bodies = [{}, {"conversation_id": "a", "task_id": "b"}, {"task_id": "unknown"}, {"conversation_id": "conversation-1"}]
+    bodies = [
+        {},
+        {"conversation_id": "a", "task_id": "b"},
+        {"task_id": "unknown"},
+        {"conversation_id": "conversation-1"},
+    ]
     assert [world.api().post("/v1/case-files", body).status_code for body in bodies] == [422, 422, 404, 413]
     assert not Receipt.objects.filter(action="case.exported").exists()

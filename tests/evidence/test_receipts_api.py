@@ -32,8 +32,12 @@ def test_outsider_recomputes_every_hash_and_seal(world, history, prefix):
 
     receipts = every_item(admin, f"{prefix}/receipts", order="oldest", limit=3)
     assert [receipt["seq"] for receipt in receipts] == list(range(1, len(receipts) + 1))
-    assert [outsider.receipt_hash(receipt) for receipt in receipts] == [receipt["hash"] for receipt in receipts]
-    assert [receipt["prev_hash"] for receipt in receipts[1:]] == [receipt["hash"] for receipt in receipts[:-1]]
+    assert [outsider.receipt_hash(receipt) for receipt in receipts] == [
+        receipt["hash"] for receipt in receipts
+    ]
+    assert [receipt["prev_hash"] for receipt in receipts[1:]] == [
+        receipt["hash"] for receipt in receipts[:-1]
+    ]
     seals = every_item(admin, f"{prefix}/seals", limit=1)
     assert len(seals) == 2
     for seal in seals:
@@ -51,7 +55,11 @@ def test_root_is_recomputed_after_its_turns_expire(world, history, monkeypatch):
     sweep_all(actor=operator())
     leaves = every_item(admin := world.api(), f"/v1/seals/{day}/leaves")
     assert outsider.merkle_root([bytes.fromhex(leaf["index_digest"]) for leaf in leaves]) == root
-    assert admin.get("/v1/receipts/verify", day=day).json()["turns"] == {"present": 0, "rewritten": 0, "removed": 5}
+    assert admin.get("/v1/receipts/verify", day=day).json()["turns"] == {
+        "present": 0,
+        "rewritten": 0,
+        "removed": 5,
+    }
 
 
 def test_filters_and_the_protocols_names(world, history):
@@ -61,7 +69,12 @@ def test_filters_and_the_protocols_names(world, history):
     (admin := world.api()).get("/v1/turns/b")
 
     [read] = admin.post("/v1/receipts/search", {"conversation_id": "conversation-1"}).json()["items"]
-    assert (read["kind"], read["surface"], read["purpose"], read["item_ids"]) == ("quality", "turn", "quality", ["a"])
+    assert (read["kind"], read["surface"], read["purpose"], read["item_ids"]) == (
+        "quality",
+        "turn",
+        "quality",
+        ["a"],
+    )
     assert (read["source_id"], read["read_at"]) == (str(world.source.id), read["at"])
     assert read["detail"] == {"action": "turn.read", "target": "turn:a", "key_id": read["actor"]["id"]}
     assert "conversation-1" not in json.dumps(read)
@@ -103,11 +116,24 @@ def test_verify_answers_as_the_protocol_does(world, history, monkeypatch):
 
     assert verdict("valid", "receipts", "anchored_root", "root_matches") == (True, 1, None, None)
     history.end_day()
-    [event] = [item["data"] for item in admin.get("/v1/notifications").json()["items"] if item["data"].get("day") == str(day)]
-    assert verdict("valid", "anchored_root", "heads", "root_matches") == (True, event["root"], event["heads"], True)
+    [event] = [
+        item["data"]
+        for item in admin.get("/v1/notifications").json()["items"]
+        if item["data"].get("day") == str(day)
+    ]
+    assert verdict("valid", "anchored_root", "heads", "root_matches") == (
+        True,
+        event["root"],
+        event["heads"],
+        True,
+    )
     assert admin.get("/v1/receipts/verify", day=day + timedelta(days=9)).json()["receipts"] == 0
 
     monkeypatch.setattr(checks, "MOST_TURNS_AT_ONCE", 1)
     with guards_off():
         Receipt.objects.filter(action="turn.read").update(item_ids=[])
-    assert verdict("valid", "breaks", "turns") == (False, [{"slice": 0, "seq": 7, "reason": "content_mismatch"}], None)
+    assert verdict("valid", "breaks", "turns") == (
+        False,
+        [{"slice": 0, "seq": 7, "reason": "content_mismatch"}],
+        None,
+    )

@@ -18,6 +18,7 @@ from apps.evidence.sealing import seal_all
 from apps.evidence.verification import receipts as receipt_checks
 from apps.evidence.verification import turns as turn_checks
 from apps.evidence.verification.days import days_of, verify_day
+from apps.privacy import tasks
 from apps.privacy.sweep import sweep_all
 from apps.turns.models import Cohort, IndexEntry, Turn, TurnBody
 from tests.support.tampering import guards_off
@@ -77,7 +78,13 @@ def rehash(receipt):
 
 @pytest.mark.parametrize(
     "change",
-    [{"actor_label": "someone else"}, {"detail": {"a": "b"}}, {"item_ids": ["x"]}, {"target": "other"}, {"note_digest": ""}],
+    [
+        {"actor_label": "someone else"},
+        {"detail": {"a": "b"}},
+        {"item_ids": ["x"]},
+        {"target": "other"},
+        {"note_digest": ""},
+    ],
 )
 def test_altered_receipt(scene, change):
     scene.receipt(9).update(**change)
@@ -87,7 +94,10 @@ def test_altered_receipt(scene, change):
 def test_altered_receipt_with_its_hash_recomputed(scene):
     scene.receipt(9).update(actor_label="someone else")
     rehash(scene.receipt(9).get())
-    assert scene.breaks() == {(scene.day, "prev_hash_mismatch", 10), (scene.day, "receipts_root_mismatch", None)}
+    assert scene.breaks() == {
+        (scene.day, "prev_hash_mismatch", 10),
+        (scene.day, "receipts_root_mismatch", None),
+    }
 
 
 def test_hash_that_is_not_hex(scene):
@@ -152,7 +162,9 @@ def test_altered_index_rows(scene):
 
 def test_altered_cohort(scene):
     Cohort.objects.update(agent="another agent")
-    assert {place for _day, reason, place in scene.breaks() if reason == "index_row_altered"} == set("abcdefg")
+    assert {place for _day, reason, place in scene.breaks() if reason == "index_row_altered"} == set(
+        "abcdefg"
+    )
 
 
 def test_deleted_turn_and_index_row(scene):
@@ -261,8 +273,6 @@ def test_lawful_expiry_verifies_and_bringing_a_turn_back_does_not(scene, history
 
 
 def test_lawful_erasure_verifies(scene, world):
-    from apps.privacy import tasks
-
     admin = world.api()
     admin.post("/v1/turns/promote", {"conversation_id": "conversation-1", "reason": "complaint"})
     asked = admin.post("/v1/forget", {"target": "conversation", "conversation_id": "conversation-1"})

@@ -61,14 +61,19 @@ def proved_turns(case_file, public_key):
         assert receipt_hash(receipt) == receipt["hash"]
         if seal := seals.get(receipt["at"][:10]):
             tree, proof = seal["receipts"], receipt["proof"]
-            root = root_by_path(bytes.fromhex(receipt["hash"]), proof["position"], tree["count"], proof["path"])
+            root = root_by_path(
+                bytes.fromhex(receipt["hash"]), proof["position"], tree["count"], proof["path"]
+            )
             assert root.hex() == tree["tree_root"]
 
     proved = [turn for turn in case["turns"] if turn["proof"] and not turn["withheld"]]
     for turn in proved:
         tree, proof = seals[turn["index"]["kept_at"][:10]]["turns"], turn["proof"]
         place, digest = (proof["position"], tree["count"]), proof["record_digest"]
-        assert root_by_path(sha256(rfc8785.dumps(turn["index"])).digest(), *place, proof["path"]).hex() == tree["root"]
+        assert (
+            root_by_path(sha256(rfc8785.dumps(turn["index"])).digest(), *place, proof["path"]).hex()
+            == tree["root"]
+        )
         assert root_by_path(bytes.fromhex(digest), *place, proof["record_path"]).hex() == tree["records_root"]
         for receipt in case["receipts"]:
             if receipt["action"] == "turn.rewritten" and receipt["detail"]["before"] == digest:

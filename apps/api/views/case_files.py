@@ -28,7 +28,10 @@ class CaseFiles(ApiView):
         if len(keys) != 1:
             raise Invalid("body", "give exactly one of conversation_id, task_id and conversation_key")
         case = export_case(caller.space, keys[0], actor=caller.actor)
-        headers = {"Content-Disposition": content_disposition_header(True, case.name), "Cache-Control": "no-store"}
+        headers = {
+            "Content-Disposition": content_disposition_header(True, case.name),
+            "Cache-Control": "no-store",
+        }
         return HttpResponse(case.data, "application/zip", headers=headers)
 
 

@@ -1,10 +1,10 @@
 from datetime import date
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 from uuid import UUID
 
 import msgspec
 from django.urls import path
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from apps.access.rules import Action
 from apps.api.responses import Listing
@@ -111,12 +111,18 @@ def _search(space: Space, chain_id: UUID, search: ReceiptSearch, root: str) -> L
         target=search.target or "",
         conversation_keys=list(with_aliases(key for key in named if key)),
         source_id=search.source_id,
-        source_key_ids=list(keys.filter(source_id=search.source_id).values_list("id", flat=True)) if search.source_id else [],
+        source_key_ids=list(keys.filter(source_id=search.source_id).values_list("id", flat=True))
+        if search.source_id
+        else [],
         since=search.since,
         until=search.until,
     )
-    page = search_receipts(chain_id, wanted, search.cursor, search.limit, oldest_first=search.order == "oldest")
-    sources = dict(keys.filter(id__in={receipt.actor_id for receipt in page.items}).values_list("id", "source_id"))
+    page = search_receipts(
+        chain_id, wanted, search.cursor, search.limit, oldest_first=search.order == "oldest"
+    )
+    sources = dict(
+        keys.filter(id__in={receipt.actor_id for receipt in page.items}).values_list("id", "source_id")
+    )
     views = [
         _view(receipt, checkable, sources.get(receipt.actor_id))
         for receipt, checkable in zip(page.items, as_checkable(page.items), strict=True)
@@ -152,7 +158,9 @@ def _verification(chain_id: UUID, day: date) -> Verification:
         anchored_root=anchored["root"] if anchored else None,
         root_matches=anchored == report.receipts if anchored else None,
         anchor_locked=False if anchored else None,
-        turns={name: report.counts[name] for name in ("present", "rewritten", "removed")} if report.turns_checked else None,
+        turns={name: report.counts[name] for name in ("present", "rewritten", "removed")}
+        if report.turns_checked
+        else None,
     )
 
 

@@ -39,7 +39,9 @@ class Leaf(Struct):
 
 def _seals(chain_id: UUID, query: PageQuery) -> SealPage:
     page = paginate(seals_of(chain_id), ("-day",), query.cursor, query.limit)
-    return SealPage(public_key(), [SealView(seal.day, **seal.signed) for seal in page.items], page.next_cursor)
+    return SealPage(
+        public_key(), [SealView(seal.day, **seal.signed) for seal in page.items], page.next_cursor
+    )
 
 
 class Seals(ApiView):

@@ -25,9 +25,16 @@ class State:
 
 
 OPEN = State(_("Open"), "", "circle-dashed", _("It is sealed a few minutes after midnight UTC."))
-DUE = State(_("Seal due"), "warning", "clock", _("The day has ended and has no seal yet. If this lasts, check that the jobs are running."))
+DUE = State(
+    _("Seal due"),
+    "warning",
+    "clock",
+    _("The day has ended and has no seal yet. If this lasts, check that the jobs are running."),
+)
 SEALED = State(_("Sealed"), "accent", "lock", _("It is signed, and has not been checked since."))
-VERIFIED = State(_("Verified"), "success", "shield-check", _("The last check found everything as it was sealed."))
+VERIFIED = State(
+    _("Verified"), "success", "shield-check", _("The last check found everything as it was sealed.")
+)
 BROKEN = State(_("Broken"), "danger", "shield-x", _("Something was changed outside the console."))
 
 

@@ -15,23 +15,34 @@ from apps.console.forms import Form
 
 def _day_field(label: Any) -> forms.DateField:
     bounds = [MinValueValidator(date(1970, 1, 2)), MaxValueValidator(date(8999, 1, 1))]
-    return forms.DateField(label=label, required=False, validators=bounds, widget=forms.DateInput({"type": "date"}))
+    return forms.DateField(
+        label=label, required=False, validators=bounds, widget=forms.DateInput({"type": "date"})
+    )
 
 
 class ReceiptFilterForm(Form):
     actor = forms.CharField(
-        label=_("Who"), required=False, max_length=320, widget=forms.TextInput({"placeholder": _("E-mail or key id")})
+        label=_("Who"),
+        required=False,
+        max_length=320,
+        widget=forms.TextInput({"placeholder": _("E-mail or key id")}),
     )
     action = forms.CharField(label=_("What"), required=False, max_length=64, widget=forms.Select)
     target = forms.CharField(
-        label=_("Target"), required=False, max_length=128, widget=forms.TextInput({"placeholder": "turn:…, key:…"})
+        label=_("Target"),
+        required=False,
+        max_length=128,
+        widget=forms.TextInput({"placeholder": "turn:…, key:…"}),
     )
     since = _day_field(_("From"))
     until = _day_field(_("To"))
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        choices: list[Any] = [("", _("Anything")), *((topic, list(words.items())) for topic, words in ACTIONS.items())]
+        choices: list[Any] = [
+            ("", _("Anything")),
+            *((topic, list(words.items())) for topic, words in ACTIONS.items()),
+        ]
         chosen = self.data.get("action")
         if chosen and not any(chosen in words for words in ACTIONS.values()):
             choices.append((chosen, chosen))

@@ -34,7 +34,9 @@ def export_case(space: Space, conversation_key: UUID, *, actor: Actor) -> CaseFi
     try:
         material = gather(space, conversation_key)
     except Unreadable:
-        raise Conflict(_("Part of this conversation was altered in the database. Run the verify command.")) from None
+        raise Conflict(
+            _("Part of this conversation was altered in the database. Run the verify command.")
+        ) from None
     export = write_receipt(
         space.id,
         "case.exported",

@@ -7,9 +7,9 @@ from uuid import UUID
 from django.utils.translation import gettext as _
 
 from apps.audit.models import Receipt
+from apps.conversations.items import StoredItem
 from apps.conversations.models import Message
 from apps.conversations.selectors import belonging_to, in_chunks, open_message, with_aliases
-from apps.conversations.items import StoredItem
 from apps.core.errors import NotFound, TooLarge
 from apps.privacy.models import LegalHold
 from apps.privacy.selectors import holds_on
@@ -64,7 +64,9 @@ def gather(space: Space, conversation_key: UUID) -> Material:
         entries={entry.row_id: entry for entry in entries},
         messages=said,
         holds=holds_on(space, conversation_key, with_released=True),
-        versions=[version for kind in DOCUMENT_TYPES for version in _in_force_since(space, kind, min(arrivals))],
+        versions=[
+            version for kind in DOCUMENT_TYPES for version in _in_force_since(space, kind, min(arrivals))
+        ],
         first_arrival=min(arrivals),
     )
 
@@ -72,7 +74,9 @@ def gather(space: Space, conversation_key: UUID) -> Material:
 def _in_force_since(space: Space, document_type: str, since: datetime) -> list[DocumentVersion]:
     """Later versions count too, since they decide how long existing turns stay."""
     versions = space.document_versions.filter(type=document_type).order_by("version")
-    defaults = DocumentVersion(type=document_type, version=0, body=documents.as_json(documents.parse(document_type, None)))
+    defaults = DocumentVersion(
+        type=document_type, version=0, body=documents.as_json(documents.parse(document_type, None))
+    )
     return [versions.filter(created_at__lte=since).last() or defaults, *versions.filter(created_at__gt=since)]
 
 
@@ -92,4 +96,8 @@ def receipts_about(space: Space, material: Material) -> list[Receipt]:
     since = chain.filter(at__gte=material.first_arrival - CLOCK_SKEW).exclude(action="turns.deleted")
     lists = since.values_list("seq", "item_ids").iterator(chunk_size=200)
     seqs.update(seq for seq, item_ids in lists if not turn_ids.isdisjoint(item_ids))
-    return [receipt for chunk in in_chunks(sorted(seqs)) for receipt in chain.filter(seq__in=chunk).order_by("seq")]
+    return [
+        receipt
+        for chunk in in_chunks(sorted(seqs))
+        for receipt in chain.filter(seq__in=chunk).order_by("seq")
+    ]

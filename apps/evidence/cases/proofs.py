@@ -38,7 +38,9 @@ def receipt_proofs(chain_id: UUID, day: date, seqs: Collection[int]) -> dict[int
             positions[seq] = tree.count
         tree.add(bytes.fromhex(hashed), chosen=chosen)
     paths = tree.finish()
-    return {seq: {"position": position, "path": _in_hex(paths[position])} for seq, position in positions.items()}
+    return {
+        seq: {"position": position, "path": _in_hex(paths[position])} for seq, position in positions.items()
+    }
 
 
 def _in_hex(path: list[bytes]) -> list[str]:

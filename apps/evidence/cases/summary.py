@@ -21,7 +21,9 @@ from apps.turns.reading import OpenTurn
 LONGEST_VALUE = 2000
 
 
-def render_summary(space: Space, material: Material, receipts: list[Receipt], case: Json, findings: Findings) -> str:
+def render_summary(
+    space: Space, material: Material, receipts: list[Receipt], case: Json, findings: Findings
+) -> str:
     timeline: list[tuple[datetime, Json]] = [
         (message.occurred_at, {"message": message, "item": item}) for message, item in material.messages
     ]

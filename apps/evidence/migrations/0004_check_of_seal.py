@@ -4,15 +4,14 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('evidence', '0003_day_check'),
+        ("evidence", "0003_day_check"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='daycheck',
-            name='of_seal',
+            model_name="daycheck",
+            name="of_seal",
             field=models.BooleanField(default=False),
         ),
     ]

@@ -4,7 +4,6 @@ from datetime import date
 from typing import Any
 from uuid import UUID
 
-
 from django.utils import timezone
 
 from apps.audit.models import Chain, Receipt
@@ -64,7 +63,9 @@ def _should_have_a_seal(chain: Chain, day: date) -> bool:
     if day >= chain.opened_on:
         return chain.sealed_through is not None and day <= chain.sealed_through
     # Nothing is lawfully dated before the chain's first day.
-    return receipts_on(chain.id, day).exists() or IndexEntry.objects.filter(space_id=chain.id, day=day).exists()
+    return (
+        receipts_on(chain.id, day).exists() or IndexEntry.objects.filter(space_id=chain.id, day=day).exists()
+    )
 
 
 def _check_receipt_roots(chain_id: UUID, report: DayReport) -> None:

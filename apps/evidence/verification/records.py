@@ -35,7 +35,9 @@ def _judge(entries: Sequence[IndexEntry]) -> dict[int, str]:
     by_row = {entry.row_id: entry for entry in entries}
     rewrites = defaultdict(list)
     # Filtered by target alone, so that the database picks that index.
-    about = Receipt.objects.filter(chain_id=space_id, target__in=[f"turn:{entry.turn_id}" for entry in entries])
+    about = Receipt.objects.filter(
+        chain_id=space_id, target__in=[f"turn:{entry.turn_id}" for entry in entries]
+    )
     seqs = [seq for seq, action in about.values_list("seq", "action") if action == "turn.rewritten"]
     for receipt in intact(Receipt.objects.filter(chain_id=space_id, seq__in=seqs)):
         rewrites[receipt.target].append(receipt)
@@ -44,14 +46,20 @@ def _judge(entries: Sequence[IndexEntry]) -> dict[int, str]:
     bodies = TurnBody.objects.filter(turn__id__in=list(by_row), turn__space_id=space_id)
     for row_id, frame, contents in bodies.values_list("turn_id", "frame", "contents").iterator(chunk_size=20):
         entry = by_row[row_id]
-        details = [made.detail for made in rewrites[f"turn:{entry.turn_id}"] if made.at >= entry.kept_at - CLOCK_SKEW]
+        details = [
+            made.detail for made in rewrites[f"turn:{entry.turn_id}"] if made.at >= entry.kept_at - CLOCK_SKEW
+        ]
         history = record_history(entry.record_digest.hex(), details)
         verdicts[row_id] = _verdict(vault_of(space_id), entry.turn_id, frame, contents, history)
     return {row_id: verdict for row_id, verdict in verdicts.items() if verdict}
 
 
 def _verdict(
-    vault: Vault, turn_id: str, frame: bytes | memoryview, contents: bytes | memoryview | None, history: list[str]
+    vault: Vault,
+    turn_id: str,
+    frame: bytes | memoryview,
+    contents: bytes | memoryview | None,
+    history: list[str],
 ) -> str:
     try:
         record_json, values = open_record_json(vault, turn_id, frame), open_contents(vault, turn_id, contents)

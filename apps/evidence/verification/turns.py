@@ -69,12 +69,16 @@ def _gives_its_digest(entry: IndexEntry, cohort: Cohort | None) -> bool:
 
 
 def _removed_digests(chain_id: UUID, day: date) -> Iterator[tuple[bytes]]:
-    deletions = Receipt.objects.filter(chain_id=chain_id, action="turns.deleted", detail__days__icontains=str(day))
+    deletions = Receipt.objects.filter(
+        chain_id=chain_id, action="turns.deleted", detail__days__icontains=str(day)
+    )
     return ((bytes.fromhex(item),) for receipt in intact(deletions) for item in receipt.item_ids)
 
 
 def _find_restored(scratch: sqlite3.Connection, report: DayReport) -> None:
-    for row_id, turn_id, digest in scratch.execute("SELECT row_id, turn_id, digest FROM present WHERE digest IN removed"):
+    for row_id, turn_id, digest in scratch.execute(
+        "SELECT row_id, turn_id, digest FROM present WHERE digest IN removed"
+    ):
         if IndexEntry.objects.filter(row_id=row_id, digest=digest).exists():
             report.add(Break("index_row_restored", turn_id=turn_id))
 

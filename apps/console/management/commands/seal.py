@@ -12,6 +12,8 @@ class Command(ConsoleCommand):
         seals, names = seal_all(), chain_names()
         for seal in seals:
             turns = seal.facts["turns"]
-            self.stdout.write(f"{names[seal.chain_id]} {seal.day}: {turns['count']} kept turns, root {turns['root']}")
+            self.stdout.write(
+                f"{names[seal.chain_id]} {seal.day}: {turns['count']} kept turns, root {turns['root']}"
+            )
         if not seals:
             self.stdout.write("Every day that has ended is already sealed.")
