@@ -1,12 +1,36 @@
+"""Where allauth asks what this product does."""
+
+import time
 from base64 import b64decode, b64encode
 from typing import Any
 
 from allauth.account.adapter import DefaultAccountAdapter
-from allauth.account.internal.flows.login import record_authentication
+from allauth.account.internal.flows.reauthentication import resume_request
+from allauth.core import context
+from allauth.core.exceptions import ImmediateHttpResponse
 from allauth.mfa.adapter import DefaultMFAAdapter
-from django.http import HttpRequest
+from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
+from allauth.socialaccount.models import SocialApp, SocialLogin
+from django.conf import settings
+from django.contrib import auth
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils.http import urlencode
+from django.utils.translation import gettext as _
 
+from apps.access import sessions
+from apps.access.gate import Person
+from apps.access.services import sso
+from apps.access.services.history import record_change
+from apps.core.errors import Forbidden, Unauthenticated
 from apps.core.vault import ORGANISATION, vault_of
+
+PROVIDER_ID = "sso"
+# The `process` of a trip to the provider that only confirms who is already signed in.
+CONFIRM = "confirm"
+_WELCOME = "account/messages/logged_in.txt"
 
 
 class AccountAdapter(DefaultAccountAdapter):
@@ -16,7 +40,34 @@ class AccountAdapter(DefaultAccountAdapter):
     def login(self, request: HttpRequest, user: Any) -> None:
         super().login(request, user)
         # Someone who has only just signed in is not asked for their password again.
-        record_authentication(request, user, method="password", reauthenticated=True)
+        sessions.record_proof(request, "password")
+
+    def add_message(
+        self, request: HttpRequest, level: int, message_template: str | None = None, *args: Any, **kwargs: Any
+    ) -> None:
+        if message_template != _WELCOME:
+            super().add_message(request, level, message_template, *args, **kwargs)
+
+    @transaction.atomic
+    def set_password(self, user: Any, password: str) -> None:
+        user.set_password(password)
+        # Saving the whole row could undo a deactivation made since it was read.
+        user.save(update_fields=["password"])
+        user.invitations.all().delete()
+        record_change(user, "password_changed", actor=Person(user).actor)
+
+    def get_password_change_redirect_url(self, request: HttpRequest) -> str:
+        return reverse("mfa_index")
+
+    def is_reauthentication_required(self, **kwargs: Any) -> bool:
+        return not sessions.signed_in_recently(context.request)
+
+    def get_reauthentication_methods(self, user: Any) -> list[dict[str, Any]]:
+        methods = super().get_reauthentication_methods(user)
+        if settings.SSO and sessions.came_by_sso(context.request):
+            description = _("Use single sign-on")
+            methods.insert(0, {"id": "sso", "description": description, "url": reverse("sso_confirm")})
+        return methods
 
 
 class SecondFactorAdapter(DefaultMFAAdapter):
@@ -28,3 +79,59 @@ class SecondFactorAdapter(DefaultMFAAdapter):
 
     def can_delete_authenticator(self, authenticator: Any) -> bool:
         return False
+
+
+class SingleSignOnAdapter(DefaultSocialAccountAdapter):
+    """allauth speaks OpenID Connect. Who the answer stands for is decided in `services.sso`."""
+
+    def list_apps(
+        self, request: HttpRequest, provider: str | None = None, client_id: str | None = None
+    ) -> list[SocialApp]:
+        if not (config := settings.SSO):
+            return []
+        options = {"server_url": config.issuer, "scope": config.scopes, "oauth_pkce_enabled": True}
+        return [
+            SocialApp(
+                provider="openid_connect",
+                provider_id=PROVIDER_ID,
+                name=config.name,
+                client_id=config.client_id,
+                secret=config.client_secret,
+                settings=options,
+            )
+        ]
+
+    def on_authentication_error(self, request: HttpRequest, *args: Any, **kwargs: Any) -> None:
+        raise Unauthenticated(_("Single sign-on was cancelled, took too long or failed. Try again."))
+
+    def pre_social_login(self, request: HttpRequest, sociallogin: SocialLogin) -> None:
+        answer = sociallogin.account.extra_data
+        claims = sso.read_claims(answer.get("id_token", {}), answer.get("userinfo", {}))
+        finish = _confirm if sociallogin.state.get("process") == CONFIRM else _sign_in
+        raise ImmediateHttpResponse(finish(request, claims, sociallogin.get_redirect_url(request) or "/"))
+
+
+def _sign_in(request: HttpRequest, claims: sso.Claims, next_url: str) -> HttpResponse:
+    user = sso.admit(claims)
+    auth.logout(request)
+    auth.login(request, user, settings.AUTHENTICATION_BACKENDS[0])
+    sessions.mark_as_sso(request)
+    # A provider that remembers this browser lets it in without asking anything.
+    if claims.authenticated_at and _is_recent(claims.authenticated_at):
+        sessions.record_proof(request, "sso")
+    return redirect(next_url)
+
+
+def _confirm(request: HttpRequest, claims: sso.Claims, next_url: str) -> HttpResponse:
+    if sso.linked_person(claims) != request.user:
+        raise Forbidden(_("The provider signed in someone other than you."))
+    if claims.authenticated_at and not _is_recent(claims.authenticated_at):
+        raise Forbidden(_("The provider did not ask you to sign in again. Sign out there, then retry."))
+    sso.admit(claims)
+    sessions.record_proof(request, "sso")
+    request.GET = QueryDict(urlencode({"next": next_url}))
+    return resume_request(request) or redirect("home")
+
+
+def _is_recent(timestamp: float) -> bool:
+    return time.time() - timestamp < sessions.RECENT_SECONDS

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import Annotated
 from uuid import UUID
 
 import msgspec
@@ -22,7 +23,7 @@ class Binding(msgspec.Struct, forbid_unknown_fields=True):
 
     role: Role
     space_id: UUID | None = None
-    source_ids: list[UUID] = []
+    source_ids: Annotated[list[UUID], msgspec.Meta(max_length=500)] = []
 
 
 def bindings_of(users: Iterable[User]) -> dict[UUID, list[Binding]]:
@@ -44,19 +45,23 @@ def replace_grants(user: User, bindings: Sequence[Binding], *, actor: Actor) -> 
     """A role that stays keeps its record of who gave it, and when."""
     if not 1 <= len(bindings) <= 32:
         raise Invalid("roles", _("give 1 to 32 roles"))
-    kept = []
-    for index, binding in enumerate(bindings):
-        for target in _targets(binding, f"roles[{index}]"):
-            content_type = get_content_type(target)
-            grant, _created = Grant.objects.get_or_create(
-                user=user,
-                permission=Permission.objects.get(content_type=content_type, codename=binding.role.value),
-                content_type=content_type,
-                object_pk=str(target.pk),
-                defaults={"granted_by": actor.label},
-            )
-            kept.append(grant.pk)
+    kept = [
+        grant_role(user, binding.role, target, granted_by=actor.label).pk
+        for index, binding in enumerate(bindings)
+        for target in _targets(binding, f"roles[{index}]")
+    ]
     Grant.objects.filter(user=user).exclude(pk__in=kept).delete()
+
+
+def grant_role(user: User, role: Role, target: Model, *, granted_by: str, from_sso: bool = False) -> Grant:
+    content_type = get_content_type(target)
+    return Grant.objects.get_or_create(
+        user=user,
+        permission=Permission.objects.get(content_type=content_type, codename=role.value),
+        content_type=content_type,
+        object_pk=str(target.pk),
+        defaults={"granted_by": granted_by, "from_sso": from_sso},
+    )[0]
 
 
 def _targets(binding: Binding, field: str) -> Sequence[Model]:

@@ -1,6 +1,7 @@
 """Who is asking, and whether they may. Roles and keys are read afresh for each request."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -51,6 +52,14 @@ class Person:
             else _("This needs one of these roles: %(roles)s.")
         )
         raise Forbidden(message % {"roles": ", ".join(sorted(rule.roles))})
+
+    def may_hand_out(self, scopes: Collection[str], space: Space) -> bool:
+        """Whoever issues a key sees it, so it must not revoke, hold or erase unless they may."""
+        return "admin" not in scopes or self.may(Action.HOLD_AND_ERASE, space)
+
+    def require_to_hand_out(self, scopes: Collection[str], space: Space) -> None:
+        if not self.may_hand_out(scopes, space):
+            raise Forbidden(_("A key with the admin scope needs the admin or security role."))
 
     def sources(self, action: Action, space: Space) -> QuerySet[Source]:
         """The sources that this action reaches: a vendor's own, or else all."""

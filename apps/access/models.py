@@ -3,6 +3,7 @@ from uuid import uuid4
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
 from django.utils import timezone
+from django.utils.crypto import salted_hmac
 from guardian.models import UserObjectPermissionAbstract
 
 from apps.core.fields import EncryptedTextField
@@ -18,10 +19,31 @@ class User(AbstractBaseUser):
     created_at = models.DateTimeField(default=timezone.now)
     deactivated_at = models.DateTimeField(null=True)
     invited_by = models.CharField(max_length=320)
+    # Raising it ends every session, and every sign-in that still waits for its second factor.
+    session_epoch = models.PositiveIntegerField(default=0)
 
     objects = BaseUserManager()
 
     USERNAME_FIELD = EMAIL_FIELD = "email"
+
+    def get_session_auth_hash(self) -> str:
+        credentials = f"{self.session_epoch}:{self.password}"
+        return salted_hmac("niadra-console/session", credentials, algorithm="sha256").hexdigest()
+
+
+class Identity(models.Model):
+    """Who a person is at the single sign-on provider. No other claim of theirs is kept."""
+
+    user = models.OneToOneField(User, models.CASCADE, related_name="identity")
+    issuer = models.CharField(max_length=512)
+    subject = models.CharField(max_length=255)
+    last_login_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["issuer", "subject"], name="one_person_an_identity")]
+
+    def __str__(self) -> str:
+        return f"{self.subject} at {self.issuer}"
 
 
 class Grant(UserObjectPermissionAbstract):
@@ -29,6 +51,8 @@ class Grant(UserObjectPermissionAbstract):
 
     granted_by = models.CharField(max_length=320)
     granted_at = models.DateTimeField(default=timezone.now)
+    # It follows the person's groups at each single sign-on.
+    from_sso = models.BooleanField(default=False)
 
     class Meta(UserObjectPermissionAbstract.Meta):
         abstract = False
@@ -40,6 +64,9 @@ class Invitation(models.Model):
     fingerprint = models.CharField(max_length=64, unique=True)
     user = models.ForeignKey(User, models.CASCADE, null=True, related_name="invitations")
     expires_at = models.DateTimeField()
+    # The actor who was shown the link, and so could use it.
+    issuer = models.JSONField(null=True)
+    is_reset = models.BooleanField(default=False)
 
     def __str__(self) -> str:
         return f"Invitation of {self.user or 'the first admin'}"
@@ -60,6 +87,12 @@ class PersonalToken(models.Model):
     def __str__(self) -> str:
         return f"Token of {self.user}"
 
+    @property
+    def status(self) -> str:
+        if self.revoked_at:
+            return "revoked"
+        return "expired" if self.expires_at <= timezone.now() else "active"
+
 
 class AccessChange(models.Model):
     """One line of a person's access history."""
@@ -72,6 +105,9 @@ class AccessChange(models.Model):
     reason = EncryptedTextField(blank=True)
     detail = models.JSONField(default=dict)
     at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        indexes = [models.Index(fields=["actor_id", "at"], name="access_change_by_actor")]
 
     def __str__(self) -> str:
         return f"{self.kind} of {self.user_id}"

@@ -1,13 +1,17 @@
-from collections.abc import Iterable
-from datetime import timedelta
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from uuid import UUID
 
 from allauth.mfa.models import Authenticator
 from django.db.models import Q, QuerySet
 from django.utils import timezone
+from django.utils.translation import gettext as _
 
-from apps.access.models import AccessChange, Grant, User
+from apps.access.bindings import Binding, bindings_of
+from apps.access.models import AccessChange, Grant, Identity, Invitation, PersonalToken, User
 from apps.core.errors import NotFound
+from apps.core.paging import Page, paginate
 from apps.spaces.models import Space
 
 CREDENTIAL_RESETS = ("password_reset", "second_factor_reset")
@@ -17,7 +21,7 @@ RESET_COOLING_OFF = timedelta(days=7)
 def person(user_id: UUID) -> User:
     if user := User.objects.filter(id=user_id).first():
         return user
-    raise NotFound("There is no such person.")
+    raise NotFound(_("There is no such person."))
 
 
 def grants_reaching(space: Space | None, roles: Iterable[str]) -> QuerySet[Grant]:
@@ -45,3 +49,63 @@ def recently_reset_by(actor_id: str) -> set[UUID]:
 
 def has_second_factor(user: User) -> bool:
     return Authenticator.objects.filter(user=user, type=Authenticator.Type.TOTP).exists()
+
+
+def grants_of(user: User) -> QuerySet[Grant]:
+    return Grant.objects.filter(user=user).select_related("permission").order_by("id")
+
+
+def history_of(user: User, cursor: str | None = None, limit: int = 50) -> Page[AccessChange]:
+    return paginate(user.access_changes.all(), ("-at", "-id"), cursor, limit)
+
+
+def token_of(user: User, token_id: UUID) -> PersonalToken:
+    if token := user.tokens.filter(id=token_id).first():
+        return token
+    raise NotFound(_("There is no such token."))
+
+
+def live_tokens(user: User) -> QuerySet[PersonalToken]:
+    live = user.tokens.filter(revoked_at=None, expires_at__gt=timezone.now())
+    return live.select_related("space").order_by("-created_at")
+
+
+@dataclass
+class Standing:
+    """A person's roles, and the ways in that they have."""
+
+    user: User
+    bindings: list[Binding]
+    identity: Identity | None = None
+    second_factor_at: datetime | None = None
+    recovery_codes_left: int = 0
+    invitation_expires_at: datetime | None = None
+
+    @property
+    def status(self) -> str:
+        if not self.user.is_active:
+            return "deactivated"
+        if self.identity or self.user.has_usable_password():
+            return "active"
+        return "invited" if self.invitation_expires_at else "invitation_expired"
+
+
+def standings_of(users: Sequence[User]) -> list[Standing]:
+    bindings = bindings_of(users)
+    found = {user.id: Standing(user, bindings[user.id]) for user in users}
+    for identity in Identity.objects.filter(user__in=users):
+        found[identity.user_id].identity = identity
+    live = Invitation.objects.filter(user__in=users, expires_at__gt=timezone.now())
+    for user_id, expires_at in live.values_list("user_id", "expires_at"):
+        found[user_id].invitation_expires_at = expires_at
+    for authenticator in Authenticator.objects.filter(user__in=users):
+        standing = found[authenticator.user_id]
+        if authenticator.type == Authenticator.Type.TOTP:
+            standing.second_factor_at = authenticator.created_at
+        elif authenticator.type == Authenticator.Type.RECOVERY_CODES:
+            standing.recovery_codes_left = len(authenticator.wrap().get_unused_codes())
+    return list(found.values())
+
+
+def standing_of(user: User) -> Standing:
+    return standings_of([user])[0]

@@ -10,6 +10,7 @@ from django.utils import timezone
 from django.utils.cache import add_never_cache_headers
 
 from apps.access.selectors import has_second_factor
+from apps.access.sessions import came_by_sso
 from apps.core.errors import Problem
 from apps.core.middleware import Handler
 
@@ -37,7 +38,7 @@ class PageMiddleware:
                 f"The console does not answer to this host name. {advice}", "text/plain"
             )
         user = request.user
-        must_enrol = user.is_authenticated and not has_second_factor(user)
+        must_enrol = user.is_authenticated and not came_by_sso(request) and not has_second_factor(user)
         if must_enrol and request.path not in map(reverse, OPEN_BEFORE_SECOND_FACTOR):
             return redirect("mfa_activate_totp")
         with timezone.override(_zone_of(request)):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from allauth.account.internal.flows.reauthentication import raise_if_reauthentication_required
+from allauth.core.exceptions import ReauthenticationRequired
 from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponseBase
 from django.utils.translation import gettext as _
@@ -13,6 +13,7 @@ from django.views.decorators.http import require_http_methods
 from apps.access.gate import Person
 from apps.access.models import User
 from apps.access.rules import Action
+from apps.access.sessions import signed_in_recently
 from apps.core.errors import NotFound
 from apps.spaces.models import Space
 
@@ -53,8 +54,13 @@ def page(action: Action | None, methods: tuple[str, ...] = GET) -> Callable[[Vie
 
 
 def require_recent_sign_in(request: PageRequest) -> None:
-    """Asks for the password or a code if that was over 5 minutes ago, then carries on with this request."""
-    raise_if_reauthentication_required(request, app="")
+    """Asks the person to prove who they are if that was over 5 minutes ago, then carries on with this request."""
+    if signed_in_recently(request):
+        return
+    if request.method == "POST" and request.GET:
+        # allauth resumes a POST only at an address with no query. It keeps `request.GET` apart.
+        request.META["QUERY_STRING"] = ""
+    raise ReauthenticationRequired
 
 
 def _space_of(person: Person, slug: str) -> Space:

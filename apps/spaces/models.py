@@ -152,6 +152,8 @@ class Key(models.Model):
     expires_at = models.DateTimeField(null=True)
     revoked_at = models.DateTimeField(null=True)
     revocation_reason = EncryptedTextField(blank=True)
+    # The id of the key that a rotation issued in its place.
+    replaced_by = models.CharField(max_length=16, blank=True)
 
     def __str__(self) -> str:
         return self.id

@@ -1,6 +1,8 @@
 from uuid import UUID
 
-from django.db.models import Max, QuerySet, Sum
+from django.db.models import Max, Q, QuerySet, Sum
+from django.utils import timezone
+from django.utils.translation import gettext as _
 
 from apps.core.errors import NotFound
 from apps.spaces.documents import Feature
@@ -18,15 +20,19 @@ def require_feature(space: Space, feature: Feature) -> None:
 
 
 def source_in(space: Space, source_id: UUID) -> Source:
-    if source := space.sources.filter(id=source_id).first():
+    return source_among(space.sources.all(), source_id)
+
+
+def source_among(sources: QuerySet[Source], source_id: UUID) -> Source:
+    if source := sources.filter(id=source_id).first():
         return source
-    raise NotFound("There is no such source in this space.")
+    raise NotFound(_("There is no such source in this space."))
 
 
 def key_of(source: Source, key_id: str) -> Key:
     if key := source.keys.filter(id=key_id).first():
         return key
-    raise NotFound("This source has no such key.")
+    raise NotFound(_("This source has no such key."))
 
 
 def refusals_of(source: Source) -> QuerySet:
@@ -36,3 +42,8 @@ def refusals_of(source: Source) -> QuerySet:
 def document_history(space: Space, document_type: str | None = None) -> QuerySet[DocumentVersion]:
     versions = space.document_versions.all()
     return versions.filter(type=document_type) if document_type else versions
+
+
+def live_keys(space: Space) -> QuerySet[Key]:
+    unexpired = Q(expires_at=None) | Q(expires_at__gt=timezone.now())
+    return Key.objects.filter(unexpired, source__space=space, revoked_at=None)

@@ -1,3 +1,5 @@
+from niadra_console import sign_in_environment
+
 AUTH_USER_MODEL = "access.User"
 AUTHENTICATION_BACKENDS = [
     "allauth.account.auth_backends.AuthenticationBackend",
@@ -11,15 +13,24 @@ AUTH_PASSWORD_VALIDATORS = [
 ANONYMOUS_USER_NAME = None
 GUARDIAN_USER_OBJ_PERMS_MODEL = "access.Grant"
 
+SESSION_SERIALIZER = "apps.access.sessions.EncryptedSerializer"
+
 LOGIN_URL = "account_login"
 LOGIN_REDIRECT_URL = "home"
 ACCOUNT_ADAPTER = "apps.access.adapters.AccountAdapter"
 ACCOUNT_EMAIL_VERIFICATION = "none"
 ACCOUNT_LOGIN_METHODS = {"email"}
+# Wrong passwords, and apart from them wrong codes, are counted for each account and for each address.
+ACCOUNT_RATE_LIMITS = {"login_failed": "10/m/ip,5/5m/key,30/6h/key"}
+ALLAUTH_TRUSTED_PROXY_COUNT = sign_in_environment.proxy_count()
 ACCOUNT_SESSION_REMEMBER = True
 ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*"]
 ACCOUNT_USER_MODEL_USERNAME_FIELD = None
 MFA_ADAPTER = "apps.access.adapters.SecondFactorAdapter"
 MFA_ALLOW_UNVERIFIED_EMAIL = True
+MFA_RECOVERY_CODES_SHOW_ONCE = True
 MFA_TOTP_ISSUER = "Niadra Console"
 MFA_TOTP_TOLERANCE = 1
+
+SSO = sign_in_environment.single_sign_on()
+SOCIALACCOUNT_ADAPTER = "apps.access.adapters.SingleSignOnAdapter"

@@ -1,12 +1,15 @@
 import json
 from typing import Any
 
+from django.db import transaction
+
 from apps.access.models import AccessChange, User
 from apps.audit.actors import Actor
 from apps.audit.services import write_receipt
 from apps.core.vault import ORGANISATION
 
 
+@transaction.atomic(savepoint=False)
 def record_change(
     user: User, kind: str, *, actor: Actor, reason: str = "", detail: dict[str, Any] | None = None
 ) -> AccessChange:

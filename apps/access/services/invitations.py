@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from datetime import datetime, timedelta
 
 from django.db import transaction
@@ -11,9 +11,9 @@ from apps.access.gate import Person
 from apps.access.models import Invitation, User
 from apps.access.rules import Role
 from apps.access.services.history import record_change
-from apps.access.services.people import add_person
+from apps.access.services.people import add_person, lock_person
 from apps.audit.actors import Actor, system
-from apps.core.errors import NotFound
+from apps.core.errors import Conflict, NotFound
 from apps.core.locks import lock
 from apps.core.tokens import fingerprint, random_token
 
@@ -33,8 +33,18 @@ class Link:
 @transaction.atomic
 def invite(email: str, bindings: Sequence[Binding], *, actor: Actor) -> tuple[User, Link]:
     user = add_person(email, bindings, actor=actor)
-    Invitation.objects.filter(user=None).delete()
-    return user, issue_link(user)
+    return user, issue_link(user, issuer=actor)
+
+
+@transaction.atomic
+def invite_again(user: User, *, actor: Actor) -> Link:
+    """Also the password reset. The old password works until the link is used."""
+    lock_person(user)
+    if not user.is_active:
+        raise Conflict(_("This person is deactivated."))
+    link = issue_link(user, issuer=actor, is_reset=True)
+    record_change(user, "password_reset", actor=actor, detail={"link": "issued"})
+    return link
 
 
 @transaction.atomic
@@ -44,11 +54,17 @@ def first_admin_link() -> Link | None:
     return None if User.objects.exists() else issue_link(None)
 
 
-def issue_link(user: User | None) -> Link:
+def issue_link(user: User | None, *, issuer: Actor | None = None, is_reset: bool = False) -> Link:
     """Voids that person's older links."""
     link = Link(random_token(), timezone.now() + LIFETIME)
     Invitation.objects.filter(user=user).delete()
-    Invitation.objects.create(fingerprint=fingerprint(link.token), user=user, expires_at=link.expires_at)
+    Invitation.objects.create(
+        fingerprint=fingerprint(link.token),
+        user=user,
+        expires_at=link.expires_at,
+        issuer=issuer and asdict(issuer),
+        is_reset=is_reset,
+    )
     return link
 
 
@@ -68,5 +84,8 @@ def accept(token: str, *, password: str, email: str = "") -> User:
     invitation.delete()
     user.set_password(password)
     user.save(update_fields=["password"])
+    if invitation.is_reset and invitation.issuer:
+        # Whoever issued the link may be who used it, so their bar on approvals counts from now.
+        record_change(user, "password_reset", actor=Actor(**invitation.issuer), detail={"link": "used"})
     record_change(user, "invitation_accepted", actor=Person(user).actor)
     return user

@@ -8,7 +8,8 @@ from apps.access.gate import Person
 from apps.access.models import PersonalToken, User
 from apps.access.services.history import record_change
 from apps.audit.actors import Actor
-from apps.core.errors import Forbidden, Invalid
+from apps.core.errors import Conflict, Forbidden, Invalid
+from apps.core.locks import lock
 from apps.core.tokens import fingerprint, random_token
 from apps.spaces.models import Space
 
@@ -21,6 +22,8 @@ MAX_DAYS = 365
 def issue_token(user: User, space: Space, *, days: int = DEFAULT_DAYS, label: str = "", actor: Actor) -> str:
     if not 1 <= days <= MAX_DAYS:
         raise Invalid("days", _("choose 1 to 365"))
+    # A token issued during a deactivation would be missed by it, and work again after reactivation.
+    lock("people")
     if not Person(user).roles_in(space):
         raise Forbidden(_("This person is deactivated, or has no role in that space."))
     secret = PREFIX + random_token()
@@ -33,3 +36,12 @@ def issue_token(user: User, space: Space, *, days: int = DEFAULT_DAYS, label: st
     )
     record_change(user, "token_issued", actor=actor, detail={"token_id": str(token.id), "space": space.slug})
     return secret
+
+
+@transaction.atomic
+def revoke_token(token: PersonalToken, *, actor: Actor) -> None:
+    token.revoked_at = timezone.now()
+    if not PersonalToken.objects.filter(id=token.id, revoked_at=None).update(revoked_at=token.revoked_at):
+        raise Conflict(_("This token is already revoked."))
+    detail = {"token_id": str(token.id), "space": token.space.slug}
+    record_change(token.user, "token_revoked", actor=actor, detail=detail)

@@ -1,16 +1,18 @@
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any
 from uuid import UUID
 
 from django.urls import path
 from msgspec import Meta, Struct, structs
 
 from apps.access import selectors
-from apps.access.bindings import Binding, bindings_of
-from apps.access.models import User
+from apps.access.bindings import Binding
+from apps.access.models import PersonalToken, User
 from apps.access.rules import ROLE_DESCRIPTIONS, Action
-from apps.access.services.invitations import invite
-from apps.access.services.people import set_roles
+from apps.access.selectors import Standing, standing_of, standings_of
+from apps.access.services import people
+from apps.access.services.invitations import Link, invite, invite_again
+from apps.access.services.tokens import revoke_token
 from apps.api.responses import Reply, linked
 from apps.api.routing import ApiView, Caller, PageQuery, route
 from apps.api.views.projects import SpaceOut, space_out
@@ -22,6 +24,12 @@ from apps.core.wire import Wire
 class NewPerson(Wire):
     email: Annotated[str, Meta(min_length=3, max_length=320)]
     roles: list[Binding]
+    # The protocol reads it only beside a password, and nobody sets another's here.
+    with_totp: bool = True
+
+
+class Reason(Wire):
+    reason: str
 
 
 class NewRoles(Wire):
@@ -44,6 +52,11 @@ class PersonOut(Struct):
     password_set: bool
     deactivated_at: datetime | None
     last_login_at: datetime | None
+    sso: bool
+    last_sso_login_at: datetime | None
+    second_factor_confirmed_at: datetime | None
+    recovery_codes_left: int
+    invitation_expires_at: datetime | None
     invitation: InvitationOut | None = None
 
 
@@ -56,7 +69,42 @@ class Me(Struct):
     tenant_id: UUID
     email: str
     password_set: bool
+    sso: bool
     spaces: list[SpaceWithRoles]
+    name: None = None
+
+
+class SecondFactorOut(Struct):
+    confirmed_at: datetime | None
+    recovery_codes_left: int
+
+
+class ResetOut(Struct):
+    reset_id: UUID
+    user_id: UUID
+    reset_by: str
+    reason: str
+    at: datetime
+
+
+class ChangeOut(Struct):
+    change_id: UUID
+    kind: str
+    at: datetime
+    user_id: UUID
+    actor_id: str
+    actor_label: str
+    reason: str | None
+    detail: dict[str, Any]
+
+
+class TokenOut(Struct):
+    token_id: UUID
+    space_id: UUID
+    label: str | None
+    status: str
+    created_at: datetime
+    expires_at: datetime
 
 
 class RoleOut(Struct):
@@ -64,21 +112,33 @@ class RoleOut(Struct):
     description: str
 
 
-def _people_out(users: list[User]) -> list[PersonOut]:
-    bindings = bindings_of(users)
-    return [
-        PersonOut(
-            user_id=user.id,
-            email=user.email,
-            active=user.is_active,
-            roles=bindings[user.id],
-            created_at=user.created_at,
-            password_set=user.has_usable_password(),
-            deactivated_at=user.deactivated_at,
-            last_login_at=user.last_login,
-        )
-        for user in users
-    ]
+def _person_out(standing: Standing) -> PersonOut:
+    user, identity = standing.user, standing.identity
+    return PersonOut(
+        user_id=user.id,
+        email=user.email,
+        active=user.is_active,
+        roles=standing.bindings,
+        created_at=user.created_at,
+        password_set=user.has_usable_password(),
+        deactivated_at=user.deactivated_at,
+        last_login_at=user.last_login,
+        sso=identity is not None,
+        last_sso_login_at=identity.last_login_at if identity else None,
+        second_factor_confirmed_at=standing.second_factor_at,
+        recovery_codes_left=standing.recovery_codes_left,
+        invitation_expires_at=standing.invitation_expires_at,
+    )
+
+
+def _invitation_out(caller: Caller, link: Link) -> InvitationOut:
+    return InvitationOut(link.token, public_url(caller.request) + link.path, link.expires_at)
+
+
+def _token_out(token: PersonalToken) -> TokenOut:
+    return TokenOut(
+        token.id, token.space_id, token.label or None, token.status, token.created_at, token.expires_at
+    )
 
 
 class People(ApiView):
@@ -86,37 +146,132 @@ class People(ApiView):
     def get(self, caller: Caller, query: PageQuery) -> Reply[list[PersonOut]]:
         """Everyone, by e-mail address."""
         page = paginate(User.objects.all(), ("email",), query.cursor, query.limit)
-        return linked(caller.request, _people_out(page.items), page.next_cursor)
+        return linked(caller.request, list(map(_person_out, standings_of(page.items))), page.next_cursor)
 
     @route(Action.MANAGE_ORGANISATION, status=201)
     def post(self, caller: Caller, body: NewPerson) -> PersonOut:
         """Invite someone. Pass the link on: it is shown only here."""
         user, link = invite(body.email, body.roles, actor=caller.actor)
-        [person] = _people_out([user])
-        person.invitation = InvitationOut(link.token, public_url(caller.request) + link.path, link.expires_at)
-        return person
+        return structs.replace(_person_out(standing_of(user)), invitation=_invitation_out(caller, link))
+
+
+class OnePerson(ApiView):
+    @route(Action.READ_PEOPLE)
+    def get(self, caller: Caller, user_id: UUID) -> PersonOut:
+        """One person."""
+        return _person_out(standing_of(selectors.person(user_id)))
 
 
 class PersonRoles(ApiView):
     @route(Action.MANAGE_ORGANISATION)
     def put(self, caller: Caller, user_id: UUID, body: NewRoles) -> list[Binding]:
-        """Replace all of a person's roles."""
-        return set_roles(selectors.person(user_id), body.roles, reason=body.reason, actor=caller.actor)
+        """Replace all of a person's roles. The organisation always keeps one active admin."""
+        return people.set_roles(selectors.person(user_id), body.roles, reason=body.reason, actor=caller.actor)
+
+
+class Deactivate(ApiView):
+    @route(Action.MANAGE_ORGANISATION)
+    def post(self, caller: Caller, user_id: UUID, body: Reason) -> PersonOut:
+        """End a person's access, with their sessions, tokens and links."""
+        user = people.deactivate(selectors.person(user_id), reason=body.reason, actor=caller.actor)
+        return _person_out(standing_of(user))
+
+
+class Reactivate(ApiView):
+    @route(Action.MANAGE_ORGANISATION)
+    def post(self, caller: Caller, user_id: UUID, body: Reason) -> PersonOut:
+        """Let a person sign in again. Their old sessions and tokens stay ended."""
+        user = people.reactivate(selectors.person(user_id), reason=body.reason, actor=caller.actor)
+        return _person_out(standing_of(user))
+
+
+class SignOut(ApiView):
+    @route(Action.MANAGE_ORGANISATION)
+    def post(self, caller: Caller, user_id: UUID, body: Reason) -> PersonOut:
+        """End a person's sessions and revoke their tokens. They can sign in again."""
+        user = selectors.person(user_id)
+        people.sign_out_everywhere(user, reason=body.reason, actor=caller.actor)
+        return _person_out(standing_of(user))
+
+
+class InviteAgain(ApiView):
+    @route(Action.MANAGE_ORGANISATION, status=201)
+    def post(self, caller: Caller, user_id: UUID) -> InvitationOut:
+        """A new link that sets a person's password. It voids their older links."""
+        return _invitation_out(caller, invite_again(selectors.person(user_id), actor=caller.actor))
+
+
+class ResetSecondFactor(ApiView):
+    @route(Action.MANAGE_ORGANISATION)
+    def post(self, caller: Caller, user_id: UUID, body: Reason) -> ResetOut:
+        """Remove a person's authenticator and recovery codes, and end their sessions."""
+        reset = people.reset_second_factor(selectors.person(user_id), reason=body.reason, actor=caller.actor)
+        return ResetOut(reset.id, user_id, reset.actor_id, reset.reason, reset.at)
+
+
+class History(ApiView):
+    @route(Action.READ_PEOPLE)
+    def get(self, caller: Caller, user_id: UUID, query: PageQuery) -> Reply[list[ChangeOut]]:
+        """Each change to a person's access, newest first."""
+        page = selectors.history_of(selectors.person(user_id), query.cursor, query.limit)
+        changes = [
+            ChangeOut(
+                row.id,
+                row.kind,
+                row.at,
+                user_id,
+                row.actor_id,
+                row.actor_label,
+                row.reason or None,
+                row.detail,
+            )
+            for row in page.items
+        ]
+        return linked(caller.request, changes, page.next_cursor)
 
 
 class Myself(ApiView):
     @route(Action.ENTER)
     def get(self, caller: Caller) -> Me:
         """The caller, and their roles in each space."""
-        person = caller.person
-        spaces = [
-            SpaceWithRoles(**structs.asdict(space_out(space)), roles=sorted(person.roles_in(space)))
-            for space in person.spaces
-        ]
-        user = person.user
+        person, user = caller.person, caller.person.user
         return Me(
-            user.id, caller.space.project.organisation_id, user.email, user.has_usable_password(), spaces
+            user_id=user.id,
+            tenant_id=caller.space.project.organisation_id,
+            email=user.email,
+            password_set=user.has_usable_password(),
+            sso=hasattr(user, "identity"),
+            spaces=[
+                SpaceWithRoles(**structs.asdict(space_out(space)), roles=sorted(person.roles_in(space)))
+                for space in person.spaces
+            ],
         )
+
+
+class MySecondFactor(ApiView):
+    @route(Action.ENTER)
+    def get(self, caller: Caller) -> SecondFactorOut:
+        """The state of the caller's second factor. It is changed only in the pages."""
+        standing = standing_of(caller.person.user)
+        return SecondFactorOut(standing.second_factor_at, standing.recovery_codes_left)
+
+
+class MyTokens(ApiView):
+    @route(Action.ENTER)
+    def get(self, caller: Caller, query: PageQuery) -> Reply[list[TokenOut]]:
+        """The caller's live tokens, newest first. A token cannot issue another."""
+        tokens = selectors.live_tokens(caller.person.user)
+        page = paginate(tokens, ("-created_at", "-id"), query.cursor, query.limit)
+        return linked(caller.request, list(map(_token_out, page.items)), page.next_cursor)
+
+
+class RevokeMyToken(ApiView):
+    @route(Action.ENTER)
+    def post(self, caller: Caller, token_id: UUID) -> TokenOut:
+        """End one of the caller's tokens."""
+        token = selectors.token_of(caller.person.user, token_id)
+        revoke_token(token, actor=caller.actor)
+        return _token_out(token)
 
 
 class Roles(ApiView):
@@ -129,6 +284,16 @@ class Roles(ApiView):
 urlpatterns = [
     path("v1/users", People.as_view()),
     path("v1/users/me", Myself.as_view()),
+    path("v1/users/me/second-factor", MySecondFactor.as_view()),
+    path("v1/users/me/tokens", MyTokens.as_view()),
+    path("v1/users/me/tokens/<uuid:token_id>/revoke", RevokeMyToken.as_view()),
+    path("v1/users/<uuid:user_id>", OnePerson.as_view()),
     path("v1/users/<uuid:user_id>/roles", PersonRoles.as_view()),
+    path("v1/users/<uuid:user_id>/deactivate", Deactivate.as_view()),
+    path("v1/users/<uuid:user_id>/reactivate", Reactivate.as_view()),
+    path("v1/users/<uuid:user_id>/sign-out", SignOut.as_view()),
+    path("v1/users/<uuid:user_id>/invitation", InviteAgain.as_view()),
+    path("v1/users/<uuid:user_id>/second-factor/reset", ResetSecondFactor.as_view()),
+    path("v1/users/<uuid:user_id>/history", History.as_view()),
     path("v1/roles", Roles.as_view()),
 ]

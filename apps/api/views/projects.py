@@ -1,3 +1,4 @@
+from datetime import datetime
 from uuid import UUID
 
 from django.urls import path
@@ -5,6 +6,7 @@ from msgspec import Struct
 
 from apps.access.rules import Action
 from apps.api.routing import ApiView, Caller, route
+from apps.core.errors import NotFound
 from apps.core.wire import Name, Wire
 from apps.spaces.models import Project, Space
 from apps.spaces.services.projects import DEFAULT_REGION, create_project
@@ -30,6 +32,14 @@ class ProjectOut(Struct):
     slug: str
     region: str
     spaces: list[SpaceOut]
+
+
+class TenantOut(Struct):
+    tenant_id: UUID
+    created_at: datetime
+    name: str = "Organisation"
+    slug: str = "organisation"
+    mfa_required: bool = True
 
 
 def space_out(space: Space) -> SpaceOut:
@@ -62,4 +72,18 @@ class OneSpace(ApiView):
         return space_out(caller.own_space(space_id))
 
 
-urlpatterns = [path("v1/projects", Projects.as_view()), path("v1/spaces/<uuid:space_id>", OneSpace.as_view())]
+class Tenant(ApiView):
+    @route(Action.ENTER)
+    def get(self, caller: Caller, tenant_id: UUID) -> TenantOut:
+        """The installation's one organisation."""
+        organisation = caller.space.project.organisation
+        if tenant_id != organisation.id:
+            raise NotFound("There is no such tenant.")
+        return TenantOut(organisation.id, organisation.created_at)
+
+
+urlpatterns = [
+    path("v1/tenants/<uuid:tenant_id>", Tenant.as_view()),
+    path("v1/projects", Projects.as_view()),
+    path("v1/spaces/<uuid:space_id>", OneSpace.as_view()),
+]

@@ -1,12 +1,13 @@
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Annotated
 from uuid import UUID
 
 from django.urls import path
-from msgspec import Meta, Struct, structs
+from msgspec import UNSET, Meta, Struct, UnsetType, to_builtins
 
 from apps.access.gate import Person
 from apps.access.rules import Action
+from apps.api.bodies import MIB, Limits
 from apps.api.responses import Reply, linked
 from apps.api.routing import ApiView, Caller, PageQuery, route
 from apps.audit.models import Receipt
@@ -15,10 +16,20 @@ from apps.core.links import public_url
 from apps.core.paging import paginate
 from apps.core.wire import Moment, Name, Wire
 from apps.spaces.models import Key, Source
-from apps.spaces.selectors import key_of, source_in
-from apps.spaces.services.keys import IssuedKey, issue_key, revoke_key
-from apps.spaces.services.sources import SourceFields, create_source, revoke_source
-from apps.spaces.vocabulary import Scope
+from apps.spaces.selectors import key_of, source_among, source_in
+from apps.spaces.services.keys import DEFAULT_GRACE, MAX_GRACE, IssuedKey, issue_key, revoke_key, rotate_key
+from apps.spaces.services.sources import (
+    Operations,
+    Purposes,
+    SourceFields,
+    create_source,
+    edit_source,
+    fields_of,
+    revoke_source,
+)
+from apps.spaces.vocabulary import Audience, Scope, Verification
+from apps.turns.checkup import Checkup, check_up
+from apps.turns.dry_run import DryRun, dry_run
 
 OLDEST_FIRST = ("created_at", "id")
 
@@ -34,6 +45,25 @@ class NewSource(SourceFields, kw_only=True):
 class SourceOut(NewSource, kw_only=True, omit_defaults=False):
     source_id: UUID
     revoked_at: datetime | None
+
+
+class SourceChanges(Wire):
+    name: Name | UnsetType = UNSET
+    audience: Audience | UnsetType = UNSET
+    vendor: Name | UnsetType | None = UNSET
+    channel: Name | UnsetType | None = UNSET
+    purposes: Purposes | UnsetType = UNSET
+    verification_ceiling: Verification | UnsetType = UNSET
+    confirms_before_acting: bool | UnsetType = UNSET
+    navigation_enabled: bool | UnsetType = UNSET
+    trusted_action_ops: Operations | UnsetType = UNSET
+    critical: bool | UnsetType = UNSET
+
+
+class Rotation(Wire):
+    grace_seconds: Annotated[int, Meta(ge=0, le=int(MAX_GRACE.total_seconds()))] = int(
+        DEFAULT_GRACE.total_seconds()
+    )
 
 
 class NewKey(Wire):
@@ -52,6 +82,7 @@ class KeyOut(Struct):
     last_used_at: datetime | None
     expires_at: datetime | None
     revoked_at: datetime | None
+    replaced_by: str | None
 
 
 class IssuedOut(Struct):
@@ -77,14 +108,16 @@ class Revocation(Struct):
 
 
 def _source_out(source: Source) -> SourceOut:
-    fields = {field.name: getattr(source, field.name) for field in structs.fields(NewSource)}
-    fields |= {"vendor": source.vendor or None, "channel": source.channel or None}
-    return SourceOut(**fields, source_id=source.id, revoked_at=source.revoked_at)
+    return SourceOut(
+        **fields_of(source), space_id=source.space_id, source_id=source.id, revoked_at=source.revoked_at
+    )
 
 
 def _key_out(key: Key) -> KeyOut:
     times = (key.created_at, key.last_used_at, key.expires_at, key.revoked_at)
-    return KeyOut(key.id, key.source_id, key.label or None, key.scopes, key.status, *times)
+    return KeyOut(
+        key.id, key.source_id, key.label or None, key.scopes, key.status, *times, key.replaced_by or None
+    )
 
 
 def _issued_out(caller: Caller, issued: IssuedKey) -> IssuedOut:
@@ -119,6 +152,35 @@ class Sources(ApiView):
         return _source_out(create_source(caller.own_space(body.space_id), body, actor=caller.actor))
 
 
+class OneSource(ApiView):
+    @route(Action.READ_SOURCES)
+    def get(self, caller: Caller, source_id: UUID) -> SourceOut:
+        """One source. A vendor sees only its own."""
+        return _source_out(
+            source_among(caller.principal.sources(Action.READ_SOURCES, caller.space), source_id)
+        )
+
+    @route(Action.CHANGE_SOURCES)
+    def patch(self, caller: Caller, source_id: UUID, body: SourceChanges) -> SourceOut:
+        """Change the members that are sent. Its keys keep their scopes."""
+        source = source_in(caller.space, source_id)
+        return _source_out(edit_source(source, to_builtins(body), actor=caller.actor))
+
+
+class SourceCheckup(ApiView):
+    @route(Action.READ_KEYS)
+    def get(self, caller: Caller, source_id: UUID) -> Checkup:
+        """What arrived from a source in the last 7 days, what was refused, and what needs attention."""
+        return check_up(source_in(caller.space, source_id))
+
+
+class SourceDryRun(ApiView):
+    @route(Action.READ_KEYS, limits=Limits(4 * MIB, 16 * MIB))
+    def post(self, caller: Caller, source_id: UUID, body: bytes) -> DryRun:
+        """What intake would make of one turn record, or of a batch, from this source. Nothing is stored."""
+        return dry_run(source_in(caller.space, source_id), body)
+
+
 class RevokeSource(ApiView):
     @route(Action.REVOKE, idempotency="optional")
     def post(self, caller: Caller, source_id: UUID, body: RevokeRequest) -> Revocation:
@@ -139,6 +201,7 @@ class Keys(ApiView):
     @route(Action.CHANGE_SOURCES, status=201)
     def post(self, caller: Caller, source_id: UUID, body: NewKey) -> IssuedOut:
         """Issue a key. Its secret is shown only here."""
+        caller.person.require_to_hand_out(body.scopes or (), caller.space)
         issued = issue_key(
             source_in(caller.space, source_id),
             scopes=body.scopes or (),
@@ -146,6 +209,16 @@ class Keys(ApiView):
             expires_at=body.expires_at,
             actor=caller.actor,
         )
+        return _issued_out(caller, issued)
+
+
+class RotateKey(ApiView):
+    @route(Action.CHANGE_SOURCES, status=201)
+    def post(self, caller: Caller, source_id: UUID, key_id: str, body: Rotation) -> IssuedOut:
+        """Replace a key with one of the same scopes. The old one works for the grace; 0 revokes it."""
+        key = key_of(source_in(caller.space, source_id), key_id)
+        caller.person.require_to_hand_out(key.scopes, caller.space)
+        issued = rotate_key(key, grace=timedelta(seconds=body.grace_seconds), actor=caller.actor)
         return _issued_out(caller, issued)
 
 
@@ -161,6 +234,10 @@ class RevokeKey(ApiView):
 
 urlpatterns = [
     path("v1/sources", Sources.as_view()),
+    path("v1/sources/<uuid:source_id>", OneSource.as_view()),
+    path("v1/sources/<uuid:source_id>/checkup", SourceCheckup.as_view()),
+    path("v1/sources/<uuid:source_id>/dry-run", SourceDryRun.as_view()),
+    path("v1/sources/<uuid:source_id>/keys/<slug:key_id>/rotate", RotateKey.as_view()),
     path("v1/sources/<uuid:source_id>/revoke", RevokeSource.as_view()),
     path("v1/sources/<uuid:source_id>/keys", Keys.as_view()),
     path("v1/sources/<uuid:source_id>/keys/<slug:key_id>/revoke", RevokeKey.as_view()),

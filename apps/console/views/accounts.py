@@ -1,42 +1,20 @@
 """Signing in, and the links that let a person set their password."""
 
-from typing import Any
-
 from allauth.account import views as account
 from allauth.account.utils import perform_login
+from allauth.mfa.base import views as second_factor
 from allauth.mfa.totp.views import activate_totp
-from django import forms
+from django.conf import settings
 from django.contrib.auth import logout
-from django.contrib.auth.password_validation import validate_password
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import redirect, render
 from django.urls import include, path
-from django.utils.translation import gettext_lazy as _
 from django.views.generic import RedirectView
 
+from apps.access.selectors import has_second_factor
 from apps.access.services import invitations
-from apps.console.forms import Form
-
-
-class InvitationForm(Form):
-    email = forms.EmailField(label=_("E-mail address"), widget=forms.EmailInput({"autocomplete": "username"}))
-    password = forms.CharField(
-        label=_("Password"),
-        strip=False,
-        max_length=1024,
-        validators=[validate_password],
-        help_text=_("At least 12 characters."),
-        widget=forms.PasswordInput({"autocomplete": "new-password"}),
-    )
-    password_again = forms.CharField(
-        label=_("Password again"), strip=False, widget=forms.PasswordInput({"autocomplete": "new-password"})
-    )
-
-    def clean(self) -> dict[str, Any]:
-        typed = self.cleaned_data
-        if "password" in typed and typed.get("password_again") != typed["password"]:
-            self.add_error("password_again", _("The two passwords differ."))
-        return typed
+from apps.console.pages import FORM, page
+from apps.console.people.forms import InvitationForm
 
 
 def invitation(request: HttpRequest, token: str) -> HttpResponse:
@@ -50,21 +28,40 @@ def invitation(request: HttpRequest, token: str) -> HttpResponse:
             )
             logout(request)
             return perform_login(request, user)
-    return render(request, "account/invitation.html", {"form": form, "first_admin": invited is None})
+    context = {
+        "form": form,
+        "first_admin": invited is None,
+        "enrolled": invited and has_second_factor(invited),
+    }
+    return render(request, "account/invitation.html", context)
 
+
+class LoginView(account.LoginView):
+    def get_context_data(self, **kwargs: object) -> dict[str, object]:
+        return super().get_context_data(**kwargs) | {"sso_name": settings.SSO and settings.SSO.name}
+
+
+def authenticate(request: HttpRequest) -> HttpResponseBase:
+    # allauth reads a POST with no code as a security key's answer, and those are not offered here.
+    if request.method == "POST" and "code" not in request.POST:
+        return redirect("mfa_authenticate")
+    return second_factor.authenticate(request)
+
+
+_to_account = RedirectView.as_view(pattern_name="mfa_index")
 
 urlpatterns = [
     path("invitation/<slug:token>", invitation, name="invitation"),
-    path("account/login/", account.login, name="account_login"),
+    path("account/login/", LoginView.as_view(), name="account_login"),
     path("account/logout/", account.logout, name="account_logout"),
     path("account/inactive/", account.account_inactive, name="account_inactive"),
     path("account/reauthenticate/", account.reauthenticate, name="account_reauthenticate"),
-    path("account/password/", account.password_change, name="account_change_password"),
-    path("account/2fa/", include("allauth.mfa.base.urls")),
+    path("account/password/", page(None, FORM)(account.password_change), name="account_change_password"),
+    path("account/2fa/authenticate/", authenticate, name="mfa_authenticate"),
+    path("account/2fa/reauthenticate/", second_factor.reauthenticate, name="mfa_reauthenticate"),
     path("account/2fa/recovery-codes/", include("allauth.mfa.recovery_codes.urls")),
     path("account/2fa/totp/", activate_totp, name="mfa_activate_totp"),
-    # allauth links here, but a second factor is required: only an admin's reset removes one.
-    path(
-        "account/2fa/totp/remove/", RedirectView.as_view(pattern_name="mfa_index"), name="mfa_deactivate_totp"
-    ),
+    # allauth links to these two. Only an admin's reset removes a second factor, or gives a first password.
+    path("account/2fa/totp/remove/", _to_account, name="mfa_deactivate_totp"),
+    path("account/password/set/", _to_account, name="account_set_password"),
 ]

@@ -1,6 +1,9 @@
+from uuid import UUID
+
 from django import forms
+from django.contrib import messages
 from django.http import HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path
 from django.utils.text import slugify
 from django.utils.translation import gettext_lazy as _
@@ -9,8 +12,8 @@ from apps.access.rules import Action
 from apps.console.forms import Form
 from apps.console.navigation import Entry
 from apps.console.pages import FORM, PageRequest, page
-from apps.spaces.models import Space
-from apps.spaces.services.projects import DEFAULT_REGION, create_project
+from apps.spaces.models import Project, Space
+from apps.spaces.services.projects import DEFAULT_REGION, create_project, edit_project
 
 
 class ProjectForm(Form):
@@ -24,6 +27,16 @@ class ProjectForm(Form):
     )
     region = forms.CharField(
         label=_("Region"), initial=DEFAULT_REGION, help_text=_("Only a label in keys. It moves no data.")
+    )
+
+
+class ProjectSettingsForm(Form):
+    name = forms.CharField(label=_("Project name"), max_length=256)
+    phone_region = forms.CharField(
+        label=_("Country of phone numbers"),
+        max_length=2,
+        required=False,
+        help_text=_("Two letters, such as BR. Used when someone looks up a number without its country code."),
     )
 
 
@@ -41,7 +54,25 @@ def projects(request: PageRequest) -> HttpResponse:
     return render(request, "projects/list.html", {"form": form})
 
 
-urlpatterns = [path("projects/", projects, name="projects")]
+@page(Action.MANAGE_ORGANISATION, FORM)
+def project_settings(request: PageRequest, project_id: UUID) -> HttpResponse:
+    project = get_object_or_404(Project, id=project_id)
+    production = project.spaces.get(environment=Space.Environment.PRODUCTION)
+    form = ProjectSettingsForm.of(
+        request, initial={"name": project.name, "phone_region": production.phone_region}
+    )
+    if form.is_valid():
+        with form.showing_refusals():
+            edit_project(project, **form.cleaned_data, actor=request.person.actor)
+            messages.success(request, _("The project is saved."))
+            return redirect("projects")
+    return render(request, "projects/settings.html", {"form": form, "project": project})
+
+
+urlpatterns = [
+    path("projects/<uuid:project_id>/", project_settings, name="project_settings"),
+    path("projects/", projects, name="projects"),
+]
 NAVIGATION = [
     Entry("organisation", 20, _("Projects"), "folder", "projects", Action.MANAGE_ORGANISATION, in_space=False)
 ]

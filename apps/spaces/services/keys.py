@@ -21,6 +21,8 @@ from apps.spaces.vocabulary import DEFAULT_SCOPES, may_hold
 PREFIX = "nia_sk_"
 # Last use is only this exact, so that a busy key does not write on every request.
 LAST_USE_STEP = timedelta(minutes=1)
+DEFAULT_GRACE = timedelta(days=1)
+MAX_GRACE = timedelta(days=7)
 
 
 @dataclass(frozen=True)
@@ -42,27 +44,45 @@ def issue_key(
     scopes = sorted(set(scopes or DEFAULT_SCOPES.get(source.audience, ())))
     if not scopes:
         raise Invalid("scopes", _("this audience has no default scopes, so name them"))
-    if barred := [scope for scope in scopes if not may_hold(source.audience, scope)]:
-        raise Forbidden(_("This source's audience cannot hold the scope %(scope)s.") % {"scope": barred[0]})
+    _check_scopes(source, scopes)
     check_moment(expires_at, "expires_at")
     if expires_at and expires_at <= timezone.now():
         raise Invalid("expires_at", _("choose a time in the future"))
+    issued = _mint(source, scopes, label, expires_at)
+    _write_issue_receipt(issued.key, actor)
+    return issued
 
-    space = source.space
-    key_id = random_token(16, string.ascii_lowercase + string.digits)
-    environment = "live" if space.is_production else "test"
-    secret = f"{PREFIX}{environment}_{space.project.region}_{space.slug}_{key_id}_{random_token()}"
-    key = Key.objects.create(
-        id=key_id,
-        source=source,
-        fingerprint=fingerprint(secret),
-        label=label,
-        scopes=scopes,
-        expires_at=expires_at,
-    )
-    detail = {"source_id": source.id, "scopes": ",".join(scopes)}
-    write_receipt(space.id, "key.issued", actor=actor, target=f"key:{key_id}", detail=detail)
-    return IssuedKey(key, secret)
+
+@transaction.atomic
+def rotate_key(key: Key, *, grace: timedelta = DEFAULT_GRACE, actor: Actor) -> IssuedKey:
+    """A new key with the same scopes, label and lifetime. The old one works for `grace`, and never longer."""
+    if not timedelta() <= grace <= MAX_GRACE:
+        raise Invalid("grace_seconds", _("choose up to 7 days"))
+    source = key.source
+    lock_live_source(source)
+    old = Key.objects.select_for_update(no_key=True).get(id=key.id)
+    if old.revoked_at:
+        raise Conflict(_("This key is already revoked."))
+    if old.replaced_by:
+        raise Conflict(_("This key was already rotated. Rotate the key that replaced it."))
+    _check_scopes(source, old.scopes)
+
+    now = timezone.now()
+    issued = _mint(source, old.scopes, old.label, old.expires_at and now + (old.expires_at - old.created_at))
+    old.replaced_by = issued.key.id
+    if grace:
+        old.expires_at = min(now + grace, old.expires_at or now + grace)
+    else:
+        old.revoked_at = now
+    old.save(update_fields=["replaced_by", "expires_at", "revoked_at"])
+    _write_issue_receipt(issued.key, actor)
+    detail = {
+        "source_id": source.id,
+        "new_key_id": issued.key.id,
+        "grace_seconds": int(grace.total_seconds()),
+    }
+    write_receipt(source.space_id, "key.rotated", actor=actor, target=f"key:{old.id}", detail=detail)
+    return issued
 
 
 @transaction.atomic
@@ -89,3 +109,29 @@ def use_key(secret: str) -> Key | None:
     if not key.last_used_at or now - key.last_used_at > LAST_USE_STEP:
         Key.objects.filter(id=key.id).update(last_used_at=now)
     return key
+
+
+def _check_scopes(source: Source, scopes: Sequence[str]) -> None:
+    if barred := [scope for scope in scopes if not may_hold(source.audience, scope)]:
+        raise Forbidden(_("This source's audience cannot hold the scope %(scope)s.") % {"scope": barred[0]})
+
+
+def _mint(source: Source, scopes: Sequence[str], label: str, expires_at: datetime | None) -> IssuedKey:
+    space = source.space
+    key_id = random_token(16, string.ascii_lowercase + string.digits)
+    environment = "live" if space.is_production else "test"
+    secret = f"{PREFIX}{environment}_{space.project.region}_{space.slug}_{key_id}_{random_token()}"
+    key = Key.objects.create(
+        id=key_id,
+        source=source,
+        fingerprint=fingerprint(secret),
+        label=label,
+        scopes=scopes,
+        expires_at=expires_at,
+    )
+    return IssuedKey(key, secret)
+
+
+def _write_issue_receipt(key: Key, actor: Actor) -> None:
+    detail = {"source_id": key.source_id, "scopes": ",".join(key.scopes)}
+    write_receipt(key.source.space_id, "key.issued", actor=actor, target=f"key:{key.id}", detail=detail)

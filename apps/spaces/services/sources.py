@@ -1,5 +1,6 @@
+import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
 import msgspec
@@ -11,13 +12,16 @@ from msgspec import Meta
 from apps.audit.actors import Actor
 from apps.audit.models import Receipt
 from apps.audit.services import write_receipt
-from apps.core import bulk
+from apps.core import bulk, wire
 from apps.core.days import day_of
 from apps.core.errors import Conflict, Invalid
 from apps.core.text import clean_reason
 from apps.core.wire import Name, Wire
 from apps.spaces.models import Refusal, Source, Space
-from apps.spaces.vocabulary import HIGHEST_CEILING, Audience, Verification, above
+from apps.spaces.vocabulary import HIGHEST_CEILING, Audience, Verification, above, may_hold
+
+Purposes = Annotated[list[Name], Meta(max_length=32)]
+Operations = Annotated[list[Name], Meta(max_length=64)]
 
 
 class SourceFields(Wire):
@@ -25,11 +29,11 @@ class SourceFields(Wire):
     audience: Audience
     vendor: Name | None = None
     channel: Name | None = None
-    purposes: Annotated[list[Name], Meta(max_length=32)] = []
+    purposes: Purposes = []
     verification_ceiling: Verification = "V2"
     confirms_before_acting: bool = False
     navigation_enabled: bool = True
-    trusted_action_ops: Annotated[list[Name], Meta(max_length=64)] = []
+    trusted_action_ops: Operations = []
     critical: bool = False
 
 
@@ -40,6 +44,30 @@ def create_source(space: Space, fields: SourceFields, *, actor: Actor) -> Source
     detail = {"name": source.name, "audience": source.audience}
     write_receipt(space.id, "source.created", actor=actor, target=f"source:{source.id}", detail=detail)
     return source
+
+
+@transaction.atomic
+def edit_source(source: Source, changes: Mapping[str, Any], *, actor: Actor) -> Source:
+    """`changes` holds members of `SourceFields`. Keys keep their scopes: defaults apply only at issue."""
+    lock_live_source(source)
+    columns = _columns(wire.convert(fields_of(source) | dict(changes), SourceFields))
+    changed = {name: value for name, value in columns.items() if value != getattr(source, name)}
+    if not changed:
+        return source
+    if "audience" in changed:
+        _check_keys_fit(source, changed["audience"])
+    for name, value in changed.items():
+        setattr(source, name, value)
+    _save(source)
+    detail = {name: value if isinstance(value, str) else json.dumps(value) for name, value in changed.items()}
+    write_receipt(source.space_id, "source.edited", actor=actor, target=f"source:{source.id}", detail=detail)
+    return source
+
+
+def fields_of(source: Source) -> dict[str, Any]:
+    """Its members of `SourceFields`."""
+    fields = {field.name: getattr(source, field.name) for field in msgspec.structs.fields(SourceFields)}
+    return fields | {"vendor": source.vendor or None, "channel": source.channel or None}
 
 
 @transaction.atomic
@@ -63,8 +91,9 @@ def revoke_source(source: Source, *, reason: str, actor: Actor) -> Receipt:
 
 
 def lock_live_source(source: Source) -> None:
-    """Keeps a key from being issued while its source is being revoked."""
-    if Source.objects.select_for_update(no_key=True).get(id=source.id).revoked_at:
+    """Reads `source` afresh, and keeps a key from being issued while it is being edited or revoked."""
+    source.refresh_from_db(from_queryset=Source.objects.select_for_update(no_key=True))
+    if source.revoked_at:
         raise Conflict(_("This source is revoked."))
 
 
@@ -92,6 +121,14 @@ def _columns(fields: SourceFields) -> dict[str, Any]:
         "purposes": sorted(set(fields.purposes)),
         "trusted_action_ops": sorted(set(fields.trusted_action_ops)),
     }
+
+
+def _check_keys_fit(source: Source, audience: str) -> None:
+    for key in source.keys.filter(revoked_at=None):
+        barred = [scope for scope in key.scopes if not may_hold(audience, scope)]
+        if barred and key.status == "active":
+            cause = _("key %(key)s has the scope %(scope)s, which this audience cannot hold; revoke it first")
+            raise Invalid("audience", cause % {"key": key.id, "scope": barred[0]})
 
 
 def _save(source: Source) -> None:

@@ -7,7 +7,7 @@ from django.db import transaction
 from apps.access.bindings import Binding
 from apps.access.models import User
 from apps.access.rules import Role
-from apps.access.services.invitations import invite, issue_link
+from apps.access.services.invitations import invite, invite_again
 from apps.access.services.people import clean_email
 from apps.audit.actors import operator
 from apps.console.management.base import ConsoleCommand
@@ -31,7 +31,8 @@ class Command(ConsoleCommand):
         )
         if user := User.objects.filter(email=clean_email(admin)).first():
             # Running this again must not be a way to take over an account that is in use.
-            link = None if user.has_usable_password() or user.last_login else issue_link(user)
+            unused = user.is_active and not user.has_usable_password() and not user.last_login
+            link = invite_again(user, actor=operator()) if unused else None
         else:
             link = invite(admin, [Binding(Role.ADMIN)], actor=operator())[1]
         spaces = {

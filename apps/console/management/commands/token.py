@@ -3,8 +3,7 @@ from typing import Any
 
 from django.core.management import CommandError
 
-from apps.access.models import User
-from apps.access.services.people import clean_email
+from apps.access.services.people import person_with_email
 from apps.access.services.tokens import DEFAULT_DAYS, issue_token
 from apps.audit.actors import operator
 from apps.console.management.base import ConsoleCommand
@@ -20,8 +19,7 @@ class Command(ConsoleCommand):
         parser.add_argument("--days", type=int, default=DEFAULT_DAYS, help="how long it lasts")
 
     def handle(self, *, email: str, space: str, days: int, **_: Any) -> str:
-        if not (user := User.objects.filter(email=clean_email(email)).first()):
-            raise CommandError("Nobody has that e-mail address.")
+        user = person_with_email(email)
         if not (named := Space.objects.filter(slug=space).first()):
             slugs = ", ".join(Space.objects.order_by("slug").values_list("slug", flat=True))
             raise CommandError(f"There is no such space. The spaces are: {slugs or 'none yet'}.")

@@ -1,0 +1,149 @@
+"""Who a single sign-on stands for, and the roles that their groups give."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Model
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from apps.access.bindings import bindings_of, grant_role
+from apps.access.models import Grant, Identity, User
+from apps.access.rules import Role
+from apps.access.selectors import organisation_admins
+from apps.access.services.history import record_change
+from apps.access.services.people import (
+    clean_email,
+    create_user,
+    lock_person,
+    record_roles,
+    sign_out_everywhere,
+)
+from apps.audit.actors import Actor, system
+from apps.core import wire
+from apps.core.errors import Conflict, Forbidden, Invalid
+from apps.core.locks import lock
+from apps.core.text import clean_reason
+from apps.spaces.models import Organisation, Space
+
+PROVIDER = system("single sign-on")
+
+
+@dataclass(frozen=True)
+class Claims:
+    subject: str
+    email: str
+    email_verified: bool
+    groups: list[str]
+    authenticated_at: float | None
+
+
+class _Answer(msgspec.Struct):
+    sub: wire.Name | None = None
+    email: str | None = None
+    email_verified: bool | str | None = None
+    auth_time: float | None = None
+
+
+def read_claims(id_token: dict[str, Any], userinfo: dict[str, Any]) -> Claims:
+    token, info = wire.convert(id_token, _Answer, "id_token"), wire.convert(userinfo, _Answer, "userinfo")
+    if not token.sub or info.sub != token.sub:
+        raise Forbidden(_("The provider's ID token and its user information do not name the same person."))
+    # An address counts as verified only on the word of the answer that gave it.
+    mail = token if token.email and (token.email_verified or not info.email) else info
+    name = settings.SSO.groups_claim
+    groups = wire.convert(userinfo.get(name) or id_token.get(name) or [], list[str] | str, name)  # type: ignore[arg-type, var-annotated]
+    return Claims(
+        subject=token.sub,
+        email=mail.email or "",
+        email_verified=mail.email_verified in (True, "true"),
+        groups=[groups] if isinstance(groups, str) else groups,
+        authenticated_at=token.auth_time,
+    )
+
+
+def linked_person(claims: Claims) -> User | None:
+    return User.objects.filter(identity__issuer=settings.SSO.issuer, identity__subject=claims.subject).first()
+
+
+def admit(claims: Claims) -> User:
+    """Roles that they have lost stay lost, even when that leaves them outside."""
+    with transaction.atomic():
+        lock("people")
+        user = linked_person(claims) or _link(claims)
+        if not user.is_active:
+            raise Forbidden(_("This account is deactivated."))
+        _follow_groups(user, claims)
+        if Grant.objects.filter(user=user).exists():
+            Identity.objects.filter(user=user).update(last_login_at=timezone.now())
+            return user
+    raise _no_role()
+
+
+@transaction.atomic
+def unlink(user: User, *, reason: str, actor: Actor) -> None:
+    """For an account that was made again at the provider. The next verified sign-in links afresh."""
+    reason = clean_reason(reason)
+    lock_person(user)
+    if not Identity.objects.filter(user=user).delete()[0]:
+        raise Conflict(_("This person does not use single sign-on."))
+    sign_out_everywhere(user, actor=actor)
+    record_change(user, "sso_unlinked", actor=actor, reason=reason)
+
+
+def _link(claims: Claims) -> User:
+    config = settings.SSO
+    try:
+        email = clean_email(claims.email)
+    except Invalid:
+        raise Forbidden(_("The provider did not give an e-mail address for you.")) from None
+    user = User.objects.filter(email=email).first()
+    if not claims.email_verified and (user or not config.admits_unverified):
+        raise Forbidden(_("The provider has not verified your e-mail address."))
+    if user and Identity.objects.filter(user=user, issuer=config.issuer).exists():
+        raise Forbidden(
+            _("Another account at the provider already signs in with this address. Ask an admin.")
+        )
+    if not user and not any(_mapped(claims)):
+        raise _no_role()
+
+    kind = "sso_linked" if user else "sso_person_created"
+    user = user or create_user(email, actor=PROVIDER)
+    Identity.objects.update_or_create(
+        user=user, defaults={"issuer": config.issuer, "subject": claims.subject}
+    )
+    # They are in, so the link that their inviter was shown has no use left.
+    user.invitations.filter(is_reset=False).delete()
+    record_change(user, kind, actor=PROVIDER, detail={"issuer": config.issuer})
+    return user
+
+
+def _follow_groups(user: User, claims: Claims) -> None:
+    """Roles that an admin gave are left alone, and the last admin stays one."""
+    before = bindings_of([user])[user.id]
+    kept = [
+        grant_role(user, role, target, granted_by=f"{PROVIDER.label} ({group[:256]})", from_sso=True).pk
+        for group, role, target in _mapped(claims)
+    ]
+    lost = Grant.objects.filter(user=user, from_sso=True).exclude(pk__in=kept)
+    if not organisation_admins().exclude(id=user.id).exists():
+        lost = lost.exclude(permission__codename=Role.ADMIN, content_type__model="organisation")
+    lost.delete()
+    record_roles(user, "sso_roles_synced", before, actor=PROVIDER)
+
+
+def _mapped(claims: Claims) -> Iterator[tuple[str, Role, Model]]:
+    """A slug that names no space gives nothing."""
+    for group in claims.groups:
+        for entry in settings.SSO.roles.get(group, ()):
+            role, _colon, slug = entry.partition(":")
+            if target := Space.objects.filter(slug=slug).first() if slug else Organisation.objects.get():
+                yield group, Role(role), target
+
+
+def _no_role() -> Forbidden:
+    return Forbidden(_("None of your groups has a role in this console. Ask an admin for one."))

@@ -1,0 +1,44 @@
+"""What a browser's session knows of how, and how lately, its person proved who they are."""
+
+import time
+from typing import Any
+
+from allauth.account.authentication import get_authentication_records
+from allauth.account.internal.flows.login import record_authentication
+from django.core.signing import JSONSerializer
+from django.http import HttpRequest
+
+from apps.core.vault import ORGANISATION, vault_of
+
+RECENT_SECONDS = 5 * 60
+_BY_SSO = "came_by_sso"
+
+
+class EncryptedSerializer(JSONSerializer):
+    """A session can hold a new authenticator's secret, or a form that waits for its sender's password."""
+
+    def dumps(self, obj: Any) -> bytes:
+        return vault_of(ORGANISATION).encrypt(super().dumps(obj), "session")
+
+    def loads(self, data: bytes) -> Any:
+        return super().loads(vault_of(ORGANISATION).decrypt(data, "session"))
+
+
+def record_proof(request: HttpRequest, method: str) -> None:
+    record_authentication(request, request.user, method=method, reauthenticated=True)
+
+
+def signed_in_recently(request: HttpRequest) -> bool:
+    return any(
+        record.get("reauthenticated") and time.time() - record["at"] < RECENT_SECONDS
+        for record in get_authentication_records(request, request.user)
+    )
+
+
+def mark_as_sso(request: HttpRequest) -> None:
+    request.session[_BY_SSO] = True
+
+
+def came_by_sso(request: HttpRequest) -> bool:
+    """The provider answers for the second factor of such a session, and of no other."""
+    return _BY_SSO in request.session
