@@ -18,14 +18,14 @@ from apps.turns.cohorts import blockers_of
 from apps.turns.models import Cohort, DailyTokens, DailyTotal
 from apps.turns.totals import LATENCY_BOUNDS, LATENCY_COLUMNS
 
-# What totals can be narrowed and grouped by.
+# What totals can be narrowed and grouped by, and where a cohort has it.
 DIMENSIONS = {
-    "source": "cohort__source_id",
-    "agent": "cohort__agent",
-    "vendor": "cohort__source__vendor",
-    "channel": "cohort__source__channel",
+    "source": "source_id",
+    "agent": "agent",
+    "vendor": "source__vendor",
+    "channel": "source__channel",
 }
-_GROUPS = DIMENSIONS | {"day": "day"}
+_GROUPS = {name: f"cohort__{path}" for name, path in DIMENSIONS.items()} | {"day": "day"}
 _SUMMED = (
     "turns",
     "tool_calls",
@@ -134,15 +134,16 @@ class Scope:
 
     def __init__(self, space: Space, source_ids: Collection[UUID], **narrowed: Any) -> None:
         self.space = space
-        self.source_ids = source_ids
-        self._narrowed = {DIMENSIONS[name]: value for name, value in narrowed.items() if value}
+        self._lookups = {DIMENSIONS[name]: value for name, value in narrowed.items() if value}
+        self._lookups["source_id__in"] = source_ids
 
     @cached_property
     def measurement(self) -> Measurement:
         return self.space.document("measurement")
 
-    def within(self, since: date, until: date) -> Q:
-        return Q(cohort__source_id__in=self.source_ids, day__range=(since, until), **self._narrowed)
+    def reaching(self, cohort: str) -> Q:
+        """Matches the rows whose relation of that name leads to a cohort in this scope."""
+        return Q(**{f"{cohort}__{lookup}": value for lookup, value in self._lookups.items()})
 
     def totals(self, since: date, until: date, *by: str) -> dict[tuple[Any, ...], Totals]:
         """`by` names dimensions, or `day`."""
@@ -154,7 +155,9 @@ class Scope:
             "reporting": Sum("turns", filter=Q(cohort__reports_cost=True)),
             "calls_to_price": Sum("model_calls", filter=Q(cohort__reports_cost=False)),
         }
-        rows = DailyTotal.objects.filter(self.within(since, until)).values_list(*groups)
+        rows = DailyTotal.objects.filter(self.reaching("cohort"), day__range=(since, until)).values_list(
+            *groups
+        )
         for row in rows.annotate(**{f"sum_{name}": total for name, total in sums.items()}):
             counts = zip(sums, row[len(groups) :], strict=True)
             found[row[: len(groups)]].counts.update({name: int(count or 0) for name, count in counts})
@@ -170,9 +173,11 @@ class Scope:
     def _add_tokens(
         self, found: dict[tuple[Any, ...], Totals], since: date, until: date, groups: list[str]
     ) -> None:
-        rows = DailyTokens.objects.filter(self.within(since, until), calls__gt=0)
+        rows = DailyTokens.objects.filter(self.reaching("cohort"), day__range=(since, until), calls__gt=0)
         columns = ("calls", *_TOKENS)
-        for row in rows.values(*{*groups, "model", "cohort__reports_cost"}).annotate(*map(Sum, columns)):
+        for row in rows.values(*{*groups, "model", "cohort__reports_cost"}).annotate(
+            *(Sum(name) for name in columns)
+        ):
             totals = found[tuple(row[group] for group in groups)]
             counts = {column: int(row[f"{column}__sum"]) for column in columns}
             totals.counts.update(counts)

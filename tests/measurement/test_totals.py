@@ -2,6 +2,7 @@ from datetime import UTC, datetime, timedelta
 from unittest import mock
 
 import pytest
+from apps.replay.builds import follow_builds
 from django.db import OperationalError, connection
 from django.test.utils import CaptureQueriesContext
 from hypothesis import given
@@ -90,7 +91,7 @@ def test_cost_that_leaves_calls_out_is_shown_as_a_floor(world):
 def test_vendor_sees_only_its_own_sources(world):
     own = world.new_source("Voice agent", vendor="Vendor B")
     world.key("track", source=own).send(turn(agent={"name": "voice"}))
-    world.agent.send(turn(agent={"name": "secret-agent"}))
+    world.agent.send(*(days_ago(days, f"v{days}", agent={"name": "secret-agent"}) for days in (1, 2)))
     vendor = world.person("vendor", space=world.space, sources=[own])
     assert list(costs(world.api(vendor))) == ["voice"]
     assert world.api(vendor).get("/v1/context-use", source_id=world.source.id).status_code == 404
@@ -121,23 +122,21 @@ def test_build_changes_include_a_rollback(world):
     for days, prompt in ((9, "v1"), (6, "v1"), (6, "v2"), (5, "v2"), (3, "v1"), (1, "v1")):
         world.agent.send(days_ago(days, prompt))
     report = world.pages().get(OVERVIEW, {"days": 7}).context["report"]
-    assert [
-        ((report.until - change.day).days, change.pins, change.is_return) for change, _ in report.changes()
-    ] == [
-        (3, [("prompts.store", "v2", "v1")], True),
-        (6, [("prompts.store", "v1", "v2")], False),
-    ]
-    assert report.panels()[0].chart.marks == "M3.5 0V100M0.5 0V100"
+    changes = [(row["pins"][0].after, row["switch"].rollback) for row in report.changes()]
+    assert changes == [("v1", True), ("v2", False)]
+    assert report.panels()[0].chart.marks == "M0.5 0V100M3.5 0V100"
 
 
-def test_overview_reads_no_turn_and_its_queries_do_not_grow(world):
+def test_overview_queries_do_not_grow(world):
     pages, counts = world.pages(), []
     for size in (2, 40):
         world.agent.send(*(days_ago(n % 20, f"v{n}", agent={"name": f"a{n // 2}"}) for n in range(size)))
+        follow_builds()
         with CaptureQueriesContext(connection) as queries:
             assert pages.get(OVERVIEW, {"by": "agent"}).status_code == 200
         counts.append(len(queries))
-        assert not any('"turns_turn"' in query["sql"] for query in queries)
+        # The one that reads turns asks whether any is newer than the last build scan.
+        assert sum('"turns_turn"' in query["sql"] for query in queries) == 1
     assert counts[0] == counts[1]
 
 

@@ -15,7 +15,6 @@ class FilterForm(forms.Form):
         label=_("Period"),
         coerce=int,
         required=False,
-        empty_value=30,
         choices={30: _("Last 30 days"), 7: _("Last 7 days"), 90: _("Last 90 days")},
     )
     source = forms.ChoiceField(label=GROUPINGS["source"], required=False)

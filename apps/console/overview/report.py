@@ -1,9 +1,8 @@
 """Turns totals into what the overview shows."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
@@ -15,11 +14,13 @@ from apps.console.overview import figures
 from apps.console.overview.charts import Chart, Series, draw
 from apps.console.templatetags.console import duration, known
 from apps.core.days import day_of
-from apps.measurement.builds import build_changes
+from apps.measurement.builds import agents_by_day, switches_in
 from apps.measurement.pricing import price_of
 from apps.measurement.totals import Scope, Totals
+from apps.replay.pins import pin_changes
 
 MAX_ROWS = 50
+MAX_CHANGES = 20
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Report:
         self.daily = [by_day.get((day,), Totals()) for day in self.days]
         self.whole = Totals.of(self.daily)
         self.before = Totals.of(totals for (day,), totals in by_day.items() if day < self.since)
-        self._changes = build_changes(scope, self.since, self.until)
+        self._switches = switches_in(scope, self.since, self.until)
 
     @property
     def axis(self) -> list[str]:
@@ -132,16 +133,20 @@ class Report:
         return _("%(points)s pt") % {"points": f"{(now - before) * 100:+.1f}"}
 
     def _marks(self) -> dict[int, str]:
-        agents: dict[date, set[str]] = defaultdict(set)
-        for change in self._changes:
-            agents[change.day].add(change.agent)
         return {
-            (day - self.since).days: _("Build changed: %(agents)s") % {"agents": ", ".join(sorted(names))}
-            for day, names in agents.items()
+            (day - self.since).days: _("Build changed: %(agents)s") % {"agents": ", ".join(agents)}
+            for day, agents in agents_by_day(self._switches).items()
         }
 
-    def changes(self) -> list[tuple[Any, str]]:
-        return [(change, self._source_names[change.source_id]) for change in self._changes[:MAX_ROWS]]
+    def changes(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "switch": switch,
+                "source": self._source_names[switch.source_id],
+                "pins": pin_changes(switch.before.pins if switch.before else {}, switch.after.pins),
+            }
+            for switch in self._switches[:MAX_CHANGES]
+        ]
 
     def breakdown(self, by: str) -> list[dict[str, Any]]:
         """The busiest first, then one row for any that do not fit."""

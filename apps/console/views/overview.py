@@ -14,6 +14,7 @@ from apps.console.overview.report import MAX_ROWS, Report
 from apps.console.pages import FORM, PageRequest, page
 from apps.core.days import day_of
 from apps.core.errors import NotFound
+from apps.measurement.costs import DEFAULT_DAYS
 from apps.measurement.totals import DIMENSIONS, Scope
 from apps.spaces.documents import as_json
 from apps.spaces.models import Space
@@ -27,7 +28,7 @@ def _report(request: PageRequest, space: Space) -> tuple[FilterForm, Report]:
     if not form.is_valid():
         raise NotFound(_("This space has no totals for that filter."))
     scope = Scope(space, list(names), **{name: form.cleaned_data[name] for name in DIMENSIONS})
-    return form, Report(scope, form.cleaned_data["days"], names)
+    return form, Report(scope, form.cleaned_data["days"] or DEFAULT_DAYS, names)
 
 
 @page(Action.READ_TOTALS)
