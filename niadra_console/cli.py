@@ -1,13 +1,35 @@
 import os
 import sys
+from pathlib import Path
 
-from django.core.exceptions import ImproperlyConfigured
-from django.core.management import execute_from_command_line
+from platformdirs import user_data_path
 
 
 def main() -> None:
+    command = sys.argv[1] if len(sys.argv) > 1 else ""
+    if command == "verify-case":
+        # Before Django: whoever checks a case file has no database, data folder or master key.
+        from apps.evidence import offline
+
+        sys.exit(offline.main(sys.argv[2:]))
+    if command == "demo":
+        _set_the_installation_aside()
+
+    from django.core.exceptions import ImproperlyConfigured
+    from django.core.management import execute_from_command_line
+
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "niadra_console.settings")
     try:
         execute_from_command_line(sys.argv)
     except ImproperlyConfigured as error:
         sys.exit(str(error))
+
+
+def _set_the_installation_aside() -> None:
+    """The demo has a folder of its own, and inherits no database, broker, key, mail server or provider."""
+    real = Path(os.environ.get("NIADRA_DATA_DIR") or user_data_path("niadra-console")).expanduser().resolve()
+    folder = os.environ.get("NIADRA_DEMO_DIR") or f"{real}-demo"
+    for name in list(os.environ):
+        if name.startswith(("NIADRA_", "CELERY_")) or name in ("DATABASE_URL", "REDIS_URL"):
+            del os.environ[name]
+    os.environ.update({"NIADRA_DATA_DIR": folder, "DJANGO_SETTINGS_MODULE": "apps.console.demo.settings"})
