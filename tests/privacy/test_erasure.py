@@ -342,3 +342,27 @@ def test_erasures_since_a_backup_are_applied_again_and_later_holds_still_win(wor
     assert stored_turn_ids() == ids(held, other)
     officer.release(hold_id)
     assert officer.follow(erasure)["erased"]["turns"] == 2
+
+
+def test_scenario_says_that_a_turn_is_missing_and_keeps_nothing_of_it(world, officer):
+    erased, other = turn(args="canary"), turn(conversation_id="other")
+    world.agent.send(erased, other)
+
+    def scenario(name, *records):
+        quotes = [
+            {"id": f"a{n}", "kind": "lexicon", "args": {"must_include": [text]}, "turn_id": record["turn_id"]}
+            for n, (record, text) in enumerate(zip(records, ("canary", "shipped"), strict=False))
+        ]
+        body = {"name": name, "turn_ids": [record["turn_id"] for record in records], "assertions": quotes}
+        return f"/v1/scenarios/{world.agent.post('/v1/scenarios', body).json()['scenario_id']}"
+
+    mixed, alone = scenario("Late orders", erased, other), scenario("The canary complaint", erased)
+    assert officer.forget(conversation_id="conversation-1")["erased"]["turns"] == 1
+    for url in (mixed, alone):
+        response = world.agent.get(url)
+        assert response.json()["missing_turn_ids"] == [erased["turn_id"]]
+        assert "canary" not in response.text
+    assert [assertion["id"] for assertion in world.agent.get(mixed).json()["assertions"]] == ["a1"]
+    pages = world.pages()
+    assert "1 turn missing" in pages.get("/s/acme-sandbox/scenarios/").text
+    assert pages.get(f"/s/acme-sandbox{alone.removeprefix('/v1')}/").status_code == 200
