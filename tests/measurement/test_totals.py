@@ -2,7 +2,6 @@ from datetime import UTC, datetime, timedelta
 from unittest import mock
 
 import pytest
-from apps.replay.builds import follow_builds
 from django.db import OperationalError, connection
 from django.test.utils import CaptureQueriesContext
 from hypothesis import given
@@ -14,6 +13,7 @@ from apps.approvals.models import Diff
 from apps.console.overview import figures
 from apps.console.overview.charts import round_top
 from apps.measurement.pricing import estimate_usd
+from apps.replay.builds import follow_builds
 from tests.support.records import turn
 
 OVERVIEW = "/s/acme-sandbox/overview/"
