@@ -127,8 +127,9 @@ class AssertionForm(VersionForm):
     turn_id = forms.ChoiceField(label=_("Applies to"), required=False)
 
     def __init__(self, *posted: Any, scenario: Scenario, kind: Kind, editing: Assertion | None) -> None:
-        initial = {**editing.args, "turn_id": editing.turn_id} if editing else {}
-        super().__init__(*posted, initial=initial | {"version": scenario.version})
+        super().__init__(*posted)
+        shown = {**editing.args, "turn_id": editing.turn_id} if editing else {}
+        self.initial = shown | {"version": scenario.version}
         self.scenario, self.kind, self.editing = scenario, kind, editing
         self.arguments = argument_fields(kind)
         self.fields["turn_id"].choices = [  # type: ignore[attr-defined]

@@ -78,7 +78,7 @@ def scenario_new(request: PageRequest, space: Space) -> HttpResponse:
 def _offered_turns(request: PageRequest, space: Space) -> list[Turn]:
     """Empty when the address names neither a turn nor a conversation."""
     if "turn" in request.GET:
-        turn_id = wire.convert(request.GET["turn"], TurnId, "turn")  # type: ignore[arg-type, var-annotated]
+        turn_id = wire.convert(request.GET["turn"], TurnId, "turn")
         turns = list(live_turns(space).filter(turn_id=turn_id).select_related("cohort"))
     elif "conversation" in request.GET:
         turns = selectors.latest_turns(space, wire.convert(request.GET["conversation"], UUID, "conversation"))
