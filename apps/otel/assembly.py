@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from operator import attrgetter
 from typing import Any, Self
+from uuid import UUID
 
 import msgspec
 
@@ -17,6 +18,7 @@ from apps.spaces.models import Source
 from apps.turns.frames import Frame
 from apps.turns.preparation import Prepared, prepare
 from apps.turns.record import Agent, Blob, Build, Call, Flag, Pins, Read, TurnRecord
+from apps.turns.statements import Presented
 
 MAX_CALLS = 500
 MAX_OTHER_SPANS = 500
@@ -49,16 +51,20 @@ class Draft:
     blobs: dict[str, Blob] = field(default_factory=dict)
     contents: dict[str, Any] = field(default_factory=dict)
     masked: set[str] = field(default_factory=set)
+    # By span id and exposure id.
+    exposures: dict[tuple[str, UUID], Presented] = field(default_factory=dict)
+    was_partial: bool = False
     calls: int = 0
     value_bytes: int = 0
 
     @classmethod
     def reopened(cls, frame: Frame, contents: dict[str, Any]) -> Self:
-        """Values come from the stored record, so that what a later pass masked in them stays masked."""
+        """Values come from the stored record, so that what was masked or erased in them stays so."""
         record, parts = frame.record, _decode_parts(frame.spans).parts
         hashes = {call.args: call.args_hash for call in record.calls}
         for part in parts:
             part.args_hash = hashes.get(part.arguments_key)
+        shown = {item.exposure_id: item for item in record.interactions if isinstance(item, Presented)}
         return cls(
             record.turn_id,
             record.content_mode,
@@ -66,6 +72,8 @@ class Draft:
             record.blobs,
             contents,
             set(frame.masked),
+            {(part.span_id, key): shown[key] for part in parts for key in part.exposure_ids if key in shown},
+            record.completeness == "partial",
             sum(part.kind is not None for part in parts),
             sum(map(len, contents.values())),
         )
@@ -91,6 +99,8 @@ class Draft:
             self.blobs[key] = value.blob
             if value.masked:
                 self.masked.add(key)
+        for shown in arrival.exposures:
+            self.exposures.setdefault((part.span_id, shown.exposure_id), shown)
         self.parts[part.span_id] = part
         self.calls += part.kind is not None
         return True
@@ -117,7 +127,11 @@ def _record(draft: Draft, parts: list[Part], source_name: str) -> TurnRecord:
     conversation_id = _first(part.conversation_id for part in parts)
     calls = _calls(parts, draft.blobs)
     pins = _pins(parts, calls)
-    exposures = {shown.exposure_id: shown for part in reversed(parts) for shown in part.exposures[::-1]}
+    # Each exposure as the earliest span has it.
+    exposures = {
+        key: draft.exposures.get((part.span_id, key)) for part in reversed(parts) for key in part.exposure_ids
+    }
+    shown = sorted(filter(None, exposures.values()), key=attrgetter("delivered_at", "exposure_id"))
     flags: list[Flag] = ["error"] if any(part.failed for part in parts) else []
     if len(exposures) > MAX_EXPOSURES:
         flags.append("truncated")
@@ -132,12 +146,14 @@ def _record(draft: Draft, parts: list[Part], source_name: str) -> TurnRecord:
         ended_at=moment(end),
         latency_ms=_milliseconds(end - start),
         fidelity="silver" if exposures else "bronze",
-        completeness="partial" if any(part.lost_a_value for part in parts) else "unknown",
+        completeness="partial"
+        if draft.was_partial or any(part.lost_a_value for part in parts)
+        else "unknown",
         flags=flags,
         build=Build(pins, "opentelemetry", _first(part.adapter for part in parts)),
         reads=[Read("pack", pins.niadra.pack_hash)] if pins.niadra else [],
         calls=calls,
-        interactions=[*sorted(exposures.values(), key=attrgetter("delivered_at"))[:MAX_EXPOSURES]],
+        interactions=[*shown[:MAX_EXPOSURES]],
         blobs={key: draft.blobs[key] for call in calls for key in (call.args, call.result_model) if key},
     )
 
@@ -148,7 +164,7 @@ def _calls(parts: list[Part], blobs: dict[str, Blob]) -> list[Call]:
     wrapped = defaultdict(list)
     for part in parts:
         parent = by_span.get(part.parent_id)
-        if part.kind == "model" and parent and parent is not part and parent.operation == part.operation:
+        if part.kind == "model" and parent and parent.operation == part.operation and _outer(parent, part):
             wrapped[parent.span_id].append(part)
 
     calls: dict[str, Call] = {}
@@ -176,6 +192,11 @@ def _calls(parts: list[Part], blobs: dict[str, Blob]) -> list[Call]:
             truncated=part.truncated,
         )
     return list(calls.values())
+
+
+def _outer(parent: Part, part: Part) -> bool:
+    """A strict order, so that even a circle of parents has an innermost span."""
+    return (parent.start, -parent.end, parent.span_id) < (part.start, -part.end, part.span_id)
 
 
 def _caller(part: Part, by_span: dict[str, Part], wrapped: dict[str, list[Part]]) -> str | None:

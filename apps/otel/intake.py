@@ -16,7 +16,7 @@ from apps.core.errors import Conflict, Invalid, Problem, TooLarge
 from apps.otel import messages
 from apps.otel.assembly import Draft, task_of
 from apps.otel.attributes import Known
-from apps.otel.parts import Arrival, read_part
+from apps.otel.parts import Arrival, read_arrival
 from apps.otel.sampling import defer_sample
 from apps.otel.spans import Span
 from apps.otel.stragglers import erase_traces
@@ -93,7 +93,7 @@ class _Export:
         task_id = task_of(span.trace_id)
         turn_id = known.turn_id or task_id
         if in_turn:
-            self.arrivals[turn_id].append(Arrival(position, *read_part(span, known, self.space.recording)))
+            self.arrivals[turn_id].append(read_arrival(position, span, known, self.space.recording))
         if has_events:
             try:
                 handles = messages.read_handles(span, self.source)

@@ -5,12 +5,13 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal
+from uuid import UUID
 
 import msgspec
 from msgspec import UNSET
 
 from apps.core import wire
-from apps.core.masking import mask_text
+from apps.core.masking import mask_text, mask_value
 from apps.otel.attributes import Known, moment, parsed
 from apps.otel.spans import EXPOSURE, Attributes, Event, Span
 from apps.otel.values import Value, read_value
@@ -49,7 +50,7 @@ class Part(msgspec.Struct, omit_defaults=True):
     service: str | None = None
     adapter: str | None = None
     pins: Pins | None = None
-    exposures: list[Presented] = []
+    exposure_ids: list[UUID] = []
     # The rest are set on calls only.
     kind: Literal["tool", "model"] | None = None
     operation: str | None = None
@@ -69,14 +70,15 @@ class Part(msgspec.Struct, omit_defaults=True):
 
 @dataclass(slots=True)
 class Arrival:
-    """A span of this request: its place there, its part, and its values by blob key."""
+    """A span of this request: its place there, its part, its values by blob key, and what it showed."""
 
     position: int
     part: Part
     values: dict[str, Value]
+    exposures: list[Presented]
 
 
-def read_part(span: Span, known: Known, recording: Recording) -> tuple[Part, dict[str, Value]]:
+def read_arrival(position: int, span: Span, known: Known, recording: Recording) -> Arrival:
     part = Part(
         span.start,
         span.span_id,
@@ -91,17 +93,16 @@ def read_part(span: Span, known: Known, recording: Recording) -> tuple[Part, dic
         adapter=known.service and _label(f"{known.service}/{known.service_version}"),
         pins=_pins(span.attributes),
     )
-    if span.exposures:
-        _add_exposures(part, span.exposures)
+    arrival = Arrival(position, part, {}, _exposures(part, span.exposures) if span.exposures else [])
     if known.operation in TOOL_OPERATIONS:
         part.kind, part.name = "tool", _label(known.tool or known.data_source)
-        part.call_id = None if known.call_id is None else str(known.call_id)[:256]
-        return part, _values(part, known, recording)
-    if known.operation and known.operation not in AGENT_OPERATIONS:
+        part.call_id = None if known.call_id is None else mask_value(str(known.call_id), {})[:256]
+        arrival.values = _values(part, known, recording)
+    elif known.operation and known.operation not in AGENT_OPERATIONS:
         part.kind, part.operation = "model", _label(known.operation[:64])
         part.name = _label(known.response_model or known.request_model, 128)
         part.tokens = _tokens(known)
-    return part, {}
+    return arrival
 
 
 @lru_cache(maxsize=1024)
@@ -151,7 +152,7 @@ def _pins(attributes: Attributes) -> Pins | None:
     for key, value in attributes.items():
         if not key.startswith(("niadra.build.", "niadra.pack.hash")):
             continue
-        text = str(value)
+        text = _label(str(value)[:256]) or ""
         pin, _dot, name = key.removeprefix("niadra.build.").partition(".")
         if key == "niadra.pack.hash":
             pins["niadra"] = {"pack_hash": text}
@@ -166,12 +167,14 @@ def _pins(attributes: Attributes) -> Pins | None:
     return wire.convert(pins, Pins, "niadra.build") if pins else None
 
 
-def _add_exposures(part: Part, events: list[Event]) -> None:
+def _exposures(part: Part, events: list[Event]) -> list[Presented]:
     exposures = [_exposure(event, part) for event in events if f"{EXPOSURE}.id" in event.attributes]
     # What was shown is masked as it is in any record.
     record = TurnRecord("exposures", Agent("exposures"), moment(0), "hash_only", interactions=[*exposures])
     redact(record)
-    part.exposures, part.lost_a_value = exposures, record.completeness == "partial"
+    part.exposure_ids = [shown.exposure_id for shown in exposures]
+    part.lost_a_value = record.completeness == "partial"
+    return exposures
 
 
 def _exposure(event: Event, part: Part) -> Presented:

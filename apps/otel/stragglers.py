@@ -1,13 +1,17 @@
 """Spans of an erased conversation. Only some of a turn's spans name it, and the others must go too."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from datetime import datetime
+from uuid import UUID
 
 from django.db import transaction
 from django.utils import timezone
 
 from apps.audit.actors import system
+from apps.conversations.marks import mark_erased
 from apps.conversations.models import Conversation, HandleLink, Message
-from apps.conversations.selectors import Anchor, marked_conversations, task_key
+from apps.conversations.selectors import Anchor, is_straggler, marked_conversations, task_key
 from apps.conversations.services import ensure_conversations
 from apps.core.locks import lock_content
 from apps.spaces.models import Source
@@ -21,17 +25,15 @@ def erase_traces(source: Source, discarded: Sequence[tuple[str, Prepared]]) -> N
     space, now = source.space, timezone.now()
     lock_content(space.id)
     marked = marked_conversations(turn.anchor for _task, turn in discarded)
-    erased_at = {
-        task_key(space, task_id): marked[turn.anchor.key].erased_at
-        for task_id, turn in discarded
-        if turn.anchor.key in marked and marked[turn.anchor.key].discards(turn.record.started_at, now)
-    }
-    ensure_conversations(space, (Anchor(key, Conversation.Kind.TASK) for key in erased_at))
-    for at in set(erased_at.values()):
-        keys = [key for key in erased_at if erased_at[key] == at]
-        space.conversations.filter(id__in=keys, erased_at=None).update(erased_at=at)
+    erased: dict[datetime, set[UUID]] = defaultdict(set)
+    for task_id, turn in discarded:
+        if is_straggler(turn.anchor, marked, turn.record.started_at, now):
+            erased[marked[turn.anchor.key].erased_at or now].add(task_key(space, task_id))
+    for moment, keys in erased.items():
+        ensure_conversations(space, (Anchor(key, Conversation.Kind.TASK) for key in keys))
+        mark_erased(space, keys, moment)
 
-    tasks = space.conversations.filter(id__in=list(erased_at), held=False)
+    tasks = space.conversations.filter(id__in=set().union(*erased.values()), held=False)
     turn_ids = [turn.record.turn_id for _task, turn in discarded]
     rows = space.turns.filter(turn_id__in=turn_ids, conversation__in=tasks, cohort__source=source)
     Message.objects.filter(conversation__in=tasks, source=source).delete()

@@ -11,11 +11,12 @@ from django.utils import timezone
 from apps.conversations.intake import Incoming, prepare_item, store_items
 from apps.conversations.items import Event
 from apps.conversations.models import HandleLink, Message
-from apps.conversations.selectors import open_message, task_key
+from apps.conversations.selectors import in_chunks, open_message, task_key
 from apps.core.locks import lock, lock_content
 from apps.spaces.models import Source, Space
 from apps.turns.frames import open_frame
 from apps.turns.models import TurnBody
+from apps.turns.record import TurnRecord
 
 
 class Thread(NamedTuple):
@@ -37,51 +38,59 @@ def store_threads(source: Source, threads: Sequence[Thread], conversations: Mapp
         # Or events could be filed under a task just after another request has emptied it.
         lock(f"span events:{source.id}")
         unplaced = {thread.turn_id for thread in threads if not thread.conversation_id}
-        stored = _conversations_of(source, unplaced)
-        incoming = [
-            _placed(space, event, thread.conversation_id or stored.get(thread.turn_id), thread.task_id)
-            for thread in threads
-            for event in thread.events
-        ]
-        incoming += _take_waiting(source, conversations)
+        records = _records(source, unplaced)
+        incoming = _take_waiting(source, conversations)
+        for thread in threads:
+            record = records.get(thread.turn_id)
+            if record and record.fidelity == "gold" and not thread.conversation_id:
+                # The SDK sends that turn's messages itself.
+                continue
+            conversation_id = (
+                thread.conversation_id
+                or (record.conversation_id if record else None)
+                or conversations.get(thread.task_id)
+            )
+            task_id = None if conversation_id else thread.task_id
+            incoming += [_placed(space, event, conversation_id, task_id) for event in thread.events]
         store_items(source, incoming, keep_text=space.recording.otlp_mode_of(source.id) == "stored")
 
 
-def _conversations_of(source: Source, turn_ids: set[str]) -> dict[str, str | None]:
+def _records(source: Source, turn_ids: set[str]) -> dict[str, TurnRecord]:
     bodies = TurnBody.objects.filter(
         turn__space=source.space, turn__turn_id__in=turn_ids, turn__cohort__source=source
     )
     return {
-        turn_id: open_frame(source.space.vault, turn_id, frame).record.conversation_id
+        turn_id: open_frame(source.space.vault, turn_id, frame).record
         for turn_id, frame in bodies.values_list("turn__turn_id", "frame")
     }
 
 
 def _waiting(source: Source, conversations: Mapping[str, str]) -> QuerySet[Message]:
     tasks = [task_key(source.space, task_id) for task_id in conversations]
-    return Message.objects.filter(conversation_id__in=tasks, source=source, conversation__held=False)
+    return Message.objects.filter(conversation_id__in=tasks, source=source)
 
 
 def _take_waiting(source: Source, conversations: Mapping[str, str]) -> list[Incoming]:
     """Removes the events that were filed under a task for want of a conversation, and returns them placed."""
-    waiting = {
-        message: event
-        for message in _waiting(source, conversations)
-        if isinstance(event := open_message(message), Event) and event.task_id in conversations
-    }
-    Message.objects.filter(id__in=[message.id for message in waiting]).delete()
-    HandleLink.objects.filter(conversation_id__in={message.conversation_id for message in waiting}).delete()
-    return [
-        _placed(source.space, event, conversations[event.task_id or ""], "") for event in waiting.values()
-    ]
+    placed, taken = [], []
+    for message in _waiting(source, conversations).select_related("conversation"):
+        event = open_message(message)
+        if isinstance(event, Event) and event.task_id:
+            # A hold on the task must go on reaching it.
+            task_id = event.task_id if message.conversation.held else None
+            placed.append(_placed(source.space, event, conversations[event.task_id], task_id))
+            taken.append(message)
+    for chunk in in_chunks(taken):
+        Message.objects.filter(id__in=[message.id for message in chunk]).delete()
+    emptied = {message.conversation_id for message in taken if not message.conversation.held}
+    HandleLink.objects.filter(conversation_id__in=emptied).delete()
+    return placed
 
 
-def _placed(space: Space, event: Event, conversation_id: str | None, task_id: str) -> Incoming:
-    place = space.vault.keyed_hash("span thread", conversation_id or task_id).hex
+def _placed(space: Space, event: Event, conversation_id: str | None, task_id: str | None) -> Incoming:
+    place = space.vault.keyed_hash("span thread", conversation_id or task_id or "").hex
+    key = f"otel:{place}:{event.idempotency_key.rpartition(':')[2]}"
     placed = msgspec.structs.replace(
-        event,
-        idempotency_key=f"otel:{place}:{event.idempotency_key.rpartition(':')[2]}",
-        conversation_id=conversation_id,
-        task_id=None if conversation_id else task_id,
+        event, idempotency_key=key, conversation_id=conversation_id, task_id=task_id
     )
     return prepare_item(space, placed, timezone.now())

@@ -6,6 +6,7 @@ from typing import Any
 from uuid import UUID
 
 from apps.conversations.models import Conversation
+from apps.conversations.selectors import is_straggler
 from apps.spaces.models import Space
 from apps.turns.models import Turn
 from apps.turns.preparation import Prepared
@@ -16,9 +17,9 @@ from apps.webhooks import feed
 
 def admit(space: Space, turn: Prepared, marked: dict[UUID, Conversation], now: datetime) -> bool:
     """Decides the turn's tier. False for a straggler of an erased conversation."""
-    conversations = [marked[key] for key in turn.anchor.keys if key in marked]
-    if any(conversation.discards(turn.record.started_at, now) for conversation in conversations):
+    if is_straggler(turn.anchor, marked, turn.record.started_at, now):
         return False
+    conversations = [marked[key] for key in turn.anchor.keys if key in marked]
     recording = space.recording
     if not KEEPING_FLAGS.isdisjoint(turn.record.flags):
         turn.kept_reason = Turn.KeptReason.FLAG.value

@@ -13,6 +13,7 @@ from django.utils import timezone
 
 from apps.audit.actors import system
 from apps.audit.models import Chain
+from apps.conversations.models import Conversation, Message
 from apps.conversations.selectors import marked_conversations
 from apps.conversations.services import ensure_conversations
 from apps.core import bulk, wire
@@ -50,7 +51,10 @@ class Outcome:
 
 
 def take_turns(source: Source, body: bytes) -> TurnsResult:
-    prepared, errors = read_batch(source, body)
+    return store_batch(source, *read_batch(source, body))
+
+
+def store_batch(source: Source, prepared: Sequence[Prepared], errors: list[ItemError]) -> TurnsResult:
     accepted = store(source.space, prepared)
     count_refusals(source, (error.code for error in errors))
     return TurnsResult(accepted, len(prepared) - accepted, errors)
@@ -121,7 +125,18 @@ def _replace_lesser(space: Space, repeats: Sequence[Prepared]) -> set[str]:
             if turn.cohort.fidelity != "gold" and turn.cohort.source_id == gold[turn.turn_id].cohort.source_id
         ]
         revise_turns(space, rewrites, cause="sdk_record", actor=system("intake"))
+        _delete_stranded_messages(rewrites)
     return {rewrite.turn.turn_id for rewrite in rewrites}
+
+
+def _delete_stranded_messages(rewrites: Sequence[Rewrite]) -> None:
+    """Those of spans that named no conversation. The SDK sends its own, and an erasure would miss these."""
+    left = [
+        one.turn.conversation_id for one in rewrites if one.turn.conversation_id not in one.new.anchor.keys
+    ]
+    tasks = Conversation.objects.filter(id__in=left, kind=Conversation.Kind.TASK, held=False)
+    sources = {one.turn.cohort.source_id for one in rewrites}
+    Message.objects.filter(conversation__in=tasks, source_id__in=sources).delete()
 
 
 def _turn_row(space: Space, turn: Prepared, now: datetime, kept_at: datetime) -> bulk.Row:

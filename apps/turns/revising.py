@@ -21,7 +21,7 @@ from apps.turns.rewriting import Rewrite, rewrite_turns
 def lock_turns(space: Space, turn_ids: Collection[str]) -> list[Turn]:
     """Those that have not expired, each with its cohort and body."""
     lock_keeping(space)
-    rows = live_turns(space).filter(turn_id__in=turn_ids).order_by("id").select_for_update()
+    rows = live_turns(space).filter(turn_id__in=turn_ids).order_by("turn_id").select_for_update()
     # Read after the wait: a join in the locking query could return the body from before it.
     locked = list(rows.values_list("id", flat=True))
     return list(Turn.objects.filter(id__in=locked).select_related("cohort", "body").order_by("id"))

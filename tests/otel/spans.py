@@ -106,7 +106,7 @@ def spans_of(body):
 
 
 def post(api, body, content_type="application/x-protobuf", **headers):
-    return api.client.generic("POST", PATH, body, content_type, headers=headers)
+    return api.client.generic("POST", PATH, body, content_type, headers=headers, CONTENT_TYPE=content_type)
 
 
 def export(api, *spans, **options):

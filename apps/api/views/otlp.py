@@ -1,5 +1,6 @@
 """OTLP over HTTP. Statuses and bodies are that specification's, not those of the other routes."""
 
+import msgspec
 from django.http import HttpResponse
 from django.urls import path
 
@@ -29,9 +30,9 @@ class Traces(ApiView):
 
     def handle_exception(self, exc: Exception) -> HttpResponse:  # type: ignore[override]
         response = super().handle_exception(exc)
-        problem = exc if isinstance(exc, Problem) else Problem(response.reason_phrase, code="failed")
+        problem = msgspec.json.decode(response.content)
         encoding = ENCODINGS.get(self.request._request.content_type or "", json)
-        response.content = encoding.failure(f"{problem.code}: {problem.detail}")
+        response.content = encoding.failure(f"{problem['code']}: {problem['detail']}")
         response["Content-Type"], response["Content-Length"] = encoding.CONTENT_TYPE, len(response.content)
         if isinstance(exc, Invalid):
             response.status_code = 400

@@ -1,7 +1,8 @@
 """OTLP's JSON is protobuf's, but with ids in hex. Unknown fields are ignored."""
 
+import json
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
 from msgspec import Meta, Raw, field
@@ -12,6 +13,7 @@ from apps.otel.spans import ERROR_STATUS, EXPOSURE, READ_PREFIXES, Attributes, E
 
 CONTENT_TYPE = "application/json"
 
+T = TypeVar("T")
 Hex = Annotated[str, Meta(max_length=32), wire.matching("[0-9A-Fa-f]*")]
 Nanoseconds = Annotated[int, Meta(ge=0, le=2**63 - 1)] | Annotated[str, wire.matching("[0-9]{1,19}")]
 Integer = int | Annotated[str, wire.matching("-?[0-9]{1,19}")]
@@ -92,31 +94,34 @@ class _Span(_Attributed):
     status: _Status | None = None
 
 
-class _ScopeSpans(_Message):
-    # Undecoded, so that one bad span cannot refuse the others.
-    spans: list[Raw] = []
+class _ScopeSpans(_Message, Generic[T]):
+    spans: list[T] = []
 
 
-class _ResourceSpans(_Message):
-    resource: _Attributed | None = field(default_factory=_Attributed)
-    scope_spans: list[_ScopeSpans] = []
+class _ResourceSpans(_Message, Generic[T]):
+    resource: T = field(default_factory=dict)  # type: ignore[assignment]
+    scope_spans: list[_ScopeSpans[T]] = []
 
 
-class _Request(_Message):
-    resource_spans: list[_ResourceSpans] = []
+class _Request(_Message, Generic[T]):
+    """Spans and resources stay undecoded, so that a bad one cannot refuse the others."""
+
+    resource_spans: list[_ResourceSpans[T]] = []
 
 
 def read_spans(body: bytes) -> Iterator[Span | Invalid]:
-    for group in wire.decode(body, _Request, "body").resource_spans:
-        resource = group.resource.read_attributes() if group.resource else {}
+    for group in _groups(body):
+        resource = _resource(group.resource)
         for scope in group.scope_spans:
-            for raw in scope.spans:
+            for sent in scope.spans:
                 try:
-                    yield _span(wire.decode(raw, _Span, "span"), resource)
+                    yield (
+                        resource
+                        if isinstance(resource, Invalid)
+                        else _span(_read(sent, _Span, "span"), resource)
+                    )
                 except Invalid as problem:
                     yield problem
-                except RecursionError:
-                    yield Invalid("span", wire.TOO_DEEP)
 
 
 def success(rejected: int, message: str) -> bytes:
@@ -126,6 +131,29 @@ def success(rejected: int, message: str) -> bytes:
 
 def failure(message: str) -> bytes:
     return msgspec.json.encode({"message": message})
+
+
+def _groups(body: bytes) -> list[_ResourceSpans[Any]]:
+    try:
+        return wire.decode(body, _Request[Raw], "body").resource_spans
+    except Invalid as refusal:
+        # msgspec refuses a whole body for one NaN or half a surrogate pair; `json` lets them through.
+        try:
+            return wire.convert(json.loads(body), _Request[Any], "body").resource_spans
+        except (ValueError, RecursionError):
+            raise refusal from None
+
+
+def _read(sent: Any, kind: type[T], root: str) -> T:
+    return wire.decode(sent if isinstance(sent, Raw) else json.dumps(sent).encode(), kind, root)
+
+
+def _resource(sent: Any) -> Attributes | Invalid:
+    try:
+        resource = _read(sent, _Attributed | None, "resource")  # type: ignore[arg-type]
+    except Invalid as problem:
+        return problem
+    return resource.read_attributes() if resource else {}
 
 
 def _span(span: _Span, resource: Attributes) -> Span:

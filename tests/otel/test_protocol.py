@@ -1,0 +1,113 @@
+"""The route as the OTLP specification has it."""
+
+import gzip
+import json
+import random
+
+import pytest
+from django.db import transaction
+from google.rpc.status_pb2 import Status
+
+from apps.turns.models import Turn
+from tests.otel.spans import agent, as_json, chat, export, post, request, span, spans_of, store_values, tool
+from tests.otel.stored import record
+from tests.support.world import Api
+
+JSON = "application/json"
+
+
+def test_both_encodings_give_the_same_turn_and_answer_in_kind(world):
+    store_values(world)
+    structured = {"n": 2**62, "ok": False, "x": [1.5, "", float("inf")], "raw": b"\xff", "more": {}}
+    sent = request(agent(), chat(), tool(args=structured, error="boom", dropped_attributes_count=1))
+    with transaction.atomic():
+        response = post(world.agent, sent.SerializeToString())
+        assert (response["Content-Type"], response.content) == ("application/x-protobuf", b"")
+        from_protobuf = record(world)
+        transaction.set_rollback(True)
+
+    body = as_json(sent) | {"futureField": 1}
+    for one in spans_of(body):
+        one |= {"traceId": one["traceId"].upper(), "alsoNew": {"a": []}}
+    zipped = gzip.compress(json.dumps(body).encode())
+    response = post(world.agent, zipped, f"{JSON}; charset=utf-8", **{"Content-Encoding": "gzip"})
+    assert (response["Content-Type"], response.json()) == (JSON, {})
+    assert record(world) == from_protobuf
+
+
+def test_partial_success_counts_spans_and_names_the_cause(world):
+    partial = export(
+        world.agent,
+        agent(),
+        chat(2, tokens=(-1, 5)),
+        tool(3, {"gen_ai.tool.name": "a\0b"}),
+        tool(4, args="[" * 300 + "]" * 300),
+        chat(5, trace="00" * 16),
+        chat(6),
+        span(7, {"http.route": "/chat"}),
+    )
+    assert partial.rejected_spans == 4
+    for cause in ("span 1: invalid_input: gen_ai.usage.input_tokens", "NUL", "nested", "traceId"):
+        assert cause in partial.error_message
+    assert [call["call_id"] for call in record(world)["calls"]] == ["0000000000000006"]
+    assert world.source.refusals.get().count == 4
+
+
+@pytest.mark.parametrize(
+    "value",
+    [{"stringValue": "\ud83d"}, {"doubleValue": float("nan")}, {"intValue": "many"}, {"stringValue": 7}],
+)
+def test_one_unreadable_json_span_refuses_no_other(world, value):
+    body = as_json(request(agent(), chat()))
+    spans_of(body)[1]["attributes"].append({"key": "gen_ai.tool.name", "value": value})
+    response = post(world.agent, json.dumps(body), JSON)
+    assert response.json()["partialSuccess"]["rejectedSpans"] == "1"
+    assert record(world)["calls"] == []
+
+
+@pytest.mark.parametrize(("body", "content_type"), [(b"", "application/x-protobuf"), (b"{}", JSON)])
+def test_empty_export_succeeds(world, body, content_type):
+    assert post(world.agent, body, content_type).status_code == 200
+
+
+def test_failures_are_a_status_in_the_encoding_of_the_request(world, monkeypatch):
+    def failure(api, body, **headers):
+        response = post(api, body, **headers)
+        assert response["Content-Type"] == "application/x-protobuf"
+        return response.status_code, Status.FromString(response.content).message.partition(":")[0]
+
+    good = request(agent()).SerializeToString()
+    assert failure(world.agent, b"\xff\xff") == (400, "invalid_input")
+    assert failure(Api("nia_sk_unknown"), good) == (401, "unauthenticated")
+    assert failure(world.key("context"), good) == (403, "scope_missing")
+    bomb = gzip.compress(bytes(17 * 2**20))
+    assert failure(world.agent, bomb, **{"Content-Encoding": "gzip"}) == (413, "too_large")
+    assert failure(world.agent, request(*[span(2, {})] * 10_001).SerializeToString()) == (413, "too_large")
+    with monkeypatch.context() as broken:
+        broken.setattr("apps.otel.assembly.prepare", lambda *_: 1 / 0)
+        assert failure(world.agent, good) == (503, "unavailable")
+        assert post(world.agent, good)["Retry-After"] == "2"
+
+    response = post(world.agent, b"{", JSON)
+    assert response.status_code == 400 and "not valid JSON" in response.json()["message"]
+    assert post(world.agent, good, "text/plain").status_code == 415
+    world.configure("features", enabled=[])
+    assert failure(world.agent, good) == (404, "not_found")
+    assert not Turn.objects.exists()
+
+
+def test_damaged_requests_never_fail_on_our_side(world):
+    store_values(world)
+    chance = random.Random(1)
+    for number in range(300):
+        trace = f"{number + 1:032x}"
+        extra = {"enduser.id": "7", "gen_ai.prompt.0.role": "user", "gen_ai.prompt.0.content": "Hi"}
+        sent = request(agent(trace=trace), chat(2, extra, trace=trace), tool(trace=trace))
+        as_text = number % 2
+        body = bytearray(json.dumps(as_json(sent)).encode() if as_text else sent.SerializeToString())
+        for _ in range(chance.randint(1, 3)):
+            body[chance.randrange(len(body))] = (
+                chance.choice(b'09-"[\\e') if as_text else chance.randrange(256)
+            )
+        response = post(world.agent, bytes(body), *[JSON] * as_text)
+        assert response.status_code in (200, 400), bytes(body)
