@@ -6,6 +6,7 @@ from django.urls import path
 from msgspec import Struct
 
 from apps.access.rules import Action
+from apps.api.outage import OutageAuthentication
 from apps.api.routing import ApiView, Caller, route
 from apps.spaces.documents import ContentMode, Feature, Pin
 
@@ -39,6 +40,9 @@ class KeyIdentity(Struct):
 
 
 class Profile(ApiView):
+    # An SDK that starts during an outage, and gets no profile, would send full values.
+    authentication_classes = [OutageAuthentication]
+
     @route(Action.IDENTIFY_KEY)
     def get(self, caller: Caller) -> SdkProfile:
         """The features that are on, and how the calling source records."""

@@ -2,17 +2,21 @@ from django.urls import path
 
 from apps.access.rules import Action
 from apps.api.bodies import MIB, Limits
+from apps.api.outage import OutageAuthentication, RecalledKeyHolder
 from apps.api.responses import Reply
 from apps.api.routing import ApiView, Caller, route
 from apps.conversations.intake import BatchResult, take_batch
-from apps.turns.intake import TurnsResult, take_turns
+from apps.operations.spool.intake import take_or_spool
+from apps.turns.intake import TurnsResult
 
 
 class Turns(ApiView):
+    authentication_classes = [OutageAuthentication]
+
     @route(Action.SEND_TURNS, feature="turns", limits=Limits(4 * MIB, 16 * MIB, "turn_too_large"))
     def post(self, caller: Caller, body: bytes) -> Reply[TurnsResult]:
         """Record up to 50 turns. They are committed before the answer; a 207 lists the refused ones."""
-        result = take_turns(caller.key.source, body)
+        result = take_or_spool(caller.key, body, verified=not isinstance(caller.principal, RecalledKeyHolder))
         return Reply(result, 207 if result.errors else 200)
 
 

@@ -1,0 +1,49 @@
+"""The keys that this process verified lately. They are asked only when the database cannot be."""
+
+import threading
+from collections import OrderedDict
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+
+from apps.core.tokens import fingerprint
+from apps.core.vault import vault_of
+from apps.spaces.models import Key
+
+# Counted back from the start of the outage, so that a long one does not age every key out.
+RECENT = timedelta(minutes=15)
+LONGEST_OUTAGE = timedelta(hours=24)
+MOST_KEYS = 1000
+
+
+class RecentKeys:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._keys: OrderedDict[str, tuple[Key, datetime]] = OrderedDict()
+        self._down_since: datetime | None = None
+
+    def remember(self, key: Key) -> None:
+        """`key` was just read, with its source and space."""
+        # The spool is encrypted with the space's data key, which cannot be fetched later.
+        vault_of(key.source.space_id)
+        with self._lock:
+            self._down_since = None
+            self._keys[key.fingerprint] = key, timezone.now()
+            self._keys.move_to_end(key.fingerprint)
+            if len(self._keys) > MOST_KEYS:
+                self._keys.popitem(last=False)
+
+    def forget(self, secret: str) -> None:
+        with self._lock:
+            self._keys.pop(fingerprint(secret), None)
+
+    def recall(self, secret: str) -> Key | None:
+        now = timezone.now()
+        with self._lock:
+            self._down_since = down_since = self._down_since or now
+            key, verified_at = self._keys.get(fingerprint(secret), (None, now))
+        trusted = down_since - verified_at <= RECENT and now - down_since <= LONGEST_OUTAGE
+        return key if key and trusted and key.status == "active" else None
+
+
+recent_keys = RecentKeys()
