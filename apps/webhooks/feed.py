@@ -1,16 +1,20 @@
+"""Events: each goes to the pull feed, and to the outbox of every endpoint that asked for its type."""
+
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
-from uuid import UUID
+from uuid import UUID, uuid4
 
 import msgspec
 from django.db import transaction
 from django.utils import timezone
 
+from apps.core import bulk
 from apps.core.locks import lock_ledger
 from apps.spaces.documents import EventType
 from apps.spaces.models import Space
-from apps.webhooks.models import Event, Feed
+from apps.webhooks.models import Delivery, Event, Feed
+from apps.webhooks.selectors import endpoints_of
 
 LIFETIME = timedelta(days=7)
 
@@ -36,20 +40,42 @@ def publish(space: Space, event_type: EventType, payloads: Sequence[dict[str, An
     """Call it last in the transaction of what happened: it holds the space's ledger until that commits."""
     if not payloads:
         return
+    now = timezone.now()
+    events = [
+        Event(space=space, type=event_type, data=msgspec.to_builtins(data), created_at=now)
+        for data in payloads
+    ]
+    bulk.insert_new(
+        Delivery,
+        [
+            outbox_row(space, endpoint.endpoint_id, event)
+            for endpoint in endpoints_of(space).values()
+            if endpoint.enabled and not {event_type, "*"}.isdisjoint(endpoint.event_types)
+            for event in events
+        ],
+    )
+
     lock_ledger(space.id)
     feed, _created = Feed.objects.get_or_create(space=space)
-    now = timezone.now()
-    Event.objects.bulk_create(
-        Event(space=space, sequence=sequence, type=event_type, data=msgspec.to_builtins(data), created_at=now)
-        for sequence, data in enumerate(payloads, start=feed.last_sequence + 1)
-    )
-    Feed.objects.filter(space=space).update(last_sequence=feed.last_sequence + len(payloads))
+    for sequence, event in enumerate(events, start=feed.last_sequence + 1):
+        event.sequence = sequence
+    Event.objects.bulk_create(events)
+    Feed.objects.filter(space=space).update(last_sequence=feed.last_sequence + len(events))
+
+
+def outbox_row(space: Space, endpoint_id: str, event: Event) -> bulk.Row:
+    notification = msgspec.structs.replace(notification_of(space, event), id=uuid4())
+    return {
+        "id": notification.id,
+        "space_id": space.id,
+        "endpoint_id": endpoint_id,
+        "event_type": event.type,
+        "body": msgspec.json.encode(notification, order="sorted").decode(),
+        "created_at": event.created_at,
+        "next_attempt_at": event.created_at,
+    }
 
 
 def events_after(space: Space, sequence: int, limit: int) -> list[Event]:
     recent = space.events.filter(sequence__gt=sequence, created_at__gt=timezone.now() - LIFETIME)
     return list(recent.order_by("sequence")[:limit])
-
-
-def prune() -> None:
-    Event.objects.filter(created_at__lte=timezone.now() - LIFETIME).delete()

@@ -1,7 +1,12 @@
 from apps.core.jobs import every
-from apps.webhooks import feed
+from apps.webhooks import outbox, services
+
+
+@every(seconds=2)
+def deliver() -> None:
+    outbox.deliver_due()
 
 
 @every(seconds=3600)
-def prune_feed() -> None:
-    feed.prune()
+def prune() -> None:
+    services.prune()

@@ -1,0 +1,147 @@
+from datetime import timedelta
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from apps.audit.actors import Actor
+from apps.audit.services import write_receipt
+from apps.core.errors import Conflict, Invalid
+from apps.core.locks import lock
+from apps.spaces.models import Space
+from apps.webhooks import signatures
+from apps.webhooks.feed import LIFETIME, outbox_row
+from apps.webhooks.models import TEST_EVENT, Delivery, EndpointState, Event
+from apps.webhooks.outbox import BATCH
+from apps.webhooks.selectors import dead_letters, endpoint_in, endpoints_of
+
+DEFAULT_OVERLAP_HOURS = 24
+SHORTEST_KEY = 16
+# A secret may be set before its endpoint's diff is approved.
+UNUSED_SECRET_LIFETIME = timedelta(days=30)
+
+
+def generate_secret(
+    space: Space,
+    endpoint_id: str,
+    *,
+    overlap_hours: int = DEFAULT_OVERLAP_HOURS,
+    replacing: int | None = None,
+    actor: Actor,
+) -> EndpointState:
+    """The caller shows its `secret` once."""
+    endpoint_in(space, endpoint_id)
+    secret = signatures.new_secret()
+    return set_secret(
+        space, endpoint_id, secret, overlap_hours=overlap_hours, replacing=replacing, actor=actor
+    )
+
+
+@transaction.atomic
+def set_secret(
+    space: Space,
+    endpoint_id: str,
+    secret: str,
+    *,
+    overlap_hours: int = DEFAULT_OVERLAP_HOURS,
+    replacing: int | None = None,
+    actor: Actor,
+) -> EndpointState:
+    """The secret before it goes on signing for `overlap_hours`. `replacing` is the version that the caller saw."""
+    _check_secret(secret)
+    lock(f"webhook-secrets:{space.id}")
+    state, is_first = space.endpoint_states.get_or_create(endpoint_id=endpoint_id, defaults={"secret": ""})
+    if replacing not in (None, state.secret_version):
+        raise Conflict(_("The secret has changed since this page was opened, so it was left as it is."))
+    if secret == state.secret:
+        # A repeated request must not push out the secret that receivers may still have.
+        return state
+    now, overlaps = timezone.now(), overlap_hours and not is_first
+    state.previous_secret = state.secret if overlaps else ""
+    state.previous_until = now + timedelta(hours=overlap_hours) if overlaps else None
+    state.secret, state.secret_version, state.secret_set_at = secret, state.secret_version + 1, now
+    state.save(
+        update_fields=["previous_secret", "previous_until", "secret", "secret_version", "secret_set_at"]
+    )
+    if is_first:
+        space.deliveries.filter(endpoint_id=endpoint_id, next_attempt_at__gt=now).update(
+            next_attempt_at=now, last_error=""
+        )
+    detail = {"version": state.secret_version, "overlap_hours": overlap_hours if overlaps else None}
+    write_receipt(space.id, "webhook.secret_set", actor=actor, target=f"webhook:{endpoint_id}", detail=detail)
+    return state
+
+
+def _check_secret(secret: str) -> None:
+    try:
+        key = signatures.key_of(secret)
+    except ValueError:
+        raise Invalid("value", _("expected base64 after whsec_")) from None
+    if len(key) < SHORTEST_KEY:
+        raise Invalid("value", _("expected a key of at least 16 bytes"))
+
+
+@transaction.atomic
+def send_test(space: Space, endpoint_id: str, *, actor: Actor) -> Delivery:
+    """It is tried once, and is not in the feed."""
+    _require_ready(space, endpoint_id)
+    event = Event(type=TEST_EVENT, data={"test": True}, created_at=timezone.now())
+    delivery = Delivery.objects.create(**outbox_row(space, endpoint_id, event), asked_for=True)
+    detail = {"delivery_id": delivery.id}
+    write_receipt(space.id, "webhook.tested", actor=actor, target=f"webhook:{endpoint_id}", detail=detail)
+    return delivery
+
+
+def redeliver(delivery: Delivery, *, actor: Actor) -> Delivery:
+    """One more attempt now, under the same id."""
+    _ask_again(
+        delivery.space, delivery.endpoint_id, Delivery.objects.filter(id=delivery.id), actor, delivery.id
+    )
+    delivery.refresh_from_db()
+    return delivery
+
+
+def redeliver_dead(space: Space, endpoint_id: str, *, actor: Actor) -> int:
+    return _ask_again(
+        space, endpoint_id, dead_letters(space, endpoint_in(space, endpoint_id).endpoint_id), actor
+    )
+
+
+@transaction.atomic
+def _ask_again(
+    space: Space, endpoint_id: str, deliveries: QuerySet[Delivery], actor: Actor, only: UUID | None = None
+) -> int:
+    _require_ready(space, endpoint_id)
+    if count := deliveries.update(next_attempt_at=timezone.now(), asked_for=True):
+        detail = {"deliveries": count, "delivery_id": only}
+        write_receipt(
+            space.id, "webhook.redelivered", actor=actor, target=f"webhook:{endpoint_id}", detail=detail
+        )
+    return count
+
+
+def _require_ready(space: Space, endpoint_id: str) -> None:
+    if not endpoint_in(space, endpoint_id).enabled:
+        raise Conflict(
+            _("This endpoint is turned off. Propose turning it on first."), code="endpoint_disabled"
+        )
+    if not space.endpoint_states.filter(endpoint_id=endpoint_id).exists():
+        raise Conflict(_("This endpoint has no signing secret. Create one first."), code="no_secret")
+
+
+def prune() -> None:
+    """Old events and deliveries, in short transactions, and secrets that sign nothing any more."""
+    now = timezone.now()
+    for space in Space.objects.all():
+        _delete_in_batches(space.events.filter(created_at__lte=now - LIFETIME))
+        _delete_in_batches(space.deliveries.filter(created_at__lte=now - LIFETIME))
+        unused = space.endpoint_states.exclude(endpoint_id__in=endpoints_of(space))
+        unused.filter(secret_set_at__lte=now - UNUSED_SECRET_LIFETIME).delete()
+    EndpointState.objects.filter(previous_until__lte=now).update(previous_secret="", previous_until=None)
+
+
+def _delete_in_batches(rows: QuerySet) -> None:
+    while ids := list(rows.values_list("id", flat=True)[:BATCH]):
+        rows.model.objects.filter(id__in=ids).only("id").delete()
