@@ -93,8 +93,18 @@ ACTIONS: dict[Any, dict[str, Any]] = {
     },
 }
 _WORDS = {action: words for actions in ACTIONS.values() for action, words in actions.items()}
+_TELLING = ("email", "name", "slug", "type", "reason", "cause")
+_COUNTS = ("deleted", "promoted", "turns", "receipts", "deliveries")
 
 
 def plain_words(receipt: Receipt) -> str:
     """An action with no words of its own is spelled out from its name."""
     return str(_WORDS.get(receipt.action) or capfirst(receipt.action.replace(".", " ").replace("_", " ")))
+
+
+def gist(receipt: Receipt) -> str:
+    """The few details that tell one receipt of an action from the next."""
+    parts = [receipt.detail[name] for name in _TELLING if receipt.detail.get(name)]
+    if count := next((receipt.detail[name] for name in _COUNTS if name in receipt.detail), None):
+        parts.append(f"× {count}")
+    return " · ".join(map(str, parts))

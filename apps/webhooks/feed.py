@@ -40,27 +40,20 @@ def publish(space: Space, event_type: EventType, payloads: Sequence[dict[str, An
     """Call it last in the transaction of what happened: it holds the space's ledger until that commits."""
     if not payloads:
         return
-    now = timezone.now()
-    events = [
-        Event(space=space, type=event_type, data=msgspec.to_builtins(data), created_at=now)
-        for data in payloads
+    endpoint_ids = [
+        endpoint.endpoint_id
+        for endpoint in endpoints_of(space).values()
+        if endpoint.enabled and not {event_type, "*"}.isdisjoint(endpoint.event_types)
     ]
-    bulk.insert_new(
-        Delivery,
-        [
-            outbox_row(space, endpoint.endpoint_id, event)
-            for endpoint in endpoints_of(space).values()
-            if endpoint.enabled and not {event_type, "*"}.isdisjoint(endpoint.event_types)
-            for event in events
-        ],
-    )
-
     lock_ledger(space.id)
     feed, _created = Feed.objects.get_or_create(space=space)
-    for sequence, event in enumerate(events, start=feed.last_sequence + 1):
-        event.sequence = sequence
-    Event.objects.bulk_create(events)
+    now = timezone.now()
+    events = Event.objects.bulk_create(
+        Event(space=space, sequence=sequence, type=event_type, data=msgspec.to_builtins(data), created_at=now)
+        for sequence, data in enumerate(payloads, start=feed.last_sequence + 1)
+    )
     Feed.objects.filter(space=space).update(last_sequence=feed.last_sequence + len(events))
+    bulk.insert_new(Delivery, [outbox_row(space, name, event) for name in endpoint_ids for event in events])
 
 
 def outbox_row(space: Space, endpoint_id: str, event: Event) -> bulk.Row:
@@ -69,6 +62,7 @@ def outbox_row(space: Space, endpoint_id: str, event: Event) -> bulk.Row:
         "id": notification.id,
         "space_id": space.id,
         "endpoint_id": endpoint_id,
+        "event_id": event.pk,
         "event_type": event.type,
         "body": msgspec.json.encode(notification, order="sorted").decode(),
         "created_at": event.created_at,

@@ -91,6 +91,8 @@ class Delivery(models.Model):
         Space, models.PROTECT, related_name="deliveries", db_index=False, db_constraint=False
     )
     endpoint_id = models.CharField(max_length=64)
+    # Erasing an event takes its deliveries along. A test has none.
+    event = models.ForeignKey(Event, models.CASCADE, null=True, related_name="deliveries", db_constraint=False)
     event_type = models.CharField(max_length=64)
     # The same bytes at every attempt.
     body = models.TextField()

@@ -27,7 +27,7 @@ def act(world, action="test.did_something", **fields):
 
 
 def listed(pages, **query):
-    return [receipt.seq for receipt, _words, _note in pages.get(AUDIT, query).context["rows"]]
+    return [receipt.seq for receipt, *_ in pages.get(AUDIT, query).context["rows"]]
 
 
 def test_receipts_are_in_plain_words_and_text_stays_text(world):
@@ -37,7 +37,7 @@ def test_receipts_are_in_plain_words_and_text_stays_text(world):
     assert "Issued a key" in text and "Test did something" in text
     for page in (text, pages.get(f"{AUDIT}receipts/{receipt.seq}/").text):
         assert "&lt;b&gt;Inspeção" in page
-    assert "Created a project" in pages.get("/audit/").text
+    assert f"Invited a person</a> <small>{world.admin.email}" in pages.get("/audit/").text
 
 
 def test_filters(world, history):

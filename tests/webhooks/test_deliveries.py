@@ -53,10 +53,12 @@ def test_every_kind_of_event_arrives_signed_once_and_with_ids_only(world, receiv
     change(world, event_types=["*"])
     flag(world)
     world.configure("recording", kept_days=40)
+    deliver_due()
     world.api().post("/v1/forget", {"target": "conversation", "conversation_id": PHONE})
     erase()
-    clock.shift(timedelta(days=1))
-    seal_all()
+    with time_machine.travel(datetime.now(UTC) + timedelta(days=1)):
+        seal_all()
+    Delivery.objects.filter(event_type="audit.root").update(next_attempt_at=datetime.now(UTC))
     deliver_due()
     deliver_due()
 
@@ -67,7 +69,8 @@ def test_every_kind_of_event_arrives_signed_once_and_with_ids_only(world, receiv
         assert event["id"] == request.headers["webhook-id"]
         assert request.body == json.dumps(event, sort_keys=True, separators=(",", ":")).encode()
         assert PHONE[1:].encode() not in request.body and b"shipped" not in request.body
-    assert outcomes() == [("delivered", 1, "")] * 5
+    # The erasure took the flagged turn's delivery out of the log.
+    assert outcomes() == [("delivered", 1, "")] * 4
 
 
 def test_only_what_was_asked_for_and_committed_is_queued(world, secret):

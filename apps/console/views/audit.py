@@ -15,7 +15,7 @@ from apps.access.rules import Action
 from apps.audit.export import Format, export_receipts
 from apps.audit.models import Chain
 from apps.audit.selectors import notes_of, receipt_at, search_receipts
-from apps.audit.words import plain_words
+from apps.audit.words import gist, plain_words
 from apps.console.audit import calendar
 from apps.console.audit.forms import ReceiptFilterForm
 from apps.console.audit.scope import Scope
@@ -45,7 +45,7 @@ def receipts(request: PageRequest, space: Space | None = None) -> HttpResponse:
         return _render(request, "receipts", scope, form=form)
     found = search_receipts(scope.chain_id, form.wanted(), request.GET.get("cursor"))
     notes = notes_of(found.items)
-    rows = [(receipt, plain_words(receipt), notes.get(receipt.receipt_id)) for receipt in found.items]
+    rows = [(receipt, plain_words(receipt), gist(receipt), notes.get(receipt.receipt_id)) for receipt in found.items]
     return _render(request, "receipts", scope, form=form, page=found, rows=rows)
 
 

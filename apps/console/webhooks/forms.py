@@ -65,7 +65,7 @@ class EndpointForm(ProposalForm):
 class SecretForm(Form):
     replacing = forms.IntegerField(widget=forms.HiddenInput)
     overlap_hours = forms.TypedChoiceField(
-        label=_("The current secret also signs for"),
+        label=_("After a rotation, the old secret also signs for"),
         choices=[
             (DEFAULT_OVERLAP_HOURS, _("24 hours")),
             (168, _("7 days")),
