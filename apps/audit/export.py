@@ -1,9 +1,6 @@
 """Receipts as a download: CSV for a spreadsheet, JSON Lines for a verifier."""
 
-import codecs
-import csv
-import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Literal
 from uuid import UUID
 
@@ -16,6 +13,7 @@ from apps.audit.selectors import ReceiptFilter, as_checkable, receipts_matching
 from apps.audit.services import write_receipt
 from apps.audit.words import plain_words
 from apps.core.paging import paginate
+from apps.core.spreadsheets import csv_heading, csv_rows
 
 Format = Literal["csv", "jsonl"]
 COLUMNS = ["seq", "at", "actor", "actor_kind", "what", "action", "target", "detail", "items", "note", "hash"]
@@ -45,9 +43,9 @@ def _as_json_lines(chunks: Iterable[list[Receipt]]) -> Iterator[bytes]:
 
 
 def _as_csv(chunks: Iterable[list[Receipt]]) -> Iterator[bytes]:
-    yield codecs.BOM_UTF8 + _csv_rows([COLUMNS])
+    yield csv_heading(COLUMNS)
     for chunk in chunks:
-        yield _csv_rows(
+        yield csv_rows(
             [
                 receipt.seq,
                 entry["at"],
@@ -63,14 +61,3 @@ def _as_csv(chunks: Iterable[list[Receipt]]) -> Iterator[bytes]:
             ]
             for receipt, entry in zip(chunk, as_checkable(chunk), strict=True)
         )
-
-
-def _csv_rows(rows: Iterable[Sequence[object]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerows(map(_as_text, row) for row in rows)
-    return text.getvalue().encode()
-
-
-def _as_text(cell: object) -> object:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -92,7 +92,9 @@ class Delivery(models.Model):
     )
     endpoint_id = models.CharField(max_length=64)
     # Erasing an event takes its deliveries along. A test has none.
-    event = models.ForeignKey(Event, models.CASCADE, null=True, related_name="deliveries", db_constraint=False)
+    event = models.ForeignKey(
+        Event, models.CASCADE, null=True, related_name="deliveries", db_constraint=False
+    )
     event_type = models.CharField(max_length=64)
     # The same bytes at every attempt.
     body = models.TextField()

@@ -37,6 +37,8 @@ def test_receipts_are_in_plain_words_and_text_stays_text(world):
     assert "Issued a key" in text and "Test did something" in text
     for page in (text, pages.get(f"{AUDIT}receipts/{receipt.seq}/").text):
         assert "&lt;b&gt;Inspeção" in page
+    created = Receipt.objects.get(action="source.created")
+    assert f"/sources/{world.source.id}/" in pages.get(f"{AUDIT}receipts/{created.seq}/").text
     assert f"Invited a person</a> <small>{world.admin.email}" in pages.get("/audit/").text
 
 

@@ -18,7 +18,7 @@ from apps.evidence.cases import gathering
 from apps.evidence.cases.export import signed_archive
 from apps.turns.models import IndexEntry, Turn
 from tests.support import outsider
-from tests.support.records import CARD, message, turn
+from tests.support.records import CARD, PHONE, message, turn
 from tests.support.tampering import guards_off
 
 
@@ -201,3 +201,12 @@ def test_refusals_leave_no_receipt(world, monkeypatch):
     ]
     assert [world.api().post("/v1/case-files", body).status_code for body in bodies] == [422, 422, 404, 413]
     assert not Receipt.objects.filter(action="case.exported").exists()
+
+
+def test_hold_on_a_handle_comes_with_its_receipt(world):
+    world.agent.send_events(message())
+    hold = {"handle": {"type": "phone_e164", "value": PHONE}, "reason": "Lawsuit 12"}
+    assert world.api().post("/v1/legal-holds", hold).status_code == 201
+    manifest = json.loads(unpack(export(world))["case.json"])
+    [receipt] = [receipt for receipt in manifest["receipts"] if receipt["action"] == "legal_hold.created"]
+    assert receipt["detail"]["hold_id"] == manifest["holds"][0]["hold_id"]

@@ -19,6 +19,7 @@ from apps.audit.words import gist, plain_words
 from apps.console.audit import calendar
 from apps.console.audit.forms import ReceiptFilterForm
 from apps.console.audit.scope import Scope
+from apps.console.audit.targets import target_url
 from apps.console.navigation import Entry
 from apps.console.pages import FORM, GET, POST, PageRequest, page
 from apps.core import wire
@@ -45,7 +46,10 @@ def receipts(request: PageRequest, space: Space | None = None) -> HttpResponse:
         return _render(request, "receipts", scope, form=form)
     found = search_receipts(scope.chain_id, form.wanted(), request.GET.get("cursor"))
     notes = notes_of(found.items)
-    rows = [(receipt, plain_words(receipt), gist(receipt), notes.get(receipt.receipt_id)) for receipt in found.items]
+    rows = [
+        (receipt, plain_words(receipt), gist(receipt), notes.get(receipt.receipt_id))
+        for receipt in found.items
+    ]
     return _render(request, "receipts", scope, form=form, page=found, rows=rows)
 
 
@@ -70,6 +74,7 @@ def receipt(request: PageRequest, seq: int, space: Space | None = None) -> HttpR
         scope,
         receipt=found,
         words=plain_words(found),
+        target_url=target_url(space, found),
         note=notes_of([found]).get(found.receipt_id),
         hashed=canonical(found.hashed_fields()).decode(),
         intact=found.computed_hash() == found.hash,

@@ -11,6 +11,7 @@ from apps.conversations.items import StoredItem
 from apps.conversations.models import Message
 from apps.conversations.selectors import belonging_to, in_chunks, open_message, with_aliases
 from apps.core.errors import NotFound, TooLarge
+from apps.privacy.holds import target_of
 from apps.privacy.models import LegalHold
 from apps.privacy.selectors import holds_on
 from apps.spaces import documents
@@ -84,12 +85,16 @@ def receipts_about(space: Space, material: Material) -> list[Receipt]:
     """Its reads, promotions and rewrites, its holds, and the proposal and approval of each document."""
     turns = [item.turn for item in material.turns]
     targets = [f"turn:{turn.turn_id}" for turn in turns]
-    targets += [f"legal_hold:{hold.id}" for hold in material.holds]
     targets += [f"diff:{version.diff_id}" for version in material.versions if version.version]
     chain = Receipt.objects.filter(chain_id=space.id)
     # Apart, so that each is read from its own index.
     seqs = set(chain.filter(conversation_key__in=material.keys).values_list("seq", flat=True))
     seqs.update(chain.filter(target__in=targets).values_list("seq", flat=True))
+    hold_ids = [str(hold.id) for hold in material.holds]
+    of_holds = chain.filter(
+        target__in={str(target_of(hold)) for hold in material.holds}, detail__hold_id__in=hold_ids
+    )
+    seqs.update(of_holds.values_list("seq", flat=True))
 
     # A search, an export or a promotion by id names turns only in its list of items.
     turn_ids = {turn.turn_id for turn in turns}

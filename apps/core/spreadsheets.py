@@ -1,0 +1,22 @@
+"""CSV that a spreadsheet shows as text."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+
+
+def csv_heading(columns: Sequence[str]) -> bytes:
+    """Without the byte order mark, Excel reads UTF-8 as the system's code page."""
+    return "\ufeff".encode() + csv_rows([columns])
+
+
+def csv_rows(rows: Iterable[Sequence[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_as_text, row) for row in rows)
+    return text.getvalue().encode()
+
+
+def _as_text(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell
