@@ -1,5 +1,6 @@
 from playwright.sync_api import expect
 
+from apps.approvals import consequences
 from tests.approvals.diffs import modes
 from tests.support.browser import screenshot, sign_in
 from tests.support.records import turn
@@ -18,7 +19,9 @@ def approve(reviewer, url):
     expect(reviewer.get_by_text("The change is in force")).to_be_visible()
 
 
-def test_a_loosening_change_a_stale_one_and_a_rollback(live_world, new_page):
+def test_a_loosening_change_a_stale_one_and_a_rollback(live_world, new_page, monkeypatch):
+    # As in a large space, consequences load after the page.
+    monkeypatch.setattr(consequences, "FEW_TURNS", 5)
     world, space = live_world, live_world.production
     source, voice = (world.new_source(name, space=space) for name in ("WhatsApp agent", "Voice agent"))
     world.configure("features", space=space, enabled=["turns"])
@@ -87,6 +90,8 @@ def test_a_loosening_change_a_stale_one_and_a_rollback(live_world, new_page):
     reviewer.goto(submit(integrator, "The complaints are closed", "Propose rollback"))
     expect(reviewer.locator("#consequences")).to_contain_text("WhatsApp agent would begin to be refused")
     screenshot(reviewer, "diff-rollback")
+    reviewer.set_viewport_size({"width": 390, "height": 800})
+    assert reviewer.evaluate("document.documentElement.scrollWidth") == 390
     approve(reviewer, reviewer.url)
     assert agent.send(turn()).status_code == 207
     assert world.production.recording.kept_days == 30
