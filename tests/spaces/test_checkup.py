@@ -1,0 +1,149 @@
+import json
+from datetime import timedelta
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
+
+from apps.audit.actors import operator
+from apps.spaces.services.keys import issue_key
+from tests.support.agents import converse, sdk_client
+from tests.support.records import CARD, turn
+from tests.support.sign_in import later
+
+
+def checkup(world, source=None):
+    return world.api().get(f"/v1/sources/{(source or world.source).id}/checkup").json()
+
+
+def findings(world, source=None):
+    return [finding["code"] for finding in checkup(world, source)["findings"]]
+
+
+def dry_run(world, body):
+    return world.api().post(f"/v1/sources/{world.source.id}/dry-run", body)
+
+
+def test_counts_by_mode_and_blocker_follow_the_document_in_force(world):
+    world.key(source=world.new_source()).send(turn())
+    world.agent.send(turn(mode="hash_only", build={}), turn(build={"pins": {"model": "m1"}}), turn(), turn())
+    found = checkup(world)
+    assert (found["turns"], found["replayable_turns"], found["arriving_mode"]) == (4, 2, "stored")
+    assert found["turns_by_mode"] == {"stored": 3, "hash_only": 1}
+    assert {row["blocker"]["value"]: row["turns"] for row in found["blocked"]} == {
+        "prompts": 2,
+        "model": 1,
+        "hash_only": 1,
+    }
+    assert found["findings"] == []
+    world.configure("recording", required_pins=[])
+    assert checkup(world)["replayable_turns"] == 3
+
+
+def test_a_refusal_shows_its_code_count_and_fix_and_none_of_the_payload(world):
+    world.configure("recording", content_mode="hash_only")
+    world.agent.send(turn(result="canary"), turn(result="canary"))
+    [refusal] = checkup(world)["refusals"]
+    assert (refusal["code"], refusal["count"]) == ("content_mode_refused", 2)
+    shown = world.pages().get(f"/s/acme-sandbox/sources/{world.source.id}/").text
+    assert "after one refusal the SDK stays on digests" in shown
+    assert "canary" not in shown
+
+    world.configure("recording", content_mode="stored")
+    world.agent.send(turn(mode="hash_only"))
+    assert findings(world) == ["stuck_on_digests"]
+    world.agent.send(turn())
+    assert findings(world) == []
+
+
+def test_the_real_sdk_in_pointer_mode_with_no_store_is_recognised(live_world):
+    live_world.configure("recording", content_mode="pointer")
+    with sdk_client(live_world.agent.credential, live_world.url) as client:
+        converse(client, "conversation-1")
+    assert findings(live_world) == ["pointer_without_store"]
+
+
+@pytest.mark.parametrize(
+    ("members", "code"),
+    [({"mode": "pointer"}, "keeps_less"), ({"mode": "hash_only", "fidelity": "bronze"}, "spans_as_digests")],
+)
+def test_other_reasons_for_a_lower_mode(world, members, code):
+    world.agent.send(turn(**members))
+    assert findings(world) == [code]
+
+
+def test_silence_is_explained(world):
+    assert findings(world, world.new_source()) == ["no_live_key"]
+    assert findings(world) == ["no_turns"]
+    world.agent.send(turn())
+    with later(days=8):
+        assert findings(world) == ["gone_quiet"]
+        assert checkup(world)["last_turn_day"]
+    world.agent.send(turn(started_at=(timezone.now() + timedelta(hours=3)).isoformat()))
+    world.configure("features", enabled=[])
+    assert findings(world) == ["recording_off", "clock_ahead"]
+
+
+def test_unused_and_expiring_keys_are_named(world):
+    source = world.new_source(audience="human")
+    idle = issue_key(source, actor=operator()).key
+    expiring = issue_key(source, expires_at=timezone.now() + timedelta(days=20), actor=operator()).key
+    assert findings(world, source) == []
+    with later(days=8):
+        found = [(finding["code"], finding["key_id"]) for finding in checkup(world, source)["findings"]]
+    assert found == [("key_unused", idle.id), ("key_expiring", expiring.id)]
+
+
+def test_queries_of_the_pages_do_not_grow(world):
+    pages = world.pages()
+
+    def queries():
+        world.agent.send(*(turn(agent={"name": world.new_source().name}) for _ in range(3)))
+        world.key("track")
+        with CaptureQueriesContext(connection) as captured:
+            for path in ("", f"{world.source.id}/"):
+                assert pages.get(f"/s/acme-sandbox/sources/{path}").status_code == 200
+        return len(captured)
+
+    assert queries() == queries()
+
+
+def test_a_dry_run_agrees_with_intake_and_writes_nothing(world):
+    good, tampered = turn(result={"card": CARD}, flags=["error"], build={}), turn()
+    tampered["blobs"]["b:2"]["content"] = "altered"
+    batch = {"turns": [good, tampered, turn(kind="nonsense"), turn(latency_ms=float("nan")), good]}
+    api, pages = world.api(), world.pages()
+    with CaptureQueriesContext(connection) as captured:
+        results = api.post(f"/v1/sources/{world.source.id}/dry-run", batch).json()["results"]
+        page = pages.post(
+            f"/s/acme-sandbox/sources/{world.source.id}/dry-run/", {"record": json.dumps(batch)}
+        )
+    assert {query["sql"].split()[0] for query in captured} == {"SELECT"}
+    assert "as masking would leave it" in page.text
+
+    assert CARD not in json.dumps(results[0]["masked"]["b:2"])
+    assert results[0]["keeping_flags"] == ["error"]
+    assert {blocker["value"] for blocker in results[0]["replay_blockers"]} == {"prompts", "model"}
+    assert [result["duplicate"] for result in results] == [False, False, False, False, True]
+    refused = [
+        {name: result[name] for name in ("index", "code", "detail")}
+        for result in results
+        if not result["accepted"]
+    ]
+    assert refused == world.agent.post("/v1/turns", batch).json()["errors"]
+    assert dry_run(world, good).json()["results"][0]["duplicate"] is True
+
+
+@pytest.mark.parametrize(
+    "body",
+    [b"", b"{", b"[]", b"null", b"\xff", b'{"turn_id": NaN}', b"[" * 100_000],
+    ids=lambda body: repr(body[:12]),
+)
+def test_a_dry_run_of_something_else_says_what_is_wrong(world, body):
+    [result] = dry_run(world, body).json()["results"]
+    assert (result["accepted"], result["code"]) == (False, "invalid_input")
+
+
+def test_a_dry_run_has_intakes_batch_limit(world):
+    assert "1 to 50" in dry_run(world, {"turns": [{}] * 51}).json()["detail"]
