@@ -44,8 +44,9 @@ def median_ms(requests):
     times = []
     for request in requests:
         started = time.perf_counter()
-        request().raise_for_status()
+        response = request()
         times.append((time.perf_counter() - started) * 1000)
+        assert response.status_code == 200, response
     return median(times)
 
 

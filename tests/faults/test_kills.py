@@ -1,0 +1,116 @@
+import resource
+import shutil
+import subprocess
+from contextlib import closing
+
+import psutil
+import pytest
+
+from tests.support.installation import Installation, free_port, wait_for
+from tests.support.load import BusyAgent, stored_turn_ids
+from tests.support.records import turn
+
+
+def assert_each_stored_and_counted_once(installation, agent):
+    assert stored_turn_ids(installation.admin, agent="load") == sorted(agent.turn_ids)
+    counted = (
+        "SELECT sum(turns) FROM turns_dailytotal JOIN turns_cohort c ON c.id = cohort_id WHERE agent = 'load'"
+    )
+    assert installation.ask(counted) == [(len(agent.turn_ids),)]
+
+
+def count(installation, table):
+    return installation.ask(f"SELECT count(*) FROM {table}")[0][0]
+
+
+def test_web_processes_are_killed(installation):
+    port = free_port()
+    server = installation.serve("--no-jobs", port=port)
+    with BusyAgent(installation.start_recording(), installation.url) as agent:
+        [arbiter] = psutil.Process(server.pid).children()
+        wait_for(lambda: count(installation, "turns_turn"))
+        for worker in arbiter.children():
+            worker.kill()
+        agent.wait_for_more(60)
+        installation.kill(server)
+        installation.serve("--no-jobs", port=port)
+        agent.wait_for_more()
+    assert_each_stored_and_counted_once(installation, agent)
+
+
+def test_worker_is_killed_in_mid_sweep(installation):
+    installation.move_clock(days=-40)
+    old_server = installation.serve("--no-jobs")
+    key = installation.start_recording()
+    sender, template = installation.client(key), turn(mode="hash_only")
+    for batch in range(200):
+        turns = [
+            template | {"turn_id": f"old-{batch}-{n}", "conversation_id": f"c{batch}"} for n in range(50)
+        ]
+        sender.post("/v1/turns", json={"turns": turns}).raise_for_status()
+    installation.kill(old_server)
+
+    def old_turns():
+        return count(installation, "turns_turn WHERE turn_id LIKE 'old-%'")
+
+    installation.move_clock(days=0)
+    installation.serve("--no-jobs")
+    installation.admin = installation.client(key)
+    with BusyAgent(key, installation.url) as agent:
+        worker = installation.start("worker")
+        wait_for(lambda: old_turns() < 10_000, pause=0.005)
+        installation.kill(worker)
+        assert old_turns() > 0, "the sweep ended before it could be killed"
+        installation.start("worker")
+        wait_for(lambda: old_turns() == 0)
+    assert_each_stored_and_counted_once(installation, agent)
+    assert count(installation, "turns_turnbody") == len(agent.turn_ids)
+    installation.run("verify")
+
+
+def test_redis_is_stopped_and_comes_back_empty(installation):
+    program = shutil.which("redis-server") or pytest.skip("install Redis")
+    port = free_port()
+
+    def start_redis():
+        command = [program, "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+        redis = subprocess.Popen(
+            command, cwd=installation.folder, stdout=subprocess.DEVNULL, start_new_session=True
+        )
+        installation.processes.append(redis)
+        return redis
+
+    def last_job():
+        return installation.ask("SELECT max(finished_at) FROM core_jobrun")[0][0]
+
+    redis = start_redis()
+    installation.env["REDIS_URL"] = f"redis://127.0.0.1:{port}"
+    installation.serve()
+    with BusyAgent(installation.start_recording(), installation.url) as agent:
+        wait_for(last_job)
+        installation.kill(redis)
+        stored = count(installation, "turns_turn")
+        wait_for(lambda: count(installation, "turns_turn") > stored + 50)
+        before = last_job()
+        start_redis()
+    assert_each_stored_and_counted_once(installation, agent)
+    wait_for(lambda: last_job() > before, seconds=120)
+
+
+def test_disk_is_full_for_a_while(tmp_path):
+    """On SQLite, with a limit on file size standing in for the disk: both make the write fail."""
+    with closing(Installation(tmp_path)) as installation:
+        server = psutil.Process(installation.serve("--no-jobs").pid)
+        key = installation.start_recording()
+
+        def limit_files(size):
+            for process in server.children(recursive=True):
+                process.rlimit(psutil.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+        with BusyAgent(key, installation.url) as agent:
+            limit_files(1)
+            assert installation.client(key).post("/v1/turns", json={"turns": [turn()]}).status_code == 503
+            agent.wait_for_more(80)
+            limit_files(resource.RLIM_INFINITY)
+        assert_each_stored_and_counted_once(installation, agent)
+        assert installation.ask("PRAGMA integrity_check") == [("ok",)]
