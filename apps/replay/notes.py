@@ -10,11 +10,11 @@ import msgspec
 from apps.audit.actors import Actor
 from apps.core.masking import mask_text
 from apps.replay.models import Judgement, RunNote
+from apps.replay.selectors import turns_of
 from apps.replay.verdicts import Execution
 from apps.spaces.models import Space
 from apps.turns.models import Turn
 from apps.turns.reading import record_read
-from apps.turns.retention import live_turns
 
 MOST_FOR_A_TURN = 10
 MOST_FOR_A_RUN = 1000
@@ -52,7 +52,8 @@ def save_notes(
 
 def read_notes(space: Space, judgement: Judgement, *, actor: Actor) -> list[tuple[Turn, Remark]]:
     notes = list(judgement.notes.order_by("id"))
-    turns = live_turns(space).in_bulk([note.turn_id for note in notes])
+    noted = turns_of(space, [judgement.scenario]).filter(id__in=judgement.notes.values("turn_id"))
+    turns = {turn.id: turn for turn in noted}
     if turns:
         record_read(space, "replay.notes_read", list(turns.values()), actor=actor)
     return [

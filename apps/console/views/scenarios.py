@@ -115,6 +115,7 @@ def scenario_detail(request: PageRequest, space: Space, scenario_id: UUID) -> Ht
         "blocked": sum(bool(row.blockers) for row in turns),
         "builds": len({row.turn.cohort.build_hash for row in turns if row.turn and not row.blockers}),
         "assertions": overview.assertion_rows(scenario, runs.items),
+        "has_pointers": any(row.turn and row.turn.cohort.content_mode == "pointer" for row in turns),
         "has_room": len(scenario.assertions) < MAX_ASSERTIONS,
         "command": overview.ci_command(scenario, public_url(request), latest.run.vary if latest else ()),
     }
