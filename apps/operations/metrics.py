@@ -12,6 +12,7 @@ from apps.core.models import JobRun
 from apps.evidence.models import Seal
 from apps.evidence.sealing import ONE_DAY
 from apps.operations.health import database_answers
+from apps.operations.spool import spool_state
 from apps.spaces.models import Refusal, Space
 from apps.turns.models import DailyTotal
 
@@ -20,9 +21,22 @@ class ConsoleCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         reachable = database_answers()
         yield GaugeMetricFamily("niadra_database_up", "Whether the database answers.", int(reachable))
+        yield from _spool()
         if reachable:
             yield from _intake()
             yield from _jobs()
+
+
+def _spool() -> Iterator[Metric]:
+    """This machine's own."""
+    state = spool_state()
+    yield GaugeMetricFamily("niadra_spool_files", "Batches that wait for the database.", state.files)
+    yield GaugeMetricFamily("niadra_spool_bytes", "Their size.", state.bytes)
+    yield GaugeMetricFamily("niadra_spool_age_seconds", "How long the oldest has waited.", state.oldest_age)
+    yield GaugeMetricFamily("niadra_spool_unreadable_files", "Batches that would not open.", state.unreadable)
+    yield CounterMetricFamily(
+        "niadra_spool_discarded", "Turns dropped for a revocation or erasure.", state.discarded
+    )
 
 
 def _intake() -> Iterator[Metric]:

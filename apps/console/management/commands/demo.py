@@ -33,7 +33,7 @@ class Command(serve.Command):
 
     def handle(self, *, bind: str, **options: Any) -> None:
         # A port that is taken should be known before the wait, and port 0 must be chosen before links are printed.
-        with serve._listen(bind) as listener:
+        with serve.listen(bind) as listener:
             host, port = bind.rpartition(":")[0], listener.getsockname()[1]
         secret = folder.demo_secret()
         if Project.objects.exists():
@@ -42,7 +42,7 @@ class Command(serve.Command):
             self.stdout.write(f"Making a month of data in {settings.DATA_DIR}")
             month.live_a_month(secret, self._show_progress)
 
-        url = f"http://{host.replace('0.0.0.0', '127.0.0.1').replace('[::]', '[::1]')}:{port}"
+        url = f"http://{serve.reachable_host(bind)}:{port}"
         self.stdout.write("\nOpen a link to sign in with that role:")
         for role in Role.values:
             self.stdout.write(f"  {role:<12} {url}/demo/{secret}/{role}")

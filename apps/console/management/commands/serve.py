@@ -23,8 +23,8 @@ class Command(ConsoleCommand):
 
     def handle(self, *, bind: str, workers: int, no_jobs: bool, **_: Any) -> None:
         # Listening first means that the link works as soon as it is printed.
-        listener = _listen(bind)
-        host = bind.rpartition(":")[0].replace("0.0.0.0", "127.0.0.1").replace("[::]", "[::1]")
+        listener = listen(bind)
+        host = reachable_host(bind)
         settings.ALLOWED_HOSTS.append(host)
         url = settings.PUBLIC_URL or f"http://{host}:{listener.getsockname()[1]}"
         self.stdout.write(f"Niadra Console is at {url}")
@@ -34,7 +34,12 @@ class Command(ConsoleCommand):
         sys.exit(supervise(lambda: WebServer(listener, workers).run(), None if no_jobs else run_jobs))
 
 
-def _listen(bind: str) -> socket.socket:
+def reachable_host(bind: str) -> str:
+    host = bind.rpartition(":")[0]
+    return {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}.get(host, host)
+
+
+def listen(bind: str) -> socket.socket:
     host, _, port = bind.rpartition(":")
     if not host or not port.isdecimal():
         raise CommandError(f"--bind takes HOST:PORT, such as {DEFAULT_BIND}.")

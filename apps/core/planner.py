@@ -1,0 +1,43 @@
+"""Tells SQLite's planner what the data looks like, once and for all.
+
+With no statistics it takes any index that starts with the space for a narrow one, and reads the whole space.
+Measured ones would go stale, and open connections would not reload them.
+"""
+
+from typing import Any
+
+from django.db import connection
+
+_ROWS = 1_000_000
+# Of the rows, how many share one value of a column. Any other column is taken to pick out a few.
+_ROWS_A_VALUE = {"space_id": _ROWS, "chain_id": _ROWS, "cohort_id": 20_000, "day": 20_000, "action": 50_000}
+_FEW = 8
+_LARGE_TABLES = (
+    *("turns_turn", "turns_indexentry", "audit_receipt", "webhooks_event"),
+    *("conversations_conversation", "conversations_message"),
+)
+
+
+def fix_statistics(**_: Any) -> None:
+    if connection.vendor != "sqlite":
+        return
+    with connection.cursor() as cursor:
+        cursor.execute("ANALYZE sqlite_master")  # Makes the table of statistics, and later reloads it.
+        cursor.execute("DELETE FROM sqlite_stat1")
+        for table in _LARGE_TABLES:
+            cursor.execute(f"PRAGMA index_list({table})")
+            for _position, index, unique, _origin, partial in cursor.fetchall():
+                cursor.execute(f'PRAGMA index_info("{index}")')
+                columns = [row[2] for row in cursor.fetchall()]
+                counts = _counts(columns, rows=_ROWS // 10 if partial else _ROWS, unique=unique)
+                cursor.execute("INSERT INTO sqlite_stat1 VALUES (%s, %s, %s)", [table, index, counts])
+        cursor.execute("ANALYZE sqlite_master")
+
+
+def _counts(columns: list[str], *, rows: int, unique: bool) -> str:
+    counts = [rows]
+    for column in columns:
+        counts.append(min(counts[-1], _ROWS_A_VALUE.get(column, _FEW)))
+    if unique:
+        counts[-1] = 1
+    return " ".join(map(str, counts))
