@@ -121,9 +121,8 @@ def erase_mentions(erasure: Erasure, ids: list[int], *, actor: Actor) -> int:
             rewrites.append(Rewrite(turn, new, {"awaits_second_pass": turn.awaits_second_pass}))
     rewrite_turns(space, rewrites, cause="erasure", actor=actor)
 
-    held_turns, held_messages = (
-        list(rows.filter(held).values_list("id", flat=True)) for rows in (turns, messages)
-    )
+    held_turns = list(turns.filter(held).values_list("id", flat=True))
+    held_messages = list(messages.filter(held).values_list("id", flat=True))
     mentions.exclude(turn_row__in=held_turns).exclude(message_key__in=held_messages).delete()
     return len(changed) + len(rewrites)
 
