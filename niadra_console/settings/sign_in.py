@@ -1,4 +1,6 @@
-from niadra_console import sign_in_environment
+from typing import Any
+
+from niadra_console import environment, sign_in_environment
 
 AUTH_USER_MODEL = "access.User"
 AUTHENTICATION_BACKENDS = [
@@ -32,5 +34,7 @@ MFA_RECOVERY_CODES_SHOW_ONCE = True
 MFA_TOTP_ISSUER = "Niadra Console"
 MFA_TOTP_TOLERANCE = 1
 
-SSO = sign_in_environment.single_sign_on()
+SSO: Any = sign_in_environment.single_sign_on()
 SOCIALACCOUNT_ADAPTER = "apps.access.adapters.SingleSignOnAdapter"
+# Behind a proxy that ends TLS, the request alone would give the provider an http:// way back.
+ACCOUNT_DEFAULT_HTTP_PROTOCOL = "https" if environment.public_url().startswith("https://") else "http"

@@ -56,7 +56,7 @@ def read_claims(id_token: dict[str, Any], userinfo: dict[str, Any]) -> Claims:
     # An address counts as verified only on the word of the answer that gave it.
     mail = token if token.email and (token.email_verified or not info.email) else info
     name = settings.SSO.groups_claim
-    groups = wire.convert(userinfo.get(name) or id_token.get(name) or [], list[str] | str, name)  # type: ignore[arg-type, var-annotated]
+    groups = wire.convert(userinfo.get(name) or id_token.get(name) or [], list[str] | str, name)  # type: ignore[arg-type]
     return Claims(
         subject=token.sub,
         email=mail.email or "",

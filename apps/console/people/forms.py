@@ -72,23 +72,21 @@ class RolesForm(Form):
     reason = reason_field(_("Optional. It goes into their access history."), required=False)
 
     def __init__(self, *args: Any, held: Sequence[Binding]) -> None:
-        initial = {
+        super().__init__(*args)
+        self.initial = {
             "roles": [_box(binding.role, binding.space_id) for binding in held],
             "sources": [source_id for binding in held for source_id in binding.source_ids],
         }
-        super().__init__(*args, initial=initial)
-        self.places = [None, *all_spaces()]
+        self.places = {None: place_name(None)} | {space.id: place_name(space) for space in all_spaces()}
         self.boxes = {
-            _box(role, space and space.id): Binding(role, space and space.id)
-            for space in self.places
-            for role in PLACED_ROLES
+            _box(role, space_id): Binding(role, space_id) for space_id in self.places for role in PLACED_ROLES
         }
         self.fields["roles"].choices = [(box, box) for box in self.boxes]  # type: ignore[attr-defined]
 
     def grid(self) -> list[tuple[str, list[tuple[Role, str]]]]:
         return [
-            (place_name(space), [(role, _box(role, space and space.id)) for role in PLACED_ROLES])
-            for space in self.places
+            (name, [(role, _box(role, space_id)) for role in PLACED_ROLES])
+            for space_id, name in self.places.items()
         ]
 
     def clean(self) -> None:

@@ -79,7 +79,8 @@ class KeyForm(Form):
 
     def __init__(self, *args: Any, source: Source, person: Person) -> None:
         defaults = DEFAULT_SCOPES.get(source.audience, ())
-        super().__init__(*args, initial={"scopes": defaults})
+        super().__init__(*args)
+        self.initial = {"scopes": defaults}
         offered = dict.fromkeys([*SCOPE_USES, *defaults])
         self.fields["scopes"].choices = [  # type: ignore[attr-defined]
             (scope, f"{scope}: {SCOPE_USES.get(scope, _('only a memory engine uses it'))}")

@@ -91,9 +91,9 @@ _ADVICE = {
         _("If you did not mean that, remove any fixed content_mode from the agent and restart it."),
     ),
     "key_expiring": Advice(
-        "warning", _("A key expires soon."), _("Move the agent to another key before then.")
+        "warning", _("A key expires soon."), _("Move the agent off this key before it ends:")
     ),
-    "key_unused": Advice("info", _("A key is not being used."), _("Revoke it if nothing needs it.")),
+    "key_unused": Advice("info", _("A key is not being used."), _("Revoke it if nothing needs it:")),
 }
 
 

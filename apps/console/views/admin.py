@@ -39,11 +39,6 @@ class ReadOnlyTable(admin.ModelAdmin):
     actions = None
     view_on_site = False
 
-    def __init__(self, model: type[Model], site: admin.AdminSite) -> None:
-        super().__init__(model, site)
-        self.fields = self.list_display = SHOWN[model]
-        self.list_filter = [name for name in SHOWN[model] if name in FILTERS]
-
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
         # A filter such as `password__startswith` would spell a hidden column out.
         name, _separator, rest = lookup.partition("__")
@@ -72,7 +67,7 @@ class ReadOnlySite(admin.AdminSite):
     def has_permission(self, request: HttpRequest) -> bool:
         return isinstance(request.user, User) and Person(request.user).may(Action.MANAGE_ORGANISATION, None)
 
-    def admin_view(self, view: Callable[..., Any], cacheable: bool = False) -> Any:  # type: ignore[override]
+    def admin_view(self, view: Callable[..., Any], cacheable: bool = False) -> Any:
         @login_required
         @wraps(view)
         def gated(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
@@ -92,6 +87,8 @@ class ReadOnlySite(admin.AdminSite):
 
 
 site = ReadOnlySite()
-site.register(SHOWN, ReadOnlyTable)
+for model, columns in SHOWN.items():
+    filters = [name for name in columns if name in FILTERS]
+    site.register(model, ReadOnlyTable, fields=columns, list_display=columns, list_filter=filters)
 
 urlpatterns = [path("admin/", site.urls)]
