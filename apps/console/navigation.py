@@ -35,6 +35,8 @@ class Entry:
     action: Action
     count: Callable[[Person], int] | None = None
     in_space: bool = True
+    # The URL names of pages that belong to this entry though their address is not under its own.
+    also: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ def shell(request: HttpRequest) -> dict[str, Any]:
     def sections() -> list[dict[str, Any]]:
         links = links_for(person, current_space(request, person))
         here = max((link.url for link in links if request.path.startswith(link.url)), key=len, default="")
+        url_name = request.resolver_match and request.resolver_match.url_name
+        here = next((link.url for link in links if url_name in link.entry.also), here)
         return [
             {
                 "title": SECTIONS[section],

@@ -7,14 +7,16 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
-from apps.conversations.selectors import belonging_to, with_aliases
-from apps.core.paging import Page, paginate
+from apps.conversations.models import Conversation
+from apps.conversations.selectors import belonging_to, conversation_key, task_key, with_aliases
+from apps.core.paging import Page, cursor_at, paginate
 from apps.spaces.models import Space
 from apps.turns.cohorts import blockers_of
 from apps.turns.models import Turn
 from apps.turns.retention import live_turns
 
 NEWEST_FIRST = ("-started_at", "-id")
+OLDEST_FIRST = ("started_at", "id")
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,47 @@ def matching_turns(space: Space, wanted: TurnFilter) -> QuerySet[Turn]:
 
 def search_turns(space: Space, wanted: TurnFilter, cursor: str | None = None, limit: int = 50) -> Page[Turn]:
     return paginate(matching_turns(space, wanted).prefetch_related("cohort"), NEWEST_FIRST, cursor, limit)
+
+
+def neighbours(space: Space, wanted: TurnFilter, turn: Turn) -> tuple[Turn | None, Turn | None]:
+    """The matching turns just newer and just older than this one."""
+    turns = matching_turns(space, wanted)
+    newer, older = (
+        next(iter(paginate(turns, order, cursor_at(turn, order), limit=1).items), None)
+        for order in (OLDEST_FIRST, NEWEST_FIRST)
+    )
+    return newer, older
+
+
+def relatives(space: Space, turn: Turn, most: int = 100) -> tuple[Turn | None, list[Turn]]:
+    """The turn that opened this one, if it is still here, and those that this one opened."""
+    turns = live_turns(space).select_related("cohort")
+    parent = live_turn(space, turn.parent_turn_id) if turn.parent_turn_id else None
+    # The second condition is the one that the partial index has.
+    children = turns.filter(parent_turn_id=turn.turn_id, parent_turn_id__gt="")
+    # Sorted here: asked to sort, SQLite walks the whole space by time instead of that index.
+    return parent, sorted(children[:most], key=lambda child: (child.started_at, child.id))
+
+
+def names_in_use(space: Space) -> tuple[list[str], list[str]]:
+    """The agents and the models that this space has seen."""
+    pairs = list(space.cohorts.values_list("agent", "model").distinct())
+    agents, models = {agent for agent, _model in pairs}, {model for _agent, model in pairs if model}
+    return sorted(agents, key=str.casefold), sorted(models, key=str.casefold)
+
+
+def live_turn(space: Space, turn_id: str) -> Turn | None:
+    turns = live_turns(space).select_related("cohort")
+    # PostgreSQL refuses to compare with NUL.
+    return turns.filter(turn_id=turn_id).first() if turn_id.isprintable() else None
+
+
+def locate(space: Space, sender_id: str) -> Turn | Conversation | None:
+    """What an id from the sender's own systems names: a turn, a conversation or a task."""
+    if turn := live_turn(space, sender_id):
+        return turn
+    keys = with_aliases([conversation_key(space, sender_id), task_key(space, sender_id)])
+    return space.conversations.filter(id__in=keys).order_by("kind").first()
 
 
 def _matching_cohorts(space: Space, wanted: TurnFilter) -> list[int] | None:

@@ -13,6 +13,18 @@ const controls = {
     button.ariaExpanded = String(button.ariaExpanded !== "true");
   },
 
+  "[data-opens]"(button) {
+    document.getElementById(button.dataset.opens).showModal();
+  },
+
+  "[data-closes]"(button) {
+    button.closest("dialog").close();
+  },
+
+  "[data-toggles-shortcuts]"(box) {
+    localStorage.shortcuts = box.checked ? "on" : "off";
+  },
+
   "[data-toggles-theme]"() {
     const root = document.documentElement;
     const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
@@ -21,8 +33,16 @@ const controls = {
 };
 
 addEventListener("click", (event) => {
+  for (const menu of document.querySelectorAll(".dropdown[open]")) menu.open = menu.contains(event.target);
   for (const [selector, act] of Object.entries(controls)) {
     const control = event.target.closest(selector);
     if (control) act(control);
   }
+});
+
+addEventListener("keydown", (event) => {
+  const menu = event.key === "Escape" && document.querySelector(".dropdown[open]");
+  if (!menu) return;
+  menu.open = false;
+  menu.querySelector("summary").focus();
 });

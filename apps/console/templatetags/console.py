@@ -38,10 +38,27 @@ def moment(value: datetime | None, precision: str = "minutes") -> SafeString | s
     if not value:
         return "—"
     local = timezone.localtime(value)
-    zone = local.tzname() or ""
+    zone = _zone_name(local)
     shown = date_format(local, "j M Y, H:i:s" if precision == "seconds" else "j M Y, H:i")
-    zone = f"UTC{zone}" if zone.startswith(("+", "-")) else zone
     return format_html('<time datetime="{}">{} <small>{}</small></time>', value.isoformat(), shown, zone)
+
+
+@register.filter
+def clock(value: datetime) -> SafeString:
+    """The time of day alone, for use under a heading that names the day and the zone."""
+    shown = f"{timezone.localtime(value):%H:%M:%S}"
+    return format_html('<time datetime="{}">{}</time>', value.isoformat(), shown)
+
+
+@register.filter
+def day_and_zone(value: datetime) -> str:
+    local = timezone.localtime(value)
+    return f"{date_format(local, 'l, j F Y')} ({_zone_name(local)})"
+
+
+def _zone_name(local: datetime) -> str:
+    zone = local.tzname() or ""
+    return f"UTC{zone}" if zone.startswith(("+", "-")) else zone
 
 
 @register.filter
@@ -66,5 +83,17 @@ def mode_name(mode: str) -> str:
 
 
 @register.filter
+def words(name: str) -> str:
+    """A name from the protocol, such as `guard_acted`, without its underscores."""
+    return name.replace("_", " ")
+
+
+@register.filter
 def pretty_json(value: Any) -> str:
     return json.dumps(value, indent=2, ensure_ascii=False)
+
+
+@register.filter
+def pairs(mapping: dict[str, Any]) -> list[tuple[str, Any]]:
+    """For a sender's own keys: `mapping.items` would find a key named "items" first."""
+    return list(mapping.items())

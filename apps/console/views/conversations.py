@@ -1,3 +1,4 @@
+from typing import Any
 from uuid import UUID
 
 from django.http import HttpResponse
@@ -6,17 +7,45 @@ from django.urls import path
 
 from apps.access.rules import Action
 from apps.console.pages import PageRequest, page
+from apps.console.viewer.costs import cost_of_groups
+from apps.console.viewer.forms import KeepForm
 from apps.console.viewer.messages import line_of
+from apps.console.viewer.rows import row_of
+from apps.console.viewer.values import name_of
+from apps.conversations.items import StoredItem
+from apps.privacy.selectors import holds_on
 from apps.spaces.models import Space
 from apps.turns.reading import OpenTurn
+from apps.turns.record import FLAGS
 from apps.turns.timeline import read_conversation
 
 
 @page(Action.READ_TURNS)
 def conversation(request: PageRequest, space: Space, key: UUID) -> HttpResponse:
     timeline = read_conversation(space, key, request.GET.get("cursor", ""), actor=request.person.actor)
-    entries = [entry if isinstance(entry, OpenTurn) else line_of(entry) for entry in timeline.page.items]
-    return render(request, "conversations/detail.html", {"page": timeline.page, "entries": entries})
+    groups = timeline.summary.groups
+    context = {
+        "key": timeline.conversation.id,
+        "timeline": timeline,
+        "summary": timeline.summary,
+        "page": timeline.page,
+        "entries": [_entry(space, item) for item in timeline.page.items],
+        "agents": sorted({group["cohort__agent"] for group in groups}),
+        "flags": [
+            flag for flag in FLAGS if any(f",{flag}," in group["cohort__flag_set"] for group in groups)
+        ],
+        "cost": cost_of_groups(space, groups),
+        "holds": holds_on(space, timeline.conversation.id),
+        "keep_form": KeepForm(),
+    }
+    return render(request, "conversations/detail.html", context)
+
+
+def _entry(space: Space, item: OpenTurn | StoredItem) -> dict[str, Any]:
+    if not isinstance(item, OpenTurn):
+        return {"at": item.occurred_at, "line": line_of(item)}
+    tools = list(dict.fromkeys(name_of(call) for call in item.frame.record.calls if call.kind == "tool"))
+    return {"at": item.turn.started_at, "row": row_of(space, item.turn), "tools": tools}
 
 
 urlpatterns = [path("s/<slug:space>/conversations/<uuid:key>/", conversation, name="conversation")]

@@ -1,55 +1,113 @@
-import msgspec
+"""The turn list and what can be done from it. No turn id starts with "-", so those paths are free."""
+
+from django.contrib import messages
 from django.http import HttpResponse
-from django.shortcuts import render
-from django.urls import path
+from django.shortcuts import redirect, render
+from django.urls import path, reverse
+from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.translation import gettext_lazy as _
+from django.utils.translation import ngettext
 
 from apps.access.rules import Action
-from apps.console.blockers import explain
 from apps.console.navigation import Entry
-from apps.console.pages import PageRequest, page
+from apps.console.pages import POST, PageRequest, page
+from apps.console.viewer.filters import ListFilter
+from apps.console.viewer.forms import FindForm, KeepForm
+from apps.console.viewer.rows import row_of
+from apps.core.text import clean_reason
+from apps.spaces.documents import SHORT_TIER
 from apps.spaces.models import Space
-from apps.turns.cohorts import blockers_of
-from apps.turns.reading import read_turn
-from apps.turns.search import TurnFilter, search_turns
+from apps.turns.keeping import PromotionResult, promote
+from apps.turns.models import Turn
+from apps.turns.search import locate, names_in_use, search_turns
 
 
 @page(Action.READ_TURNS)
 def turn_list(request: PageRequest, space: Space) -> HttpResponse:
-    turns = search_turns(space, TurnFilter(), request.GET.get("cursor"))
-    pins = space.recording.required_pins
-    rows = [(turn, [explain(blocker) for blocker in blockers_of(turn.cohort, pins)]) for turn in turns.items]
-    return render(request, "turns/list.html", {"page": turns, "rows": rows})
-
-
-@page(Action.READ_TURNS)
-def turn_detail(request: PageRequest, space: Space, turn_id: str) -> HttpResponse:
-    opened = read_turn(space, turn_id, actor=request.person.actor)
-    record = opened.frame.record
-    values: list[list[dict[str, object]]] = [[] for _call in record.calls]
-    for where, position, member, key in record.blob_uses():
-        if where == "calls":
-            content = opened.contents.get(key)
-            values[position].append(
-                {
-                    "label": _("Arguments") if member == "args" else _("Result"),
-                    "blob": record.blobs[key],
-                    "text": content and msgspec.json.format(bytes(content)).decode(),
-                    "masked": key in opened.frame.masked,
-                }
-            )
+    chosen = ListFilter(request.GET)
+    if "typed" in request.GET:
+        # A form sends empty fields, and times with no zone.
+        return redirect(f"{request.path}?{chosen.query()}")
+    cursor = request.GET.get("cursor")
+    turns = search_turns(space, chosen.wanted(), cursor)
+    agents, models = names_in_use(space)
     context = {
-        "opened": opened,
-        "turn": opened.turn,
-        "record": record,
-        "calls": zip(record.calls, values, strict=True),
-        "blockers": [explain(blocker) for blocker in opened.blockers],
+        "page": turns,
+        "rows": [row_of(space, turn) for turn in turns.items],
+        "filter": chosen,
+        "menus": chosen.menus(list(space.sources.order_by("name")), agents, models),
+        "place": chosen.query(cursor=cursor),
+        "ever_recorded": bool(agents),
+        "short_days": SHORT_TIER.days,
+        "keep_form": KeepForm(),
     }
-    return render(request, "turns/detail.html", context)
+    return render(request, "turns/list.html", context)
+
+
+@page(Action.READ_TURNS, POST)
+def find(request: PageRequest, space: Space) -> HttpResponse:
+    form = FindForm.of(request)
+    found = locate(space, form.cleaned_data["id"]) if form.is_valid() else None
+    if isinstance(found, Turn):
+        return redirect("turn", space.slug, found.turn_id)
+    if found:
+        return redirect("conversation", space.slug, found.id)
+    nothing = _(
+        "No turn, conversation or task has that id. It expired, or was never recorded: "
+        "turns stay %(days)s days unless they are kept."
+    )
+    messages.warning(request, nothing % {"days": SHORT_TIER.days})
+    return redirect(f"{reverse('turns', args=[space.slug])}?{ListFilter(request.GET).query()}")
+
+
+@page(Action.PROMOTE, POST)
+def keep(request: PageRequest, space: Space) -> HttpResponse:
+    form = KeepForm.of(request)
+    if form.is_valid():
+        typed = form.cleaned_data
+        with form.showing_refusals():
+            result = promote(
+                space,
+                conversation_key=typed["conversation"],
+                turn_ids=typed["turn"],
+                reason=typed["purpose"],
+                note=typed["reason"] and clean_reason(typed["reason"]),
+                keep_later_turns=typed["later_turns"],
+                actor=request.person.actor,
+            )
+            _report(request, space, result)
+            if url_has_allowed_host_and_scheme(typed["next"], None) and typed["next"].startswith("/"):
+                return redirect(typed["next"])
+            return redirect("space", space.slug)
+    return render(request, "turns/keep.html", {"form": form})
+
+
+def _report(request: PageRequest, space: Space, result: PromotionResult) -> None:
+    kept = result.promoted + result.already_kept
+    facts = {"count": kept, "days": space.recording.kept_days}
+    if kept:
+        done = ngettext(
+            "%(count)s turn is kept for %(days)s days from now.",
+            "%(count)s turns are kept for %(days)s days from now.",
+            kept,
+        )
+        messages.success(request, done % facts)
+    elif not result.not_found:
+        messages.info(
+            request, _("It has no turns. Any messages are kept for %(days)s days from now.") % facts
+        )
+    if result.not_found:
+        gone = ngettext(
+            "%(count)s turn had already gone.", "%(count)s turns had already gone.", result.not_found
+        )
+        messages.warning(request, gone % {"count": result.not_found})
 
 
 urlpatterns = [
     path("s/<slug:space>/turns/", turn_list, name="turns"),
-    path("s/<slug:space>/turns/<str:turn_id>/", turn_detail, name="turn"),
+    path("s/<slug:space>/turns/-/find/", find, name="turns_find"),
+    path("s/<slug:space>/turns/-/keep/", keep, name="turns_keep"),
 ]
-NAVIGATION = [Entry("observe", 20, _("Turns"), "list-tree", "turns", Action.READ_TURNS)]
+NAVIGATION = [
+    Entry("observe", 20, _("Turns"), "list-tree", "turns", Action.READ_TURNS, also=("conversation",))
+]

@@ -1,0 +1,71 @@
+"""A turn's values, labelled by where the record uses them."""
+
+from dataclasses import dataclass
+
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from apps.core.errors import NotFound
+from apps.turns.reading import OpenTurn
+from apps.turns.record import Blob, Call, TurnRecord
+
+# A longer value waits for a click of its own.
+INLINE_BYTES = 256 * 1024
+
+CALL_VALUES = {
+    "args": gettext_lazy("Arguments"),
+    "result_model": gettext_lazy("Result for the model"),
+    "result_ui": gettext_lazy("Result for the interface"),
+}
+OUTPUT_VALUES = {"document": gettext_lazy("Document"), "ui": gettext_lazy("Interface")}
+
+
+@dataclass(frozen=True)
+class Value:
+    key: str
+    label: str
+    blob: Blob
+    masked: bool
+    withheld: bool
+    # As stored, so that no digit is lost. Empty when it was not recorded, not loaded, or is deferred.
+    json: str
+    deferred: bool
+
+
+def value_of(opened: OpenTurn, key: str, label: object = "", *, whole: bool = False) -> Value:
+    if key not in opened.frame.record.blobs:
+        raise NotFound(_("This turn has no such value."))
+    content = opened.contents.get(key, b"")
+    deferred = not whole and len(content) > INLINE_BYTES
+    return Value(
+        key=key,
+        label=str(label),
+        blob=opened.frame.record.blobs[key],
+        masked=key in opened.frame.masked,
+        withheld=key in opened.withheld,
+        json="" if deferred else bytes(content).decode(),
+        deferred=deferred,
+    )
+
+
+def values_of(opened: OpenTurn, owner: object, labels: dict) -> list[Value]:
+    """Those of a call or of the output."""
+    return [
+        value_of(opened, key, label) for member, label in labels.items() if (key := getattr(owner, member))
+    ]
+
+
+def name_of(call: Call) -> str:
+    return call.name or call.call_id
+
+
+def labels_by_digest(record: TurnRecord) -> dict[str, str]:
+    """What a dropped file would turn out to be."""
+    labels = {blob.sha256: key for key, blob in record.blobs.items()}
+    for where, position, member, key in reversed(list(record.blob_uses())):
+        if where == "calls":
+            label = f"{name_of(record.calls[position])} · {CALL_VALUES[member]}"
+        else:
+            label = record.reads[position].surface if where == "reads" else str(OUTPUT_VALUES[member])
+        labels[record.blobs[key].sha256] = label
+    return labels
