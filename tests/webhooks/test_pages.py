@@ -56,8 +56,8 @@ def test_bad_input_stays_on_the_form(world, secret, fields, place):
 
 def test_secret_is_shown_once_and_reloading_does_not_rotate_it_again(world, secret):
     pages = world.pages()
-    shown = pages.post(SIEM, {"replacing": 1}).text
-    assert pages.post(SIEM, {"replacing": 1}).status_code == 409
+    shown = pages.post(SIEM, {"replacing": 1, "overlap_hours": 24}).text
+    assert pages.post(SIEM, {"replacing": 1, "overlap_hours": 24}).status_code == 409
     state = EndpointState.objects.get()
     assert state.secret in shown and state.previous_secret == secret
     assert "whsec_" not in pages.get(SIEM).text

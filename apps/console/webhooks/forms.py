@@ -73,8 +73,6 @@ class SecretForm(Form):
             (0, _("No time: it has leaked")),
         ],
         coerce=int,
-        required=False,
-        empty_value=DEFAULT_OVERLAP_HOURS,
     )
 
 

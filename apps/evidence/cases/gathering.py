@@ -42,7 +42,8 @@ class Material:
 
 def gather(space: Space, conversation_key: UUID) -> Material:
     keys = with_aliases([conversation_key])
-    turns, messages = (rows(space).filter(belonging_to(keys)) for rows in (live_turns, live_messages))
+    turns = live_turns(space).filter(belonging_to(keys))
+    messages = live_messages(space).filter(belonging_to(keys))
     if any(rows[: MOST_ITEMS + 1].count() > MOST_ITEMS for rows in (turns, messages)):
         raise TooLarge(_("A case file holds at most 10,000 turns and 10,000 messages."))
 
