@@ -4,10 +4,10 @@ import shutil
 import tempfile
 
 # Tests must never meet a real installation's data or key.
+for name in [name for name in os.environ if name.startswith("NIADRA_")]:
+    del os.environ[name]
 os.environ["NIADRA_DATA_DIR"] = tempfile.mkdtemp(prefix="niadra-test-")
 atexit.register(shutil.rmtree, os.environ["NIADRA_DATA_DIR"], ignore_errors=True)
-for name in ("NIADRA_MASTER_KEY", "NIADRA_PUBLIC_URL", "NIADRA_BASE_URL", "NIADRA_API_KEY"):
-    os.environ.pop(name, None)
 
 from niadra_console.settings import *  # noqa: E402, F403
 from niadra_console.settings import DATA_DIR, DATABASES  # noqa: E402

@@ -8,6 +8,7 @@ import pytest
 from niadra.turns.otel import NiadraBaggageSpanProcessor
 from openai import BadRequestError, OpenAI
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.instrumentation.openai_v2 import OpenAIInstrumentor
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor
@@ -103,11 +104,7 @@ def test_exporter_retries_our_failure_and_nothing_is_counted_twice(live_world, p
 
 @pytest.mark.parametrize("latest_conventions", [False, True])
 def test_instrumented_openai_client(live_world, provider, model, monkeypatch, latest_conventions):
-    instrumentor = pytest.importorskip(
-        "opentelemetry.instrumentation.openai_v2",
-        reason="needs opentelemetry-util-genai<1.2b0",
-        exc_type=ImportError,
-    ).OpenAIInstrumentor()
+    instrumentor = OpenAIInstrumentor()
     store_values(live_world)
     if latest_conventions:
         monkeypatch.setenv("OTEL_SEMCONV_STABILITY_OPT_IN", "gen_ai_latest_experimental")
