@@ -23,7 +23,7 @@ class Change(NamedTuple):
 
 def flat_pins(pins: Pins) -> dict[str, str]:
     """By dotted name, such as `prompts.store`."""
-    flat = {}
+    flat: dict[str, str] = {}
     for name, pinned in msgspec.to_builtins(pins).items():
         if isinstance(pinned, dict):
             flat |= {f"{name}.{member}": version for member, version in pinned.items()}
@@ -35,9 +35,11 @@ def flat_pins(pins: Pins) -> dict[str, str]:
 def pair_calls(before: Sequence[Call], after: Sequence[Call]) -> list[tuple[Call | None, Call | None]]:
     """Lines up tools by name, and model calls whatever their model: a change of model is a common thing to compare."""
     left, right = ([branch.call for branch in call_tree(calls)] for calls in (before, after))
-    names = ([call.name if call.kind == "tool" else "" for call in calls] for calls in (left, right))
+    names = [[call.name if call.kind == "tool" else "" for call in calls] for calls in (left, right)]
     pairs: list[tuple[Call | None, Call | None]] = []
-    for tag, start, end, other_start, other_end in SequenceMatcher(None, *names, False).get_opcodes():
+    for tag, start, end, other_start, other_end in SequenceMatcher(
+        None, names[0], names[1], autojunk=False
+    ).get_opcodes():
         ours, theirs = left[start:end], right[other_start:other_end]
         if tag == "equal":
             pairs += zip(ours, theirs, strict=True)

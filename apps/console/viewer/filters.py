@@ -123,7 +123,7 @@ class ListFilter:
         return urlencode(_pairs(self.values | changes))
 
     def menus(self, sources: list[Source], agents: list[str], models: list[str]) -> list[Menu]:
-        found = {
+        found: dict[str, Mapping[Any, str]] = {
             "source": {source.id: source.name for source in sources},
             "agent": {name: name for name in agents},
             "model": {name: name for name in models},

@@ -49,7 +49,9 @@ def line_of(item: StoredItem) -> Line:
 
 def _event_line(event: Event) -> Line:
     at, role = event.occurred_at, event.speaker.role
-    tags = (event.channel, _("internal")) if event.visibility == "internal" else (event.channel,)
+    tags: tuple[str, ...] = (
+        (event.channel, _("internal")) if event.visibility == "internal" else (event.channel,)
+    )
     fields = msgspec.json.encode(event.fields).decode() if event.fields else ""
     if event.action:
         title = _("Action: %(operation)s") % {"operation": event.action.operation}
