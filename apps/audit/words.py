@@ -94,7 +94,7 @@ ACTIONS: dict[Any, dict[str, Any]] = {
 }
 _WORDS = {action: words for actions in ACTIONS.values() for action, words in actions.items()}
 _TELLING = ("email", "name", "slug", "type", "reason", "cause")
-_COUNTS = ("deleted", "promoted", "turns", "receipts", "deliveries")
+_COUNTS = ("deleted", "receipts", "deliveries")
 
 
 def plain_words(receipt: Receipt) -> str:
