@@ -5,6 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from apps.core.masking import mask_text, mask_value
+from apps.core.masking.folding import fold
+from apps.core.masking.text import _passwords
 from apps.core.masking.values import walk
 
 CARD = "[withheld:card ****1111]"
@@ -155,3 +157,9 @@ def test_prescan_skips_only_what_the_full_rules_leave_alone(value):
 def test_masking_twice_changes_nothing(text):
     once = mask_text(text, {})
     assert mask_text(once, {}) == once
+
+
+def test_one_long_token_is_read_once_however_many_keywords_it_holds():
+    text = "pin:" * 1000 + "x"
+    assert len(list(_passwords(text, fold(text)))) < 5
+    assert mask_text("pin:a1b2c3,password: hunter2", {}) == "pin:[withheld:password]: [withheld:password]"

@@ -58,6 +58,8 @@ _NOT_A_PASSWORD = re.compile(
     rb"|expired|forgot(?:ten)?|new|old|blocked|locked|required|correct|reset|weak|too"
     rb"|(?:errad|incorret|incorrect|invalid|expirad|vencid|esquecid|olvidad|bloquead|nov|nuev|corret)[ao]"
 )
+# With its sign: one that ends a token speaks of the next token.
+_LONGEST_KEYWORD = len('contrasena":')
 _CLOSING_PUNCTUATION = ".,;:!?)]}\"'"
 
 
@@ -135,7 +137,11 @@ def _follows_marker(folded: bytes, end: int) -> bool:
 
 
 def _passwords(text: str, folded: bytes) -> Iterator[Finding]:
+    reached = 0
     for word in _PASSWORD_WORD.finditer(folded):
+        # Reading one long token again for each keyword inside it would take quadratic time.
+        if word.start() < reached:
+            continue
         lead = (_BEFORE_CLAVE if word["clave"] else _BEFORE_PASSWORD).match(folded, word.end())
         # Portuguese "é" is "is", but a bare "e" is "and".
         if not lead or (
@@ -146,6 +152,7 @@ def _passwords(text: str, folded: bytes) -> Iterator[Finding]:
             continue
         start, end = found.span(found.lastindex or 0)
         if found[4]:
+            reached = end - _LONGEST_KEYWORD
             end = start + len(found[4].rstrip(_CLOSING_PUNCTUATION))
         if start < end and not _NOT_A_PASSWORD.fullmatch(folded, start, end):
             yield Finding(start, end, "password")
