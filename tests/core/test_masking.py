@@ -30,6 +30,12 @@ CARD = "[withheld:card ****1111]"
         ('my password is "two words"', 'my password is "[withheld:password]"'),
         ("clave=s3creta", "clave=[withheld:password]"),
         ("postgres://app:p@ss@db/x", "postgres://[withheld:secret]@db/x"),
+        ("**Senha:** abc123", "**Senha:** [withheld:password]"),
+        ("**Password**: abc123", "**Password**: [withheld:password]"),
+        ("— 4111\u202f1111\u202f1111\u202f1111", f"— {CARD}"),
+        ("4111\u20111111\u20111111\u20111111", CARD),
+        ("card 4111\u200b111111111111", f"card {CARD}"),
+        (r"'hi\n4111 1111 1111 1111'", rf"'hi\n{CARD}'"),
     ],
 )
 def test_text_is_masked_once(text, masked):
@@ -128,6 +134,8 @@ fragments = st.sampled_from(
             ".",
             "\x1b[0m",
             "\x7f",
+            "\u200b",
+            "\u202f",
             "\b",
             "你",
             "a://u:p@h",

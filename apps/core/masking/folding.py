@@ -6,8 +6,14 @@ from collections.abc import Sequence
 
 CONTROL = b"\0"
 
-# Terminal escapes, control characters and combining accents: skipped when matching, kept in the text.
-_IGNORED = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u0300-\u036f]")
+# Terminal escapes, control characters, combining accents, zero-width spaces: skipped when matching.
+_IGNORED = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u0300-\u036f\u200b]")
+# Typographic spaces and hyphens, which models and word processors put between groups of digits.
+_LOOKALIKES = (
+    *((space, " ") for space in "\u2007\u2009\u202f"),
+    *((hyphen, "-") for hyphen in "\u2010\u2011\u2013"),
+    ("\u200b", "\0"),
+)
 
 
 def _folded_byte(character: str) -> int:
@@ -22,7 +28,12 @@ _FOLDED = bytes(_folded_byte(chr(code)) for code in range(256))
 
 
 def fold(text: str) -> bytes:
-    return text.encode("latin-1", "replace").translate(_FOLDED)
+    try:
+        return text.encode("latin-1").translate(_FOLDED)
+    except UnicodeEncodeError:
+        for lookalike, plain in _LOOKALIKES:
+            text = text.replace(lookalike, plain)
+        return text.encode("latin-1", "replace").translate(_FOLDED)
 
 
 def visible(text: str) -> tuple[str, Sequence[int]]:

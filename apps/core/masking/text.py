@@ -35,13 +35,15 @@ _ORDER = (
 _CARD_WORD = _words(_CARD)
 _ORDER_WORD = _words(_ORDER)
 _KEYWORD = _words(rb"(?P<card>" + _CARD + rb")|" + _ORDER)
+_ESCAPED_SPACES = (rb"\n", rb"\r", rb"\t")
 _CODE_WORD = _words(
     rb"cv[vc]2?|cvn|security\s+code|card\s+verification\s+(?:code|value)|codigo\s+de\s+segur(?:anca|idad)"
 )
 _LONE_GROUP = re.compile(rb"(?<![a-z0-9$%])(?<!\d[.,/:-])\d{3,4}(?![a-z0-9$%])(?![.,/:-]\d)")
 _URL_CREDENTIALS = re.compile(rb"(?<=[a-z0-9]://)[^\s/:@\"]{0,256}:[^\s/\"]{1,1024}(?=@)")
 _PASSWORD_WORD = _words(rb"password|passwd|passcode|pin|senha|contrasena|(?P<clave>clave)")
-_SIGN = rb"[\"']?[ \t]{0,8}[:=]\s{0,8}"
+# Markdown's bold may close on either side of the sign.
+_SIGN = rb"(?:[\"']|\*\*)?[ \t]{0,8}[:=](?:\*\*(?=\s))?\s{0,8}"
 _UP_TO_THREE_WORDS = rb"(?:[ \t]{1,8}[a-z0-9'-]{1,40}){0,3}?"
 _BEFORE_PASSWORD = re.compile(
     _UP_TO_THREE_WORDS
@@ -107,7 +109,8 @@ def _mask_once(text: str, counts: Counts, after_card_talk: bool) -> str:
 
 def _cards(folded: bytes, after_card_talk: bool) -> Iterator[Finding]:
     for start, end, digits, printed in cards.candidates(folded):
-        if folded[start - 1 : start].isalpha() or folded[end : end + 1].isalpha():
+        after_letter = folded[start - 1 : start].isalpha() and not folded.endswith(_ESCAPED_SPACES, 0, start)
+        if after_letter or folded[end : end + 1].isalpha():
             continue
         before = list(_KEYWORD.finditer(folded, max(0, start - 40), start))
         nearest = before[-1] if before else _KEYWORD.search(folded, end, end + 40)
