@@ -40,7 +40,9 @@ _CODE_WORD = _words(
     rb"cv[vc]2?|cvn|security\s+code|card\s+verification\s+(?:code|value)|codigo\s+de\s+segur(?:anca|idad)"
 )
 _LONE_GROUP = re.compile(rb"(?<![a-z0-9$%])(?<!\d[.,/:-])\d{3,4}(?![a-z0-9$%])(?![.,/:-]\d)")
-_URL_CREDENTIALS = re.compile(rb"(?<=[a-z0-9]://)[^\s/:@\"]{0,256}:[^\s/\"]{1,1024}(?=@)")
+_URL_CREDENTIALS = re.compile(
+    rb"(?<=[a-z0-9]://)[^\s/:@\"]{0,256}:(?!\d{2,5}\?\w{1,64}=)[^\s/\"]{1,1024}(?=@)"
+)
 _PASSWORD_WORD = _words(rb"password|passwd|passcode|pin|senha|contrasena|(?P<clave>clave)")
 # Markdown's bold may close on either side of the sign.
 _SIGN = rb"(?:[\"']|\*\*)?[ \t]{0,8}[:=](?:\*\*(?=\s))?\s{0,8}"
@@ -58,6 +60,7 @@ _PASSWORD = re.compile(r"\"([^\"\n]{1,64})\"|'([^'\n]{1,64})'|“([^”\n]{1,64}
 _NOT_A_PASSWORD = re.compile(
     rb"an?|the|[ao]s?|uma?|el|l[ao]s?|un[ao]?|yes|no|not|sim|nao|si|null|none|true|false|wrong|incorrect|invalid"
     rb"|expired|forgot(?:ten)?|new|old|blocked|locked|required|correct|reset|weak|too"
+    rb"|being|still|now|missing|valid|case-sensitive|pessoal|muito|muy|(?:obrigatori|obligatori|necess?ari)[ao]"
     rb"|(?:errad|incorret|incorrect|invalid|expirad|vencid|esquecid|olvidad|bloquead|nov|nuev|corret)[ao]"
 )
 # With its sign: one that ends a token speaks of the next token.
@@ -162,6 +165,6 @@ def _passwords(text: str, folded: bytes) -> Iterator[Finding]:
 
 
 def _looks_typed(text: str, lead: re.Match[bytes]) -> bool:
-    """People often leave the accent off "é"; a following token with a digit gives that away."""
+    """People often leave the accent off "é"; a following token with a digit gives that away, unless it is short."""
     token = text[lead.end() : lead.end() + 64].split(maxsplit=1)
-    return bool(token) and any(character.isdigit() for character in token[0])
+    return bool(token) and len(token[0]) >= 4 and any(character.isdigit() for character in token[0])
