@@ -30,6 +30,17 @@ CARD = "[withheld:card ****1111]"
         ('my password is "two words"', 'my password is "[withheld:password]"'),
         ("clave=s3creta", "clave=[withheld:password]"),
         ("postgres://app:p@ss@db/x", "postgres://[withheld:secret]@db/x"),
+        (
+            "{'api_key': 'k-1', 'cardNumber': '4111111111111111', 'password': None}",
+            f"{{'api_key': '[withheld:secret]', 'cardNumber': '{CARD}', 'password': None}}",
+        ),
+        ('Got {"security_code":"123","n":1}', 'Got {"security_code":"[withheld:cvv]","n":1}'),
+        ('Got {"password":1234,"user":"ana"}', 'Got {"password":[withheld:password],"user":"ana"}'),
+        (r"400: {\"password\": \"x1\"}", r"400: {\"password\": \"[withheld:password]\"}"),
+        ('{"client_secret": "cut sho', '{"client_secret": "[withheld:secret]'),
+        ("GET /x?api_key=k-1&page=2", "GET /x?api_key=[withheld:secret]&page=2"),
+        ("X-Api-Key: k-1\nHost: a", "X-Api-Key: [withheld:secret]\nHost: a"),
+        ("newPassword=hunter2", "newPassword=[withheld:password]"),
         ("**Senha:** abc123", "**Senha:** [withheld:password]"),
         ("**Password**: abc123", "**Password**: [withheld:password]"),
         ("— 4111\u202f1111\u202f1111\u202f1111", f"— {CARD}"),
@@ -57,6 +68,8 @@ def test_text_is_masked_once(text, masked):
         "senha e login",
         "la clave es esperar",
         "shipping: express",
+        "our secret: fresh basil",
+        'Got {"password":"","has_pin":true,"user":"ana"}',
         "A senha é obrigatória",
         "Your password is being reset",
         "informe a senha e 2 documentos",
@@ -91,6 +104,45 @@ def test_field_names_mask_whole_values_and_keys_never_change():
 def test_json_inside_a_string_is_masked_by_its_field_names():
     masked = mask_value({"body": json.dumps({"cc": "4111111111111111", "api_key": "k-1", "n": 1})}, {})
     assert json.loads(masked["body"]) == {"cc": CARD, "api_key": "[withheld:secret]", "n": 1}
+
+
+@pytest.mark.parametrize(
+    "inner",
+    [
+        {"has_password": True, "user": "ana"},
+        {"password": {"min": 8}, "user": "ana"},
+        {"cvv_check": "pass", "exp_year": 2027},
+        {"error": "password is wrong", "label": "Senha:", "attempts": 2},
+    ],
+)
+@pytest.mark.parametrize("separators", [(",", ":"), (", ", ": ")])
+def test_harmless_json_inside_a_string_is_left_whole(inner, separators):
+    text = json.dumps(inner, separators=separators)
+    assert mask_value(text, {}) == text
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        '{"card": {"number": "%s", "exp_year": 2030}}',
+        '{"numero": "%s", "cvv": null}',
+        '{"cards": ["%s"]}',
+        '{"card": "%s 12/30"}',
+    ],
+)
+def test_card_is_found_where_payment_tools_put_it(template):
+    sent, stored = template % "4111111111111111", template % CARD
+    assert mask_value(json.loads(sent), {}) == json.loads(stored)
+    assert mask_value(sent, {}) == stored
+
+
+def test_number_of_something_else_is_left_alone():
+    value = {"order": {"number": "4111111111111111", "card": "gold"}}
+    assert mask_value(value, {}) == value
+
+
+def test_string_nested_too_deeply_to_parse_is_masked_as_text():
+    assert "k-1" not in mask_value("[" * 900 + '{"api_key": "k-1"}' + "]" * 900, {})
 
 
 fragments = st.sampled_from(

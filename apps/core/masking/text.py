@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from apps.core.masking import cards
 from apps.core.masking.folding import fold, visible
+from apps.core.masking.names import is_compound, kinds_of, withheld_as
 
 Counts = dict[str, int]
 
@@ -57,6 +58,17 @@ _BEFORE_PASSWORD = re.compile(
 )
 _BEFORE_CLAVE = re.compile(_UP_TO_THREE_WORDS + _SIGN + rb"(?P<verb>)")
 _PASSWORD = re.compile(r"\"([^\"\n]{1,64})\"|'([^'\n]{1,64})'|“([^”\n]{1,64})”|(\S+)")
+_QUOTED_SIGN = re.compile(rb"[\"'][ \t]*:\s*\Z")
+_FIELD = re.compile(
+    rb"(?<![a-z0-9_-])(?P<name>[a-z0-9_-]{2,64}+)(?P<quote>\\?[\"'])?[ \t]{0,8}(?P<sign>[:=])[ \t]{0,8}"
+)
+# Quoted in three ways, or bare, like `_PASSWORD`. Text that was cut short may lack its last quote.
+_FIELD_VALUE = re.compile(
+    r'"((?:[^"\\\n]|\\.)++)(?:"|\Z)'
+    r"|'([^'\n]++)(?:'|\Z)"
+    r'|\\"([^"\\\n]++)\\"'
+    r"|([^\s\"'\\,;&=(){}\[\]][^\s\"'\\,;&(){}\[\]]*+)"
+)
 _NOT_A_PASSWORD = re.compile(
     rb"an?|the|[ao]s?|uma?|el|l[ao]s?|un[ao]?|yes|no|not|sim|nao|si|null|none|true|false|wrong|incorrect|invalid"
     rb"|expired|forgot(?:ten)?|new|old|blocked|locked|required|correct|reset|weak|too"
@@ -68,11 +80,15 @@ _LONGEST_KEYWORD = len('contrasena":')
 _CLOSING_PUNCTUATION = ".,;:!?)]}\"'"
 
 
-def mask_text(text: str, counts: Counts, *, after_card_talk: bool = False) -> str:
-    """Adds what it withheld to `counts`. `after_card_talk`: the message before this one spoke of a card."""
+def mask_text(text: str, counts: Counts, *, after_card_talk: bool = False, is_json: bool = False) -> str:
+    """Adds what it withheld to `counts`.
+
+    `after_card_talk`: the message before this one, or the field's name, spoke of a card.
+    `is_json`: its strings are masked already, and no rule may run over its punctuation.
+    """
     # A marker changes what stands near its neighbours, so repeat until masking again would change nothing.
     for _ in range(8):
-        masked = _mask_once(text, counts, after_card_talk)
+        masked = _mask_once(text, counts, after_card_talk, is_json)
         if masked is text:
             break
         text = masked
@@ -83,7 +99,7 @@ def mentions_card(text: str) -> bool:
     return _CARD_WORD.search(fold(text)) is not None
 
 
-def _mask_once(text: str, counts: Counts, after_card_talk: bool) -> str:
+def _mask_once(text: str, counts: Counts, after_card_talk: bool, is_json: bool) -> str:
     shown, positions = visible(text)
     folded = MARKER.sub(lambda found: b"\1" * len(found[0]), fold(shown))
     taken = bytearray(folded)
@@ -94,7 +110,10 @@ def _mask_once(text: str, counts: Counts, after_card_talk: bool) -> str:
         *_cards(folded, after_card_talk),
         *_security_codes(folded),
         *_passwords(shown, folded),
+        *_named_values(shown, folded),
     ):
+        if is_json and finding.kind != "card" and not _is_whole_member(folded, finding):
+            continue
         if taken.find(1, finding.start, finding.end) < 0:
             taken[finding.start : finding.end] = b"\1" * (finding.end - finding.start)
             findings.append(finding)
@@ -108,6 +127,11 @@ def _mask_once(text: str, counts: Counts, after_card_talk: bool) -> str:
         start = positions[finding.end - 1] + 1
         counts[finding.kind] = counts.get(finding.kind, 0) + 1
     return "".join(pieces) + text[start:]
+
+
+def _is_whole_member(folded: bytes, finding: Finding) -> bool:
+    before = b"".join(folded[max(0, finding.start - 12) : finding.start].split())
+    return before.endswith(b'":"') and folded.startswith(b'"', finding.end)
 
 
 def _cards(folded: bytes, after_card_talk: bool) -> Iterator[Finding]:
@@ -154,7 +178,8 @@ def _passwords(text: str, folded: bytes) -> Iterator[Finding]:
             lead["verb"] == b"e" and text[lead.start("verb")] in "eE" and not _looks_typed(text, lead)
         ):
             continue
-        if not (found := _PASSWORD.match(text, lead.end())):
+        after_quoted_name = _QUOTED_SIGN.search(lead[0])
+        if not (found := (_FIELD_VALUE if after_quoted_name else _PASSWORD).match(text, lead.end())):
             continue
         start, end = found.span(found.lastindex or 0)
         if found[4]:
@@ -162,6 +187,27 @@ def _passwords(text: str, folded: bytes) -> Iterator[Finding]:
             end = start + len(found[4].rstrip(_CLOSING_PUNCTUATION))
         if start < end and not _NOT_A_PASSWORD.fullmatch(folded, start, end):
             yield Finding(start, end, "password")
+
+
+def _named_values(text: str, folded: bytes) -> Iterator[Finding]:
+    """Fields that no parser reads for us: a printed dict, JSON amid prose or cut short, a header, a query."""
+    reached = 0
+    for field in _FIELD.finditer(folded):
+        name = text[field.start() : field.end("name")]
+        if field.start() < reached or not (kinds := kinds_of(name)):
+            continue
+        # A plain word before a colon is prose.
+        if not (field["quote"] or field["sign"] == b"=" or is_compound(name)):
+            continue
+        if not (found := _FIELD_VALUE.match(text, field.end())):
+            continue
+        start, end = found.span(found.lastindex or 0)
+        if found[4]:
+            reached, end = end, start + len(found[4].rstrip(_CLOSING_PUNCTUATION))
+        if start == end or _NOT_A_PASSWORD.fullmatch(folded, start, end):
+            continue
+        if withheld := withheld_as(kinds, folded[start:end]):
+            yield Finding(start, end, *withheld)
 
 
 def _looks_typed(text: str, lead: re.Match[bytes]) -> bool:
