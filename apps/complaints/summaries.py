@@ -8,7 +8,7 @@ from math import ceil
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Count, Max, Min, Q
+from django.db.models import Count, Max, Min
 from django.utils import timezone
 
 from apps.conversations.models import Alias
@@ -16,7 +16,6 @@ from apps.conversations.selectors import belonging_to, with_aliases
 from apps.spaces.documents import SHORT_TIER
 from apps.spaces.models import Space
 from apps.turns.models import Turn
-from apps.turns.narrowing import few_of
 from apps.turns.retention import expires_at, live_messages, live_turns
 
 
@@ -67,7 +66,7 @@ def summarise(space: Space, wanted: Collection[UUID]) -> dict[UUID, Summary]:
     keys = with_aliases(wanted)
     groups = _alias_groups(keys)
     summaries: dict[UUID, Summary] = {}
-    for row in few_of(space.conversations.all(), Q(id__in=keys)).order_by("id"):
+    for row in space.conversations.filter(id__in=keys).order_by("id"):
         summary = summaries.get(row.id) or Summary(row.id, row.kind, groups[row.id], False, False, None)
         summary.held |= row.held
         summary.keeps_later_turns |= row.keeps_later_turns
@@ -101,8 +100,8 @@ def _add_turns(space: Space, summaries: dict[UUID, Summary]) -> dict[UUID, list[
     """Returns when each conversation's kept turns expire, which its messages wait for."""
     kept_until = defaultdict(list)
     facts = ("cohort__flag_set", "cohort__agent", "cohort__source__name", "kept_since", "last_run_at")
-    turns = few_of(live_turns(space), belonging_to(list(summaries))).values(
-        "conversation_id", "task_id", *facts
+    turns = (
+        live_turns(space).filter(belonging_to(list(summaries))).values("conversation_id", "task_id", *facts)
     )
     for row in turns.annotate(
         count=Count("id"), first=Min("started_at"), last=Max("started_at"), arrived=Min("arrived_at")
@@ -125,7 +124,7 @@ def _add_turns(space: Space, summaries: dict[UUID, Summary]) -> dict[UUID, list[
 def _add_messages(
     space: Space, summaries: dict[UUID, Summary], kept_until: dict[UUID, list[datetime]]
 ) -> None:
-    messages = few_of(live_messages(space), belonging_to(list(summaries)))
+    messages = live_messages(space).filter(belonging_to(list(summaries)))
     for row in messages.values(
         "conversation_id", "task_id", "source__name", "conversation__promoted_at"
     ).annotate(

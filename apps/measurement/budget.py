@@ -11,7 +11,6 @@ from msgspec import Struct
 from apps.conversations.selectors import belonging_to, conversation_key, task_key, with_aliases
 from apps.measurement.pricing import estimate_usd
 from apps.spaces.models import Source
-from apps.turns.narrowing import few_of
 from apps.turns.retention import live_turns
 
 logger = logging.getLogger(__name__)
@@ -58,7 +57,7 @@ def budget_of(source: Source, conversation_id: str | None, task_id: str | None) 
 def _use(source: Source, keys: set[UUID]) -> tuple[Use, int]:
     """The source's own use, and how many turns other sources had."""
     use, others = Use(), 0
-    turns = few_of(live_turns(source.space), belonging_to(keys))
+    turns = live_turns(source.space).filter(belonging_to(keys))
     groups: Any = turns.values("cohort__source_id", "cohort__model", "cohort__reports_cost")
     sums: list[Sum] = [Sum(name) for name in (*_COUNTED, "cost_micro_usd")]
     for row in groups.annotate(*sums, count=Count("id"), with_tokens=Count("tokens_in")):

@@ -24,7 +24,6 @@ from apps.spaces.models import Space
 from apps.turns import index
 from apps.turns.frames import open_record_json
 from apps.turns.models import IndexEntry, Promotion, Turn
-from apps.turns.narrowing import few_of
 from apps.turns.retention import live_messages, live_turns
 
 PromotionReason = Literal["complaint", "bug_report", "review", "other"]
@@ -53,7 +52,7 @@ def promote(
     note, ticket = mask_text(note.strip(), {}), clean_ticket(ticket)
     lock_keeping(space)
     keys = with_aliases([conversation_key]) if conversation_key else set()
-    chosen = few_of(live_turns(space), belonging_to(keys) | Q(space=space, turn_id__in=turn_ids))
+    chosen = live_turns(space).filter(belonging_to(keys) | Q(space=space, turn_id__in=turn_ids))
     found = list(chosen.values_list("turn_id", "conversation_id", "task_id"))
     promoted = keep(space, chosen, Turn.KeptReason.PROMOTION)
     found_ids = sorted(turn_id for turn_id, _conversation, _task in found)
@@ -63,7 +62,7 @@ def promote(
     counts = Counter(
         None if keys & {conversation, task} else conversation for _id, conversation, task in found
     )
-    if None not in counts and few_of(live_messages(space), belonging_to(keys)).exists():
+    if None not in counts and live_messages(space).filter(belonging_to(keys)).exists():
         counts[None] = 0
     if not counts:
         return result
