@@ -1,13 +1,13 @@
 """The items of `POST /v1/batch`."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
 from apps.conversations.handles import Handle, SubjectKind
 from apps.core.errors import Invalid
-from apps.core.wire import Count, Id, Moment, Short, Wire, matching
+from apps.core.wire import Count, Id, Short, Wire, matching
 from apps.spaces.vocabulary import Verification
 
 LongText = Annotated[str, Meta(max_length=200_000)]
@@ -92,7 +92,12 @@ class Item(Wire, tag_field="type"):
     """An item that is stored."""
 
     idempotency_key: Id
-    occurred_at: Moment
+    occurred_at: datetime
+
+    def __post_init__(self) -> None:
+        # The SDK passes on a time without a zone, and reads one as UTC. Refusing it would lose the item.
+        if self.occurred_at.tzinfo is None:
+            self.occurred_at = self.occurred_at.replace(tzinfo=UTC)
 
 
 class Event(Item, tag="event"):
