@@ -1,11 +1,13 @@
 from collections.abc import Callable
 from datetime import timedelta
 
+import msgspec
 from django.db import transaction
 from django.http import HttpResponse
 from django.utils import timezone
 
 from apps.api.models import Answer
+from apps.api.responses import json_response
 from apps.core.errors import Conflict, Invalid
 from apps.core.locks import lock
 from apps.spaces.models import Space
@@ -26,7 +28,7 @@ def once(space: Space, key: str, request: str, answer: Callable[[], HttpResponse
     if first := Answer.objects.filter(id=answer_id, created_at__gt=now - LIFETIME).first():
         if first.request_key != request_key:
             raise Conflict(f"This {HEADER} was already used for another request.")
-        return HttpResponse(vault.decrypt(first.payload, place), "application/json", first.status)
+        return json_response(msgspec.Raw(vault.decrypt(first.payload, place)), first.status)
     response = answer()
     Answer(answer_id, request_key, response.status_code, vault.encrypt(response.content, place), now).save()
     return response

@@ -2,6 +2,7 @@
 
 import base64
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -40,7 +41,12 @@ def _position(model: type[Model], names: list[str], cursor: str) -> list[Any]:
         fields: list[Any] = [model._meta.get_field(name) for name in names]
         if any("\0" in str(cell) for cell in cells):
             raise ValueError
-        return [field.to_python(cell) for field, cell in zip(fields, cells, strict=True)]
+        position = [field.to_python(cell) for field, cell in zip(fields, cells, strict=True)]
+        if any(
+            isinstance(cell, datetime) and not (cell.tzinfo and 1 < cell.year < 9999) for cell in position
+        ):
+            raise ValueError
+        return position
     except (ValueError, TypeError, ValidationError, msgspec.DecodeError):
         raise Invalid("cursor", "not one that this list gave") from None
 
