@@ -10,7 +10,6 @@ from django.http import HttpResponse
 from drf_spectacular.generators import SchemaGenerator
 from drf_spectacular.openapi import AutoSchema
 from drf_spectacular.plumbing import ComponentRegistry, ResolvedComponent
-from rest_framework.views import APIView
 
 from apps.access.rules import RULES
 from apps.api import idempotency
@@ -51,7 +50,7 @@ class ContractSchema(AutoSchema):
         self.path, self.path_regex, self.path_prefix, self.method, self.registry = (
             path, path_regex, path_prefix, method, registry
         )  # fmt: skip
-        view: APIView = self.view  # type: ignore[assignment]
+        view: Any = self.view
         handler = getattr(view, method.lower())
         contract: Contract = handler.contract
         summary, _, details = " ".join(inspect.cleandoc(handler.__doc__ or "").split()).partition(". ")
