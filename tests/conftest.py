@@ -3,6 +3,7 @@ import os
 import pytest
 from django.conf import settings
 from django.test import TransactionTestCase
+from django.utils import timezone
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
@@ -47,3 +48,9 @@ def _flush_past_the_guards():
         vault_of.cache_clear()
 
     TransactionTestCase._fixture_teardown = unguarded_flush
+
+
+@pytest.fixture(autouse=True)
+def _server_has_just_started(monkeypatch):
+    """Most tests run no jobs, and minutes into a run every page would warn about that."""
+    monkeypatch.setattr("apps.operations.health._STARTED_AT", timezone.now())

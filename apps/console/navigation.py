@@ -13,6 +13,7 @@ from apps.access.gate import Person
 from apps.access.rules import Action
 from apps.console import views
 from apps.core.modules import modules_of
+from apps.operations.health import jobs_have_stopped
 from apps.spaces.models import Space
 
 Section = Literal["observe", "configure", "privacy", "organisation"]
@@ -93,4 +94,5 @@ def shell(request: HttpRequest) -> dict[str, Any]:
         "space": getattr(request, "space", None),
         "sidebar_space": lambda: current_space(request, person),
         "sidebar": sections,
+        "jobs_have_stopped": jobs_have_stopped,
     }

@@ -44,8 +44,10 @@ def test_jobs_count_as_stopped_when_silent_or_when_one_keeps_failing(world):
         assert jobs_have_stopped()
         run_jobs(retain)
         assert jobs_have_stopped()
+        pages = world.pages()
+        assert "Background jobs have stopped" in pages.get("/s/acme-sandbox/turns/").text
         run_jobs(seal)
-        assert not jobs_have_stopped()
+        assert "Background jobs have stopped" not in pages.get("/s/acme-sandbox/turns/").text
 
 
 def test_settings_behind_tls_pass_the_deploy_check_and_never_redirect_the_api(installation):
