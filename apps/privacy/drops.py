@@ -153,7 +153,8 @@ def _without_values(frame: Frame) -> Frame:
                 item.shown = {}
     stated = ("preference", "attribute", "watch")
     record.interactions = [item for item in record.interactions if item.kind not in stated]
-    return Frame(record, frame.masked)
+    # Its spans hold no value, and late ones need them to join the turn.
+    return Frame(record, frame.masked, spans=frame.spans)
 
 
 def _drop_from_messages(source: Source, ids: list[UUID]) -> int:

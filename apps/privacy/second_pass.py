@@ -14,12 +14,12 @@ from apps.core.locks import lock_content
 from apps.core.vault import Unreadable
 from apps.privacy import batches, extra
 from apps.privacy.detection import NameFinder, name_finder
+from apps.privacy.digests import stand_for
 from apps.privacy.placeholders import with_placeholders
 from apps.spaces.models import Space
 from apps.turns.frames import Frame, open_contents, open_frame
 from apps.turns.models import Turn
 from apps.turns.preparation import Prepared, prepare
-from apps.turns.redaction import describe
 from apps.turns.rewriting import Rewrite, rewrite_turns
 
 logger = logging.getLogger(__name__)
@@ -104,22 +104,16 @@ def _masked(turn: Turn, find_names: NameFinder) -> Prepared | None:
     for key in keys:
         if key not in masked:
             del contents[key]
-            _stand_for(frame, key, None)
+            _replace_digests(frame, key, None)
             if frame.record.completeness in ("complete", "unknown"):
                 frame.record.completeness = "partial"
         elif masked[key] != arguments[key]:
             contents[key] = masked[key]
-            _stand_for(frame, key, masked[key])
+            _replace_digests(frame, key, masked[key])
     return prepare(source, frame, contents)
 
 
-def _stand_for(frame: Frame, key: str, value: Any) -> None:
+def _replace_digests(frame: Frame, key: str, value: Any) -> None:
     """The old digests would let the arguments be guessed, so only a replay case keeps one."""
-    blob = frame.record.blobs[key]
-    describe(blob, value)
-    if key not in frame.masked:
-        frame.masked.append(key)
-    for call in frame.record.calls:
-        if call.args == key and call.args_hash:
-            frame.original_args_hashes.setdefault(call.call_id, call.args_hash)
-            call.args_hash = blob.sha256
+    for call, old_hash in stand_for(frame, key, value):
+        frame.original_args_hashes.setdefault(call.call_id, old_hash)

@@ -8,8 +8,8 @@ import msgspec
 
 from apps.conversations.handles import Handle
 from apps.conversations.items import Event, Handoff, StoredItem
+from apps.privacy.digests import stand_for
 from apps.turns.frames import Frame
-from apps.turns.redaction import describe
 
 ERASED = "[erased]"
 
@@ -42,12 +42,8 @@ class Spelling:
             value = msgspec.json.decode(raw)
             if (clean := self.erase(value)) != value:
                 had_it, contents[key] = True, clean
-                describe(frame.record.blobs[key], clean)
-                frame.masked = sorted({*frame.masked, key})
-                for call in frame.record.calls:
-                    if call.args == key and call.args_hash:
-                        call.args_hash = frame.record.blobs[key].sha256
-                        frame.original_args_hashes.pop(call.call_id, None)
+                for call, _old_hash in stand_for(frame, key, clean):
+                    frame.original_args_hashes.pop(call.call_id, None)
         for observation in (observation for call in frame.record.calls for observation in call.observations):
             clean = {name: self.erase(value) for name, value in observation.fields.items()}
             had_it, observation.fields = had_it or clean != observation.fields, clean
