@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 from apps.audit.actors import Actor
 from apps.audit.services import write_receipt
 from apps.conversations.marks import mark_held
-from apps.conversations.models import HandleMark
+from apps.conversations.models import HandleMark, Message
 from apps.conversations.selectors import held_keys, in_chunks
 from apps.core.errors import Conflict
 from apps.core.locks import lock_content
@@ -20,6 +20,7 @@ from apps.privacy.models import Erasure, LegalHold, Reach
 from apps.privacy.selectors import hold_in
 from apps.privacy.targets import Target, ensure_row, keys_of
 from apps.spaces.models import Space
+from apps.turns.models import Turn
 
 
 def target_of(row: LegalHold | Erasure) -> Target:
@@ -64,12 +65,21 @@ def release_hold(space: Space, hold_id: UUID, *, reason: str, actor: Actor) -> L
         space.handle_marks.filter(id=hold.target_key).update(held=False)
     for chunk in in_chunks(set(held_keys(space).values_list("id", flat=True)) - keys_of(targets)):
         space.conversations.filter(id__in=chunk).update(held=False)
-        Reach.objects.filter(key__in=chunk).update(cleared=False)
+        Reach.objects.filter(_sharing_rows_with(chunk)).update(cleared=False)
 
     waiting = Q(id__in=Reach.objects.filter(cleared=False).values("erasure_id")) | ~Q(retained={})
     space.erasures.filter(waiting).update(due_at=timezone.now())
     _write_receipt(hold, "legal_hold.released", reason, actor)
     return hold
+
+
+def _sharing_rows_with(keys: list[UUID]) -> Q:
+    """These keys, and the other one of each of their rows: a held task keeps an erased conversation's stragglers."""
+    sharing = Q(key__in=keys)
+    for model in (Turn, Message):
+        sharing |= Q(key__in=model.objects.filter(task_id__in=keys).values("conversation_id"))
+        sharing |= Q(key__in=model.objects.filter(conversation_id__in=keys).values("task_id"))
+    return sharing
 
 
 def _clean(reason: str) -> str:

@@ -366,3 +366,13 @@ def test_scenario_says_that_a_turn_is_missing_and_keeps_nothing_of_it(world, off
     pages = world.pages()
     assert "1 turn missing" in pages.get("/s/acme-sandbox/scenarios/").text
     assert pages.get(f"/s/acme-sandbox{alone.removeprefix('/v1')}/").status_code == 200
+
+
+def test_late_turn_of_an_erased_conversation_is_kept_by_a_hold_on_its_task(world, officer):
+    late, unheld = turn(task_id="refund-7"), turn(task_id="refund-8")
+    hold_id = officer.hold(task_id="refund-7")
+    erasure = officer.forget(conversation_id="conversation-1")
+    world.agent.send(late, unheld)
+    assert stored_turn_ids() == ids(late)
+    officer.release(hold_id)
+    assert (officer.follow(erasure)["erased"]["turns"], stored_turn_ids()) == (1, set())
