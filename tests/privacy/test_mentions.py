@@ -1,3 +1,6 @@
+import json
+from uuid import uuid4
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,7 +13,7 @@ from apps.conversations.selectors import open_message
 from apps.privacy.erasure.job import erase_what_is_due
 from apps.privacy.erasure.spellings import flattened, spelling_of
 from apps.privacy.models import Erasure, Mention
-from tests.support.privacy import CUSTOMER, SOMEONE_ELSE
+from tests.support.privacy import CUSTOMER, SOMEONE_ELSE, ago
 from tests.support.records import PHONE, message, turn
 
 BY_PHONE, BY_MAIL = Handle("phone_e164", PHONE), Handle("email", "sales@example.com")
@@ -90,3 +93,53 @@ def test_page_erases_mentions_of_someone_who_never_wrote(world, officer):
     pages.post(url, {"reason": "Request 88", "understood": "on"})
     officer.follow({"request_id": Erasure.objects.get().id})
     assert open_message(Message.objects.get()).text == "Call [erased]"
+
+
+def test_handle_leaves_interactions_references_and_effect_keys(world, officer):
+    ref, key = f"contact:crm:{PHONE}", f"sms:{PHONE}"
+    shown = {"pos": 1, "ref": ref, "shown": {"phone": PHONE}}
+    quoting = turn(conversation_id="other", mode="hash_only", effects=[{"key": key, "state": "done"}])
+    quoting["calls"][1] |= {"observations": [{"ref": ref, "fields": {}}], "effect_key": key}
+    quoting["claims"] = [
+        {
+            "category": "price",
+            "span": [0, 1],
+            "action": "none",
+            "verdict": "matched",
+            "evidence": {"ref": ref},
+        }
+    ]
+    quoting["interactions"] = [
+        {"kind": "attribute", "name": "partner", "value": PHONE},
+        {"kind": "preference", "attr": "call.to", "op": "in", "values": [PHONE, 7], "strength": "must"},
+        {"kind": "watch", "ref": ref, "condition": f"tell {PHONE}", "consent_event_key": "k"},
+        {
+            "kind": "presented",
+            "exposure_id": str(uuid4()),
+            "list_id": "l",
+            "delivered_at": ago(),
+            "items": [shown],
+        },
+    ]
+    assert world.agent.send(quoting).status_code == 200
+    path = f"/v1/turns/{quoting['turn_id']}"
+    before = json.dumps(world.agent.get(path).json()["record"])
+    assert officer.forget(handle=CUSTOMER)["erased"]["mentions"] == 1
+    assert json.dumps(world.agent.get(path).json()["record"]) == before.replace(PHONE, "[erased]")
+
+
+def test_handle_leaves_the_objects_that_an_event_names(world, officer):
+    objects = [{"type": "contact", "namespace": "crm", "id": PHONE}, f"contact:crm:{PHONE}"]
+    world.agent.send_events(message(handles=[SOMEONE_ELSE], object_refs=objects))
+    officer.forget(handle=CUSTOMER)
+    named, written = open_message(Message.objects.get()).object_refs
+    assert (named.id, written) == ("[erased]", "contact:crm:[erased]")
+
+
+def test_record_at_its_limits_still_reads_back_after_the_marker_grows_it(world, officer):
+    text = ("usr_81 " * 40)[:256]
+    quoting = turn(interactions=[{"kind": "attribute", "name": "usr_81", "value": text}])
+    quoting["calls"][1]["observations"] = [{"ref": "usr_81:crm:" + "usr_81/" * 73, "fields": {}}]
+    assert world.agent.send(quoting).status_code == 200
+    assert officer.forget(handle={"type": "app_user_id", "value": "usr_81"})["erased"]["mentions"] == 1
+    assert world.agent.get(f"/v1/turns/{quoting['turn_id']}").status_code == 200

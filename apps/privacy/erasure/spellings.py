@@ -1,6 +1,7 @@
 """The ways that a handle is written in running text, and taking it out of turns and messages."""
 
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,8 @@ from apps.conversations.handles import Handle
 from apps.conversations.items import Event, Handoff, StoredItem
 from apps.privacy.digests import stand_for
 from apps.turns.frames import Frame
+from apps.turns.record import Observation, TurnRecord
+from apps.turns.statements import Evidence, Presented
 
 ERASED = "[erased]"
 
@@ -17,6 +20,9 @@ _PHONE_DIGITS = 10
 _SEPARATORS = " ().-"
 _SHORTEST_ID = 6
 _PLAIN_RUN = re.compile(r"[a-z0-9@_+]+")
+
+# A struct, one of its members (which it may lack), and the longest text that the member takes.
+Place = tuple[Any, str, int | None]
 
 
 @dataclass(frozen=True)
@@ -44,24 +50,61 @@ class Spelling:
                 had_it, contents[key] = True, clean
                 for call, _old_hash in stand_for(frame, key, clean):
                     frame.original_args_hashes.pop(call.call_id, None)
-        for observation in (observation for call in frame.record.calls for observation in call.observations):
-            clean = {name: self.erase(value) for name, value in observation.fields.items()}
-            had_it, observation.fields = had_it or clean != observation.fields, clean
-        return had_it
+        return self._erase_at(_places_in_record(frame.record)) or had_it
 
     def erase_from_item(self, item: StoredItem) -> bool:
         """Changes it in place, and says whether it had it."""
-        before = msgspec.json.encode(item)
-        places: list[tuple[Any, str, int]] = [(item, "reason", 256)] if isinstance(item, Handoff) else []
-        if isinstance(item, Event):
-            item.fields = self.erase(item.fields)
-            places += [(item.content, "text", 200_000), (item.content, "transcript", 200_000)]
-            places += [(item.action, "result", 200_000), (item.voice, "ani", 256), (item.voice, "dnis", 256)]
+        return self._erase_at(_places_in_item(item))
+
+    def _erase_at(self, places: Iterable[Place]) -> bool:
+        had_it = False
         for owner, name, longest in places:
-            if text := getattr(owner, name, None):
-                # The marker can be longer than what it replaces, and the stored item must still read back.
-                setattr(owner, name, self.erase(text)[:longest])
-        return msgspec.json.encode(item) != before
+            value = getattr(owner, name, None)
+            if name == "ref" and value and not isinstance(owner, Evidence):
+                # Its type and namespace have a fixed form, and name nobody.
+                kind, namespace, own_id = value.split(":", 2)
+                clean = f"{kind}:{namespace}:{self._within(own_id, longest)}"
+            elif isinstance(owner, Observation):
+                clean = {self._within(key, 256): self.erase(item) for key, item in value.items()}
+            else:
+                clean = self._within(value, longest)
+            if clean != value:
+                had_it = True
+                setattr(owner, name, clean)
+        return had_it
+
+    def _within(self, value: Any, longest: int | None) -> Any:
+        """The marker can be longer than what it replaces, and what is stored must still read back."""
+        if isinstance(value, dict) and longest:
+            return {name: self._within(item, longest) for name, item in value.items()}
+        if isinstance(value, list) and longest:
+            return [self._within(item, longest) for item in value]
+        clean = self.erase(value)
+        return clean[:longest] if isinstance(clean, str) else clean
+
+
+def _places_in_record(record: TurnRecord) -> Iterator[Place]:
+    """Where a frame carries values, whatever its content mode."""
+    for call in record.calls:
+        yield call, "effect_key", 512
+        for observation in call.observations:
+            yield from ((observation, "ref", 512), (observation, "fields", None))
+    yield from ((effect, "key", 512) for effect in record.effects)
+    yield from ((claim.evidence, "ref", 512) for claim in record.claims)
+    for item in record.interactions:
+        yield from ((item, "ref", 512), (item, "value", 256), (item, "values", 256), (item, "condition", 500))
+        for shown in item.items if isinstance(item, Presented) else ():
+            yield from ((shown, "ref", 512), (shown, "shown", 256))
+
+
+def _places_in_item(item: StoredItem) -> Iterator[Place]:
+    if isinstance(item, Handoff):
+        yield item, "reason", 256
+    elif isinstance(item, Event):
+        yield from ((item, "fields", None), (item, "object_refs", 512))
+        yield from ((named, "id", 512) for named in item.object_refs)
+        yield from ((item.content, "text", 200_000), (item.content, "transcript", 200_000))
+        yield from ((item.action, "result", 200_000), (item.voice, "ani", 256), (item.voice, "dnis", 256))
 
 
 def flattened(data: bytes) -> bytes:
