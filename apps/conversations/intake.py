@@ -78,7 +78,9 @@ def prepare_item(space: Space, item: StoredItem, now: datetime) -> Incoming:
     handles = handles_of(item)
     anchor = anchor_of(space, getattr(item, "conversation_id", None), getattr(item, "task_id", None))
     if anchor is None:
-        about = msgspec.json.encode(handles[:1] or getattr(item, "object_refs", [])[:1]).decode()
+        # By all of its handles, or erasing one person would take everything filed under a shared first one.
+        named = sorted(handles, key=msgspec.json.encode)
+        about = msgspec.json.encode(named or getattr(item, "object_refs", [])[:1]).decode()
         anchor = Anchor(space.vault.keyed_hash("loose", about), Conversation.Kind.LOOSE)
     return Incoming(space.vault.keyed_hash("message", item.idempotency_key), item, anchor, handles)
 
@@ -185,6 +187,7 @@ def _ties(space: Space, entry: Incoming) -> Ties:
         entry.anchor,
         [handle_key(space, handle) for handle in entry.handles],
         [conversation_key(space, alias) for alias in aliases],
+        entry.item.occurred_at,
     )
 
 

@@ -22,6 +22,7 @@ class Ties:
     anchor: Anchor
     handle_keys: Collection[UUID]
     alias_keys: Collection[UUID]
+    dated: datetime
 
 
 def mark_held(space: Space, keys: Collection[UUID]) -> None:
@@ -60,6 +61,8 @@ def spread(space: Space, ties: Sequence[Ties], now: datetime) -> None:
 
     held: set[UUID] = set()
     erased: dict[UUID, tuple[datetime, UUID]] = {}
+    # Each with the erased handle that a straggler named in it. The erasure marks them, as they may be shared.
+    tasks: set[tuple[UUID, UUID]] = set()
     for tie in ties:
         group = groups[tie.anchor.key]
         named = [handles[key] for key in tie.handle_keys if key in handles]
@@ -68,6 +71,8 @@ def spread(space: Space, ties: Sequence[Ties], now: datetime) -> None:
             held |= group
         if tie.anchor.task_key and any(mark.held for mark in named):
             held |= groups[tie.anchor.task_key]
+        if task := tie.anchor.task_key:
+            tasks |= {(task, mark.pk) for mark in named if mark.erased_since(tie.dated, now)}
         erasures = [(mark.erased_at, mark.pk) for mark in marks if mark.erased_at and mark.erased_lately(now)]
         for key in group if erasures else ():
             erased[key] = max([*erasures, erased.get(key, erasures[0])])
@@ -81,10 +86,10 @@ def spread(space: Space, ties: Sequence[Ties], now: datetime) -> None:
     mark_held(space, held)
     for moment in {moment for moment, _through in erased.values()}:
         mark_erased(space, [key for key in erased if erased[key][0] == moment], moment)
-    late = [
-        {"space_id": space.id, "key": key, "erased_key": through} for key, (_at, through) in erased.items()
-    ]
-    bulk.insert_new(LateLink, late)
+    late = tasks | {(key, through) for key, (_at, through) in erased.items()}
+    bulk.insert_new(
+        LateLink, [{"space_id": space.id, "key": key, "erased_key": through} for key, through in sorted(late)]
+    )
 
 
 def _ensure(space: Space, keys: Iterable[UUID]) -> None:

@@ -19,9 +19,12 @@ class Marked(models.Model):
     def erased_lately(self, now: datetime) -> bool:
         return self.erased_at is not None and now - self.erased_at < ERASURE_MEMORY
 
+    def erased_since(self, dated: datetime, now: datetime) -> bool:
+        return self.erased_lately(now) and dated <= (self.erased_at or dated)
+
     def discards(self, dated: datetime, now: datetime) -> bool:
         """Whether something with this date is a straggler of what was erased. A hold keeps those too."""
-        return not self.held and self.erased_lately(now) and dated <= (self.erased_at or dated)
+        return not self.held and self.erased_since(dated, now)
 
 
 class Conversation(Marked):
