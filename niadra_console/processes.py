@@ -18,6 +18,7 @@ from django.db import connections
 from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
 
+from apps.operations.spool.draining import drainer
 from niadra_console.celery import app
 from niadra_console.wsgi import application
 
@@ -36,6 +37,7 @@ class WebServer(BaseApplication):
             "graceful_timeout": SHUTDOWN_SECONDS - 2,
             "loglevel": "warning",
             "control_socket_disable": True,
+            "post_worker_init": lambda _worker: drainer.resume(),
         }
         super().__init__()
 
