@@ -23,11 +23,16 @@ class Page(Generic[T]):
 
 def paginate(rows: QuerySet[M], order: tuple[str, ...], cursor: str | None, limit: int = 50) -> Page[M]:
     """`order` names fields of the model, all in one direction, that are unique together."""
-    names = [name.removeprefix("-") for name in order]
-    if cursor:
-        rows = rows.filter(_past(names, _position(rows.model, names, cursor), order[0].startswith("-")))
-    items = list(rows.order_by(*order)[: limit + 1])
+    items = list(after(rows, order, cursor)[: limit + 1])
     return Page(items[:limit], cursor_at(items[limit - 1], order) if len(items) > limit else None)
+
+
+def after(rows: QuerySet[M], order: tuple[str, ...], cursor: str | None) -> QuerySet[M]:
+    """The rows past the cursor, in order."""
+    if cursor:
+        names = [name.removeprefix("-") for name in order]
+        rows = rows.filter(_past(names, _position(rows.model, names, cursor), order[0].startswith("-")))
+    return rows.order_by(*order)
 
 
 def cursor_at(row: Model, order: tuple[str, ...]) -> str:

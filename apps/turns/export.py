@@ -15,10 +15,11 @@ from apps.core.errors import TooLarge
 from apps.core.spreadsheets import csv_heading, csv_rows
 from apps.spaces.models import Space
 from apps.turns.cohorts import blockers_of
+from apps.turns.listing import NEWEST_FIRST
 from apps.turns.models import Turn
 from apps.turns.reading import open_turn, record_read
 from apps.turns.retention import live_turns
-from apps.turns.search import NEWEST_FIRST, TurnFilter, matching_turns
+from apps.turns.search import TurnFilter, matching_turns
 
 ExportFormat = Literal["csv", "jsonl"]
 

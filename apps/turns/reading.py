@@ -47,7 +47,7 @@ class OpenTurn:
 
 
 def read_turn(space: Space, turn_id: str, *, with_values: bool = True, actor: Actor) -> OpenTurn:
-    turns = live_turns(space).select_related("cohort__source", "conversation", "task", "body")
+    turns = live_turns(space).select_related("cohort", "conversation", "body")
     if not with_values:
         turns = turns.defer("body__contents")
     turn = turns.filter(turn_id=turn_id).first() if _TURN_ID.fullmatch(turn_id) else None

@@ -5,18 +5,16 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import QuerySet, prefetch_related_objects
 
 from apps.conversations.models import Conversation
 from apps.conversations.selectors import belonging_to, conversation_key, task_key, with_aliases
 from apps.core.paging import Page, cursor_at, paginate
 from apps.spaces.models import Space
 from apps.turns.cohorts import blockers_of
+from apps.turns.listing import NEWEST_FIRST, OLDEST_FIRST, Order, page_of_cohorts
 from apps.turns.models import Turn
 from apps.turns.retention import live_turns
-
-NEWEST_FIRST = ("-started_at", "-id")
-OLDEST_FIRST = ("started_at", "id")
 
 
 @dataclass(frozen=True)
@@ -39,9 +37,12 @@ class TurnFilter:
 
 
 def matching_turns(space: Space, wanted: TurnFilter) -> QuerySet[Turn]:
+    turns, cohort_ids = _in_any_cohort(space, wanted), _matching_cohorts(space, wanted)
+    return turns if cohort_ids is None else turns.filter(cohort_id__in=cohort_ids)
+
+
+def _in_any_cohort(space: Space, wanted: TurnFilter) -> QuerySet[Turn]:
     turns = live_turns(space)
-    if (cohort_ids := _matching_cohorts(space, wanted)) is not None:
-        turns = turns.filter(cohort_id__in=cohort_ids)
     if wanted.conversation_key:
         turns = turns.filter(belonging_to(with_aliases([wanted.conversation_key])))
     if wanted.tier:
@@ -54,14 +55,23 @@ def matching_turns(space: Space, wanted: TurnFilter) -> QuerySet[Turn]:
 
 
 def search_turns(space: Space, wanted: TurnFilter, cursor: str | None = None, limit: int = 50) -> Page[Turn]:
-    return paginate(matching_turns(space, wanted).prefetch_related("cohort"), NEWEST_FIRST, cursor, limit)
+    page = _page(space, wanted, NEWEST_FIRST, cursor, limit)
+    prefetch_related_objects(page.items, "cohort")
+    return page
+
+
+def _page(space: Space, wanted: TurnFilter, order: Order, cursor: str | None, limit: int) -> Page[Turn]:
+    # A conversation's own index is the narrowest of all.
+    cohort_ids = None if wanted.conversation_key else _matching_cohorts(space, wanted)
+    if cohort_ids:
+        return page_of_cohorts(space, _in_any_cohort(space, wanted), cohort_ids, order, cursor, limit)
+    return paginate(matching_turns(space, wanted), order, cursor, limit)
 
 
 def neighbours(space: Space, wanted: TurnFilter, turn: Turn) -> tuple[Turn | None, Turn | None]:
     """The matching turns just newer and just older than this one."""
-    turns = matching_turns(space, wanted)
     newer, older = (
-        next(iter(paginate(turns, order, cursor_at(turn, order), limit=1).items), None)
+        next(iter(_page(space, wanted, order, cursor_at(turn, order), limit=1).items), None)
         for order in (OLDEST_FIRST, NEWEST_FIRST)
     )
     return newer, older
@@ -104,14 +114,14 @@ def _matching_cohorts(space: Space, wanted: TurnFilter) -> list[int] | None:
     facts = {name: value for name in names if (value := getattr(wanted, name))}
     if not (facts or wanted.flags or wanted.blocker):
         return None
-    cohorts = space.cohorts.filter(**facts).defer("build")
+    cohorts = space.cohorts.filter(**facts)
     for flag in wanted.flags:
         cohorts = cohorts.filter(flag_set__contains=f",{flag},")
     if not wanted.blocker:
         return list(cohorts.values_list("id", flat=True))
 
     matching = []
-    for cohort in cohorts:
+    for cohort in cohorts.only("content_mode", "fidelity", "completeness", "pin_set", "space_id"):
         reasons = {blocker.reason for blocker in blockers_of(cohort, space.recording.required_pins)}
         if wanted.blocker in (*reasons, "any" if reasons else "none"):
             matching.append(cohort.id)
