@@ -59,7 +59,8 @@ class Spelling:
     def _erase_at(self, places: Iterable[Place]) -> bool:
         had_it = False
         for owner, name, longest in places:
-            value = getattr(owner, name, None)
+            value: Any = getattr(owner, name, None)
+            clean: Any
             if name == "ref" and value and not isinstance(owner, Evidence):
                 # Its type and namespace have a fixed form, and name nobody.
                 kind, namespace, own_id = value.split(":", 2)
