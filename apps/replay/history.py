@@ -9,7 +9,6 @@ from msgspec import Struct
 from apps.conversations.items import Event
 from apps.conversations.models import Message
 from apps.conversations.selectors import belonging_to, open_message, with_aliases
-from apps.replay.selectors import those_in
 from apps.spaces.models import Space
 from apps.turns.models import Turn
 from apps.turns.record import TurnRecord
@@ -30,8 +29,7 @@ class HistoryEntry(Struct):
 
 def history_before(space: Space, turn: Turn, record: TurnRecord) -> list[HistoryEntry]:
     """Oldest first. For a turn that answers a message, it ends with that message."""
-    said = Message.objects.filter(belonging_to(with_aliases([turn.conversation_id])), kind="message")
-    messages = those_in(live_messages(space), said)
+    messages = live_messages(space).filter(belonging_to(with_aliases([turn.conversation_id])), kind="message")
     earlier = messages.filter(occurred_at__range=(turn.started_at - LOOK_BACK, turn.started_at))
     entries = list(
         islice(_spoken(earlier.order_by("-occurred_at", "-arrived_at")[:_MOST_OPENED]), MAX_ENTRIES)

@@ -1,9 +1,8 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import TypeVar
 from uuid import UUID
 
-from django.db.models import Exists, Model, OuterRef, QuerySet, Subquery
+from django.db.models import OuterRef, QuerySet, Subquery
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
@@ -15,8 +14,6 @@ from apps.spaces.models import Space
 from apps.turns.cohorts import blockers_of
 from apps.turns.models import Turn
 from apps.turns.retention import expires_at, live_turns
-
-M = TypeVar("M", bound=Model)
 
 MAX_TURNS = 50
 NEWEST_FIRST = ("-created_at", "-id")
@@ -52,15 +49,10 @@ def _uuids(ids: Iterable[str | UUID]) -> list[UUID]:
     return found
 
 
-def those_in(live: QuerySet[M], candidates: QuerySet[M]) -> QuerySet[M]:
-    """Checks each candidate by its key. Asked for both at once, SQLite walks every row of the space."""
-    return candidates.filter(Exists(live.filter(pk=OuterRef("pk"))))
-
-
 def turns_of(space: Space, scenarios: Sequence[Scenario] | QuerySet[Scenario]) -> QuerySet[Turn]:
     """Those that are still there."""
     rows = Step.objects.filter(scenario__in=scenarios).values("turn_row")
-    return those_in(live_turns(space), Turn.objects.filter(id__in=rows))
+    return live_turns(space).filter(id__in=rows)
 
 
 def turns_by_row(space: Space, scenarios: Sequence[Scenario] | QuerySet[Scenario]) -> dict[int, Turn]:
@@ -70,7 +62,7 @@ def turns_by_row(space: Space, scenarios: Sequence[Scenario] | QuerySet[Scenario
 
 def latest_turns(space: Space, conversation_key: UUID, most: int = MAX_TURNS) -> list[Turn]:
     """The end of a conversation or task, oldest first."""
-    turns = those_in(live_turns(space), Turn.objects.filter(belonging_to(with_aliases([conversation_key]))))
+    turns = live_turns(space).filter(belonging_to(with_aliases([conversation_key])))
     return list(turns.prefetch_related("cohort").order_by("-started_at", "-id")[:most])[::-1]
 
 
