@@ -54,13 +54,19 @@ def report(world, scenario, outcomes="ppppp", pins=PINS, detail=None, **body):
     return world.agent.post("/v1/scenario-runs", run | body)
 
 
-def niadra_replay(world, scenario_id, agent="good_agent", build="BUILD", *options):
+def niadra_replay(world, scenario_id, agent="good_agent", build="BUILD", *options, module="shop"):
     """Runs the SDK's command. Returns its exit code and the scenario's verdict."""
     assert world.url.startswith(("http://127.0.0.1:", "http://localhost:"))
     done = subprocess.run(
         [
             *(Path(sys.executable).with_name("niadra"), "replay", "--scenario", scenario_id),
-            *("--agent", f"tests.replay.shop:{agent}", "--build", f"tests.replay.shop:{build}", *options),
+            *(
+                "--agent",
+                f"tests.replay.{module}:{agent}",
+                "--build",
+                f"tests.replay.{module}:{build}",
+                *options,
+            ),
         ],
         env=os.environ | {"NIADRA_BASE_URL": world.url, "NIADRA_API_KEY": world.agent.credential},
         cwd=ROOT,

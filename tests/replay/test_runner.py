@@ -55,7 +55,7 @@ def test_command_exits_by_the_verdict(live_world, client):
 
 
 def test_pointers_are_read_by_the_runner_alone_and_a_corrupted_one_is_an_error(
-    live_world, client, s3, caplog
+    live_world, client, s3, caplog, monkeypatch
 ):
     live_world.configure("recording", content_mode="pointer")
     scenario = recorded_scenario(live_world, client, s3=s3)
@@ -69,17 +69,20 @@ def test_pointers_are_read_by_the_runner_alone_and_a_corrupted_one_is_an_error(
     assert {blob.pointer for blob in case.record.blobs.values()} == {f"s3://turns/{key}" for key in keys}
     assert "GET /turns/" not in caplog.text
 
-    def read(pointer):
-        return s3.get_object(Bucket="turns", Key=pointer.removeprefix("s3://turns/"))["Body"].read()
+    monkeypatch.setenv("SHOP_S3_URL", s3.meta.endpoint_url)
 
-    runner = Replayer(client, shop.good_agent, build=shop.BUILD, read=read)
-    assert runner.run([scenario.scenario_id], runs=2).verdict == "pass"
+    def replay(module):
+        code, verdict = niadra_replay(live_world, scenario.scenario_id, module=module)
+        return code, verdict["verdict"], verdict["infrastructure_errors"]
+
+    assert replay("shop") == (2, "infrastructure_error", 5)
+    assert "GET /turns/" not in caplog.text
+    assert replay("shop_with_store") == (0, "pass", 0)
     assert "GET /turns/" in caplog.text
 
     for key in keys:
         s3.put_object(Bucket="turns", Key=key, Body=b'{"status": "lost"}')
-    run = runner.run([scenario.scenario_id], runs=2)
-    assert (run.verdict, run.scenarios[0]["infrastructure_errors"]) == ("infrastructure_error", 2)
+    assert replay("shop_with_store") == (2, "infrastructure_error", 5)
 
 
 def test_sdk_reads_every_answer(live_world, client):
