@@ -1,7 +1,7 @@
 """Makes a turn record of a set of parts. Neither the order nor the requests they came in play any role."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from operator import attrgetter
@@ -164,7 +164,7 @@ def _calls(parts: list[Part], blobs: dict[str, Blob]) -> list[Call]:
     wrapped = defaultdict(list)
     for part in parts:
         parent = by_span.get(part.parent_id)
-        if part.kind == "model" and parent and parent.operation == part.operation and _outer(parent, part):
+        if part.kind == "model" and parent and _wraps(parent, part, by_span):
             wrapped[parent.span_id].append(part)
 
     calls: dict[str, Call] = {}
@@ -172,9 +172,9 @@ def _calls(parts: list[Part], blobs: dict[str, Blob]) -> list[Call]:
         call_id = part.call_id or part.span_id
         if not part.kind or call_id in calls or part.span_id in wrapped:
             continue
-        tokens, name = part.tokens, part.name
-        if wrapped.get(part.parent_id) == [part]:
-            wrapper = by_span[part.parent_id]
+        tokens, name, wrapper = part.tokens, part.name, part
+        while wrapped.get(wrapper.parent_id) == [wrapper]:
+            wrapper = by_span[wrapper.parent_id]
             tokens, name = tokens or wrapper.tokens, name or wrapper.name
         caller = _caller(part, by_span, wrapped)
         arguments, result = part.arguments_key, part.result_key
@@ -194,20 +194,30 @@ def _calls(parts: list[Part], blobs: dict[str, Blob]) -> list[Call]:
     return list(calls.values())
 
 
-def _outer(parent: Part, part: Part) -> bool:
-    """A strict order, so that even a circle of parents has an innermost span."""
-    return (parent.start, -parent.end, parent.span_id) < (part.start, -part.end, part.span_id)
+def _wraps(parent: Part, part: Part, by_span: dict[str, Part]) -> bool:
+    """Times come from different clocks, so they decide only which span of a circle is the innermost."""
+    if parent.operation != part.operation:
+        return False
+    outer = (parent.start, -parent.end, parent.span_id) < (part.start, -part.end, part.span_id)
+    return outer or all(above is not part for above in _ancestors(part, by_span))
 
 
 def _caller(part: Part, by_span: dict[str, Part], wrapped: dict[str, list[Part]]) -> str | None:
-    """The nearest call above, looking through agent spans. Parents may form a circle."""
+    """The nearest call above, looking through agent spans."""
+    return _first(
+        above.call_id or above.span_id
+        for above in _ancestors(part, by_span)
+        if above.kind and above.span_id not in wrapped
+    )
+
+
+def _ancestors(part: Part, by_span: dict[str, Part]) -> Iterator[Part]:
+    """Nearest first. Parents may form a circle."""
     for _ in by_span:
-        if not (parent := by_span.get(part.parent_id)):
-            break
-        if parent.kind and parent.span_id not in wrapped:
-            return parent.call_id or parent.span_id
-        part = parent
-    return None
+        if part.parent_id not in by_span:
+            return
+        part = by_span[part.parent_id]
+        yield part
 
 
 def _pins(parts: list[Part], calls: list[Call]) -> Pins:

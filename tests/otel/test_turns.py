@@ -98,6 +98,21 @@ def test_each_model_call_is_counted_once(world):
     assert Turn.objects.get().model_calls == 2
 
 
+@pytest.mark.parametrize(
+    ("outer", "inner"),
+    [((5, 100), (5, 100)), ((5, 10), (5, 900)), ((5, 100), (2, 90))],
+    ids=["coarse clock", "stream outlasts its caller", "gateway's clock is behind"],
+)
+def test_span_around_a_model_call_is_no_second_call_whatever_their_times(world, outer, inner):
+    export(world.agent, chat(9, at=outer[0], lasts=outer[1]), chat(3, parent=9, at=inner[0], lasts=inner[1]))
+    assert DailyTokens.objects.values_list("calls", "tokens_in").get() == (1, 1000)
+
+
+def test_usage_that_only_the_outermost_span_reports_is_counted(world):
+    export(world.agent, chat(2), chat(3, parent=2, tokens=None), chat(4, parent=3, tokens=None))
+    assert list(Turn.objects.values_list("model_calls", "tokens_in")) == [(1, 1000)]
+
+
 def test_parents_in_a_circle_still_give_a_turn(world):
     export(
         world.agent,
