@@ -69,7 +69,7 @@ class _Export:
         self.mode = self.space.recording.otlp_mode_of(source.id)
         self.report = Report()
         self.arrivals: dict[str, list[Arrival]] = defaultdict(list)
-        self.threads: dict[int, Thread] = {}
+        self.threads: list[tuple[int, Thread]] = []
         self.events = 0
 
     def read(self, position: int, span: Span | Invalid) -> None:
@@ -103,8 +103,12 @@ class _Export:
                 (self.report.warnings if in_turn else self.report.rejected)[position] = problem
                 return
             if events:
-                self.threads[position] = Thread(turn_id, task_id, known.conversation_id, events)
+                self.threads.append((position, Thread(turn_id, task_id, known.conversation_id, events)))
                 self.events += len(events)
+            if known.conversation_id and handles and not in_turn:
+                # The turn does not take this span's conversation, and must still be found by its customer.
+                seen = [event for event in events if event.kind == "system_event"]
+                self.threads.append((position, Thread(turn_id, task_id, None, seen)))
 
     def store(self) -> None:
         turns = {}
@@ -128,7 +132,7 @@ class _Export:
             if turn.record.conversation_id
             for task in self._tasks(turn)
         }
-        threads = [thread for place, thread in self.threads.items() if place not in self.report.rejected]
+        threads = [thread for place, thread in self.threads if place not in self.report.rejected]
         store_threads(self.source, threads, conversations)
         count_refusals(self.source, (problem.code for problem in self.report.problems.values()))
 

@@ -233,6 +233,20 @@ def test_no_span_of_an_erased_conversation_stays(world, root_first):
     assert not (Turn.objects.exists() or Message.objects.exists() or HandleLink.objects.exists())
 
 
+@pytest.mark.parametrize("conversation", [None, "conversation-1"])
+@pytest.mark.parametrize("split", ["together", "request first", "request last"])
+def test_customer_named_by_the_web_request_is_linked_to_its_turn(world, conversation, split):
+    web = span(1, {"session.id": "browser-session", "enduser.id": "7"})
+    call = chat(2, said(["Hi"]) | {"gen_ai.conversation.id": conversation})
+    requests = {"together": [[web, call]], "request first": [[web], [call]], "request last": [[call], [web]]}
+    for spans in requests[split]:
+        assert export(world.agent, *spans).error_message == ""
+    assert set(HandleLink.objects.values_list("conversation_id", flat=True)) == {
+        conversation_key(world.space, "browser-session"),
+        Turn.objects.get().conversation_id,
+    }
+
+
 def test_late_span_cannot_move_a_turn_out_of_a_hold(world):
     export(world.agent, chat(2, said(["Hi"])))
     mark_held(world.space, [task_key(world.space, TURN)])
