@@ -111,3 +111,18 @@ def test_damaged_requests_never_fail_on_our_side(world):
             )
         response = post(world.agent, bytes(body), *[JSON] * as_text)
         assert response.status_code in (200, 400), bytes(body)
+
+
+def test_null_in_json_is_an_unset_member(world):
+    body = as_json(request(chat(2, {"llm.tags": []})))
+    [one] = spans_of(body)
+    one |= {"name": None, "endTimeUnixNano": None, "droppedAttributesCount": None, "status": {"code": None}}
+    one["attributes"] += [
+        {"key": "llm.tools", "value": {kind: {"values": None}}} for kind in ("arrayValue", "kvlistValue")
+    ]
+    one["events"] = [{"name": None, "timeUnixNano": None}]
+    body["resourceSpans"] += [{"scopeSpans": None}, {"scopeSpans": [{"spans": None}]}]
+    for sent in (body, {"resourceSpans": None}):
+        response = post(world.agent, json.dumps(sent), JSON)
+        assert (response.status_code, response.json()) == (200, {})
+    assert Turn.objects.get().tokens_in == 1000

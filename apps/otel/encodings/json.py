@@ -1,4 +1,4 @@
-"""OTLP's JSON is protobuf's, but with ids in hex. Unknown fields are ignored."""
+"""OTLP's JSON is protobuf's, but with ids in hex. Unknown fields are ignored, and `null` is unset."""
 
 import json
 from collections.abc import Iterator
@@ -41,9 +41,9 @@ class _Value(_Message):
         if self.double_value is not None:
             return float(self.double_value)
         if self.array_value:
-            return [item.plain() for item in self.array_value.values]
+            return [item.plain() for item in self.array_value.values or ()]
         if self.kvlist_value:
-            return {pair.key: pair.value and pair.value.plain() for pair in self.kvlist_value.values}
+            return {pair.key: pair.value and pair.value.plain() for pair in self.kvlist_value.values or ()}
         return self.bytes_value if self.bool_value is None else self.bool_value
 
 
@@ -53,11 +53,11 @@ class _Pair(_Message):
 
 
 class _Array(_Message):
-    values: list[_Value] = []
+    values: list[_Value] | None = None
 
 
 class _Pairs(_Message):
-    values: list[_Pair] = []
+    values: list[_Pair] | None = None
 
 
 class _Attributed(_Message):
@@ -74,46 +74,46 @@ class _Attributed(_Message):
 
 
 class _Event(_Attributed):
-    name: str = ""
-    time_unix_nano: Nanoseconds = 0
+    name: str | None = None
+    time_unix_nano: Nanoseconds | None = None
 
 
 class _Status(_Message):
-    code: int | str = 0
+    code: int | str | None = None
 
 
 class _Span(_Attributed):
     trace_id: Hex = ""
     span_id: Hex = ""
     parent_span_id: Hex | None = None
-    name: str = ""
-    start_time_unix_nano: Nanoseconds = 0
-    end_time_unix_nano: Nanoseconds = 0
-    dropped_attributes_count: Integer = 0
+    name: str | None = None
+    start_time_unix_nano: Nanoseconds | None = None
+    end_time_unix_nano: Nanoseconds | None = None
+    dropped_attributes_count: Integer | None = None
     events: list[_Event] | None = None
     status: _Status | None = None
 
 
 class _ScopeSpans(_Message, Generic[T]):
-    spans: list[T] = []
+    spans: list[T] | None = None
 
 
 class _ResourceSpans(_Message, Generic[T]):
     resource: T = field(default_factory=dict)  # type: ignore[assignment]
-    scope_spans: list[_ScopeSpans[T]] = []
+    scope_spans: list[_ScopeSpans[T]] | None = None
 
 
 class _Request(_Message, Generic[T]):
     """Spans and resources stay undecoded, so that a bad one cannot refuse the others."""
 
-    resource_spans: list[_ResourceSpans[T]] = []
+    resource_spans: list[_ResourceSpans[T]] | None = None
 
 
 def read_spans(body: bytes) -> Iterator[Span | Invalid]:
     for group in _groups(body):
         resource = _resource(group.resource)
-        for scope in group.scope_spans:
-            for sent in scope.spans:
+        for scope in group.scope_spans or ():
+            for sent in scope.spans or ():
                 try:
                     yield (
                         resource
@@ -135,11 +135,11 @@ def failure(message: str) -> bytes:
 
 def _groups(body: bytes) -> list[_ResourceSpans[Any]]:
     try:
-        return wire.decode(body, _Request[Raw], "body").resource_spans
+        return wire.decode(body, _Request[Raw], "body").resource_spans or []
     except Invalid as refusal:
         # msgspec refuses a whole body for one NaN or half a surrogate pair; `json` lets them through.
         try:
-            return wire.convert(json.loads(body), _Request[Any], "body").resource_spans
+            return wire.convert(json.loads(body), _Request[Any], "body").resource_spans or []
         except (ValueError, RecursionError):
             raise refusal from None
 
@@ -157,9 +157,9 @@ def _resource(sent: Any) -> Attributes | Invalid:
 
 
 def _span(span: _Span, resource: Attributes) -> Span:
-    start, attributes = int(span.start_time_unix_nano), resource | span.read_attributes()
+    start, attributes = int(span.start_time_unix_nano or 0), resource | span.read_attributes()
     exposures = [
-        Event(int(event.time_unix_nano), event.read_attributes())
+        Event(int(event.time_unix_nano or 0), event.read_attributes())
         for event in span.events or ()
         if event.name == EXPOSURE
     ]
@@ -170,9 +170,9 @@ def _span(span: _Span, resource: Attributes) -> Span:
         span.span_id.lower(),
         (span.parent_span_id or "").lower(),
         start,
-        int(span.end_time_unix_nano),
+        int(span.end_time_unix_nano or 0),
         span.status is not None and span.status.code in (ERROR_STATUS, "STATUS_CODE_ERROR"),
-        int(span.dropped_attributes_count) > 0,
+        int(span.dropped_attributes_count or 0) > 0,
         attributes,
         exposures,
     )
