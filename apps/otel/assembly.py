@@ -109,7 +109,9 @@ class Draft:
         parts = sorted(self.parts.values(), key=attrgetter("start", "span_id"))
         record = _record(self, parts, source.name)
         masked = [key for key in record.blobs if key in self.masked]
-        frame = Frame(record, masked, spans=_encode(_StoredParts(parts)))
+        # The hash of arguments stays in the record alone, where an erasure can replace it.
+        stored = [msgspec.structs.replace(part, args_hash=None) if part.args_hash else part for part in parts]
+        frame = Frame(record, masked, spans=_encode(_StoredParts(stored)))
         turn = prepare(
             source, frame, {key: self.contents[key] for key in record.blobs if key in self.contents}
         )

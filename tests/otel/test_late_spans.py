@@ -175,6 +175,7 @@ def test_late_span_does_not_undo_a_rewrite(world):
     row = Turn.objects.select_related("body").get()
     frame = open_frame(world.space.vault, TURN, row.body.frame)
     assert b"canary" not in frame.spans
+    assert frame.record.calls[0].args_hash.encode() not in frame.spans
     frame.record.interactions[0].items[0].shown = {}
     with transaction.atomic():
         rewrite = Rewrite(row, prepare(row.cohort.source, frame, {"a:0000000000000003": "[erased]"}))
