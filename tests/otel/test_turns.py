@@ -11,7 +11,7 @@ from niadra.turns.digest import digest
 
 from apps.conversations.handles import Handle, handle_key
 from apps.conversations.models import HandleLink
-from apps.conversations.selectors import conversation_key
+from apps.conversations.selectors import conversation_key, task_key
 from apps.turns.models import DailyTokens, Turn, TurnBody
 from tests.otel.spans import TURN, agent, chat, export, pairs, said, span, store_values, tool
 from tests.otel.stored import messages, record, view
@@ -205,9 +205,11 @@ def test_each_convention_for_messages_is_read(world, attributes):
     store_values(world)
     export(world.agent, span(2, attributes | {"session.id": 7, "enduser.id": 42}))
     assert messages() == [("7", "customer", "Hi"), ("7", "ai_agent", "Hello")]
-    assert HandleLink.objects.get().handle_key == handle_key(
-        world.space, Handle("app_user_id", "42", "WhatsApp agent")
-    )
+    customer = handle_key(world.space, Handle("app_user_id", "42", "WhatsApp agent"))
+    assert set(HandleLink.objects.values_list("handle_key", "conversation_id")) == {
+        (customer, conversation_key(world.space, "7")),
+        (customer, task_key(world.space, TURN)),
+    }
 
 
 def test_trimmed_history_loses_and_repeats_no_message(world):
