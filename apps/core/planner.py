@@ -12,6 +12,8 @@ _ROWS = 1_000_000
 # Of the rows, how many share one value of a column. Any other column is taken to pick out a few.
 _ROWS_A_VALUE = {"space_id": _ROWS, "chain_id": _ROWS, "cohort_id": 20_000, "day": 20_000, "action": 50_000}
 _FEW = 8
+# Partial indexes that may still hold most of their table.
+_NOT_NARROW = ("short_turn_by_age", "kept_turn_by_age")
 _LARGE_TABLES = (
     *("turns_turn", "turns_indexentry", "audit_receipt", "webhooks_event"),
     *("conversations_conversation", "conversations_message"),
@@ -29,7 +31,11 @@ def fix_statistics(**_: Any) -> None:
             for _position, index, unique, _origin, partial in cursor.fetchall():
                 cursor.execute(f'PRAGMA index_info("{index}")')
                 columns = [row[2] for row in cursor.fetchall()]
-                counts = _counts(columns, rows=_ROWS // 10 if partial else _ROWS, unique=unique)
+                counts = _counts(
+                    columns,
+                    rows=_ROWS // 10 if partial and index not in _NOT_NARROW else _ROWS,
+                    unique=unique,
+                )
                 cursor.execute("INSERT INTO sqlite_stat1 VALUES (%s, %s, %s)", [table, index, counts])
         cursor.execute("ANALYZE sqlite_master")
 

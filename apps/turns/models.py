@@ -97,6 +97,11 @@ class Turn(models.Model):
         constraints = [models.UniqueConstraint(fields=["space", "turn_id"], name="one_turn_an_id")]
         indexes = [
             models.Index(fields=["space", "started_at", "id"], name="turn_by_time"),
+            models.Index(
+                fields=["space", "started_at", "id"],
+                condition=Q(kept_since__isnull=False),
+                name="kept_turn_by_time",
+            ),
             models.Index(fields=["cohort", "started_at"], name="turn_by_cohort"),
             models.Index(
                 fields=["space", "id"], condition=Q(awaits_second_pass=True), name="awaiting_second_pass"

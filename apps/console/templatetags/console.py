@@ -1,8 +1,8 @@
 """The tags and filters that every template has."""
 
 import json
-from datetime import datetime
-from functools import cache
+from datetime import date, datetime
+from functools import cache, lru_cache
 from typing import Any
 
 from django import template
@@ -10,6 +10,7 @@ from django.utils import timezone
 from django.utils.formats import date_format, number_format
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
+from django.utils.translation import get_language
 from django.utils.translation import gettext as _
 from lucide.templatetags.lucide import lucide
 
@@ -39,8 +40,14 @@ def moment(value: datetime | None, precision: str = "minutes") -> SafeString | s
         return "—"
     local = timezone.localtime(value)
     zone = _zone_name(local)
-    shown = date_format(local, "j M Y, H:i:s" if precision == "seconds" else "j M Y, H:i")
-    return format_html('<time datetime="{}">{} <small>{}</small></time>', value.isoformat(), shown, zone)
+    shown = f"{_day(local.date(), get_language())}, {local.time().isoformat(precision)}"
+    # Nothing here is anyone's text, so a long list need not pay to escape it.
+    return SafeString(f'<time datetime="{value.isoformat()}">{shown} <small>{zone}</small></time>')
+
+
+@lru_cache(maxsize=1024)
+def _day(day: date, _language: str | None) -> str:
+    return date_format(day, "j M Y")
 
 
 @register.filter
