@@ -14,7 +14,7 @@ from apps.core.errors import NotFound
 from apps.core.paging import Page, paginate
 from apps.spaces.models import Space
 
-CREDENTIAL_RESETS = ("password_reset", "second_factor_reset")
+CREDENTIAL_RESETS = ("password_reset", "second_factor_reset", "sso_unlinked")
 RESET_COOLING_OFF = timedelta(days=7)
 
 
@@ -41,10 +41,14 @@ def organisation_admins() -> QuerySet[User]:
 
 
 def recently_reset_by(actor_id: str) -> set[UUID]:
-    """The people whose accounts this actor could have taken over."""
+    """The people whose accounts this actor could have taken over, directly or from one already taken."""
     since = timezone.now() - RESET_COOLING_OFF
-    resets = AccessChange.objects.filter(kind__in=CREDENTIAL_RESETS, actor_id=actor_id, at__gt=since)
-    return set(resets.values_list("user_id", flat=True))
+    resets = AccessChange.objects.filter(kind__in=CREDENTIAL_RESETS, at__gt=since).order_by("at")
+    reached: dict[str, UUID] = {}
+    for reset_by, user_id in resets.values_list("actor_id", "user_id"):
+        if reset_by == actor_id or reset_by in reached:
+            reached[str(user_id)] = user_id
+    return set(reached.values())
 
 
 def has_second_factor(user: User) -> bool:

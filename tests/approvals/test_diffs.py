@@ -5,9 +5,11 @@ from django.utils import timezone
 
 from apps.access.bindings import Binding
 from apps.access.gate import Person
+from apps.access.models import Identity
 from apps.access.rules import Role
 from apps.access.services.history import record_change
 from apps.access.services.people import add_person, set_roles
+from apps.access.services.sso import unlink
 from apps.audit.actors import operator
 from apps.audit.models import Receipt
 from apps.privacy import extra
@@ -112,6 +114,32 @@ def test_reviewer_whose_credentials_the_author_reset_waits_a_week(world, time_ma
     assert "reset your credentials" in approve(world.api(reviewer, space), proposal).json()["detail"]
     time_machine.move_to(timezone.now() + timedelta(days=7, minutes=1))
     assert approve(world.api(reviewer, space), proposal).status_code == 200
+
+
+def test_resetting_a_reviewer_through_a_borrowed_admin_still_counts(world):
+    borrowed, reviewer, space = world.person("admin"), world.person("security"), world.production
+    author = world.api(space=space)
+    author.post(f"/v1/users/{borrowed.id}/invitation")
+    world.api(borrowed, space).post(f"/v1/users/{reviewer.id}/invitation")
+    proposal = edit(author, space, kept_days=60)
+    assert approve(world.api(reviewer, space), proposal).status_code == 403
+    assert author.get(path_of(proposal, "approvers")).json() == []
+
+
+def test_a_reset_made_before_the_author_reset_its_maker_does_not_count(world):
+    other, reviewer, space = world.person("admin"), world.person("security"), world.production
+    author = world.api(space=space)
+    world.api(other, space).post(f"/v1/users/{reviewer.id}/invitation")
+    author.post(f"/v1/users/{other.id}/invitation")
+    assert approve(world.api(reviewer, space), edit(author, space, kept_days=60)).status_code == 200
+
+
+def test_unlinking_single_sign_on_is_a_reset(world):
+    reviewer, space = world.person("security"), world.production
+    Identity.objects.create(user=reviewer, issuer="https://id.example.com", subject="s1")
+    unlink(reviewer, reason="Made again at the provider", actor=Person(world.admin).actor)
+    proposal = edit(world.api(space=space), space, kept_days=60)
+    assert approve(world.api(reviewer, space), proposal).status_code == 403
 
 
 def test_removing_one_pin_is_a_change_and_reordering_is_none(world):

@@ -66,6 +66,7 @@ ACTS = {
             _(
                 "The next account that the provider verifies with their e-mail address is linked in its place."
             ),
+            BARS_APPROVALS,
         ],
         _("They are unlinked from single sign-on."),
         opens_access=True,
