@@ -26,6 +26,18 @@ FIXES = {
     "verification_not_allowed": _(
         "The verification level is above this source's ceiling. Raise the ceiling."
     ),
+    "conflict": _(
+        "Another source had already recorded a turn with this id, and only that source may add to it. "
+        "Send all the spans of a turn with keys of one source."
+    ),
+    "spooled_after_revocation": _(
+        "The turn arrived during a database outage, with a key that was already revoked, and was discarded. "
+        "Give the agent a live key, or stop it."
+    ),
+    "spooled_and_erased": _(
+        "The turn arrived during a database outage and was discarded, because its conversation or task "
+        "has been erased. There is nothing to fix."
+    ),
     "rate_limited": _("The agent sent too much at once. The SDK waits and sends it again."),
     "invalid_input": _("A record did not fit the schema. The answer to the agent names the field."),
 }

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from apps.audit.actors import operator
 from apps.spaces.services.keys import issue_key
+from apps.spaces.services.sources import count_refusals
 from tests.support.agents import converse, sdk_client
 from tests.support.records import CARD, turn
 from tests.support.sign_in import later
@@ -147,3 +148,9 @@ def test_a_dry_run_of_something_else_says_what_is_wrong(world, body):
 
 def test_a_dry_run_has_intakes_batch_limit(world):
     assert "1 to 50" in dry_run(world, {"turns": [{}] * 51}).json()["detail"]
+
+
+def test_refusals_from_spans_and_the_spool_are_explained(world):
+    count_refusals(world.source, ["conflict", "spooled_after_revocation", "spooled_and_erased"])
+    shown = world.pages().get(f"/s/{world.space.slug}/sources/{world.source.id}/").context["refusals"]
+    assert [bool(fix) for _refusal, fix in shown] == [True] * 3
