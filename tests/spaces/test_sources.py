@@ -1,6 +1,8 @@
 import pytest
 
+from apps.audit.actors import operator
 from apps.audit.models import Receipt
+from apps.conversations.typed import set_phone_region
 from apps.spaces.models import Source
 
 
@@ -61,12 +63,11 @@ def test_source_pages_create_edit_and_revoke(world):
     assert pages.post(f"{sources}new/", typed).status_code == 302
 
 
-def test_project_settings(world):
+def test_renaming_a_project_leaves_each_spaces_phone_country(world):
+    set_phone_region(world.space, "BR", actor=operator())
     pages, path = world.pages(), f"/projects/{world.project.id}/"
-    assert "two-letter country code" in pages.post(path, {"name": "Acme", "phone_region": "XX"}).text
-    pages.post(path, {"name": "Acme Care", "phone_region": "br"})
-    assert (world.space.project.name, world.space.phone_region, world.production.phone_region) == (
-        "Acme Care",
-        "BR",
-        "BR",
-    )
+    assert pages.post(path, {"name": " "}).context["form"].errors.keys() == {"name"}
+    pages.post(path, {"name": "Acme Care"})
+    assert world.space.project.name == "Acme Care"
+    assert (world.space.phone_region, world.production.phone_region) == ("BR", "")
+    assert Receipt.objects.get(action="project.edited").detail == {"name": "Acme Care"}

@@ -13,7 +13,7 @@ from apps.console.forms import Form
 from apps.console.navigation import Entry
 from apps.console.pages import FORM, PageRequest, page
 from apps.spaces.models import Project, Space
-from apps.spaces.services.projects import DEFAULT_REGION, create_project, edit_project
+from apps.spaces.services.projects import DEFAULT_REGION, create_project, rename_project
 
 
 class ProjectForm(Form):
@@ -32,12 +32,6 @@ class ProjectForm(Form):
 
 class ProjectSettingsForm(Form):
     name = forms.CharField(label=_("Project name"), max_length=256)
-    phone_region = forms.CharField(
-        label=_("Country of phone numbers"),
-        max_length=2,
-        required=False,
-        help_text=_("Two letters, such as BR. Used when someone looks up a number without its country code."),
-    )
 
 
 @page(Action.MANAGE_ORGANISATION, FORM)
@@ -57,13 +51,10 @@ def projects(request: PageRequest) -> HttpResponse:
 @page(Action.MANAGE_ORGANISATION, FORM)
 def project_settings(request: PageRequest, project_id: UUID) -> HttpResponse:
     project = get_object_or_404(Project, id=project_id)
-    production = project.spaces.get(environment=Space.Environment.PRODUCTION)
-    form = ProjectSettingsForm.of(
-        request, initial={"name": project.name, "phone_region": production.phone_region}
-    )
+    form = ProjectSettingsForm.of(request, initial={"name": project.name})
     if form.is_valid():
         with form.showing_refusals():
-            edit_project(project, **form.cleaned_data, actor=request.person.actor)
+            rename_project(project, form.cleaned_data["name"], actor=request.person.actor)
             messages.success(request, _("The project is saved."))
             return redirect("projects")
     return render(request, "projects/settings.html", {"form": form, "project": project})

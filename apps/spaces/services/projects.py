@@ -1,6 +1,5 @@
 import re
 
-import phonenumbers
 from django.db import transaction
 from django.utils.translation import gettext as _
 
@@ -50,16 +49,12 @@ def create_project(*, name: str, slug: str, region: str = DEFAULT_REGION, actor:
 
 
 @transaction.atomic
-def edit_project(project: Project, *, name: str, phone_region: str, actor: Actor) -> Project:
+def rename_project(project: Project, name: str, *, actor: Actor) -> Project:
     """Its slug and region are inside every key, so they never change."""
-    name, phone_region = name.strip(), phone_region.strip().upper()
-    if not name:
+    if not (name := name.strip()):
         raise Invalid("name", _("required"))
-    if phone_region and phone_region not in phonenumbers.SUPPORTED_REGIONS:
-        raise Invalid("phone_region", _("use a two-letter country code, such as BR"))
     project.name = name
     project.save(update_fields=["name"])
-    project.spaces.update(phone_region=phone_region)
-    detail = {"name": name, "phone_region": phone_region}
+    detail = {"name": name}
     write_receipt(ORGANISATION, "project.edited", actor=actor, target=f"project:{project.id}", detail=detail)
     return project
