@@ -160,3 +160,9 @@ def test_admin_site_is_read_only_and_hides_secrets(world):
     assert pages.get("/admin/access/user/", {"password__startswith": "m"}).status_code == 400
     assert pages.get("/admin/spaces/source/", {"space__id__exact": world.space.id}).status_code == 200
     assert Client().post("/admin/login/").url.startswith("/account/login/")
+
+
+def test_admin_site_refuses_a_nul(world):
+    pages = world.pages()
+    assert pages.get("/admin/access/accesschange/", {"kind": "\0"}).status_code == 404
+    assert pages.get("/admin/spaces/key/%00/change/").status_code == 404

@@ -9,12 +9,14 @@ from django.contrib.auth.decorators import login_required
 from django.db.models import Model
 from django.http import HttpRequest, HttpResponseBase, HttpResponseNotAllowed
 from django.urls import URLPattern, URLResolver, path, re_path
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from apps.access.gate import Person
 from apps.access.models import AccessChange, Grant, PersonalToken, User
 from apps.access.rules import Action
 from apps.console.pages import GET
+from apps.core.errors import NotFound
 from apps.spaces.models import DocumentVersion, Key, Project, Refusal, Source, Space
 
 # Only these columns are shown, sorted by or filtered on.
@@ -62,6 +64,7 @@ class ReadOnlyTable(admin.ModelAdmin):
 
 class ReadOnlySite(admin.AdminSite):
     site_header = site_title = "Niadra Console"
+    enable_nav_sidebar = False
     index_title = _("Tables, read-only")
 
     def has_permission(self, request: HttpRequest) -> bool:
@@ -72,6 +75,9 @@ class ReadOnlySite(admin.AdminSite):
         @wraps(view)
         def gated(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
             Person(request.user).require(Action.MANAGE_ORGANISATION, None)  # type: ignore[arg-type]
+            # PostgreSQL raises on a NUL, and Django's admin passes ids and filters to it as they came.
+            if "%00" in request.get_full_path():
+                raise NotFound(gettext("There is no such row."))
             return view(request, *args, **kwargs) if request.method in GET else HttpResponseNotAllowed(GET)
 
         return gated
