@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from statistics import median
 
-from tests.benchmark.servers import Console, Mlflow
+from tests.benchmark.servers import Console, ConsoleThroughOtlp, Mlflow
 from tests.benchmark.workload import SIZES, make_turns
 
 CONNECTIONS = 4
@@ -81,18 +81,17 @@ def measure(servers, count, size):
 
 
 def report(servers, columns):
-    print(f"| | {' | '.join(server.name for server in servers)} | Ratio |")
-    print("|---" * (len(servers) + 2) + "|")
-    for name in columns[0]:
-        figures = [column[name] for column in columns]
-        print(
-            f"| {name} | {' | '.join(f'{figure:,.1f}' for figure in figures)} | {figures[0] / figures[-1]:.2f} |"
-        )
+    """Each figure is followed by its ratio to the last server's."""
+    print(f"| | {' | '.join(server.name for server in servers)} |")
+    print("|---" * (len(servers) + 1) + "|")
+    for name, peers in columns[-1].items():
+        ours = [f"{column[name]:,.1f} ({column[name] / peers:.2f}x)" for column in columns[:-1]]
+        print(f"| {name} | {' | '.join([*ours, f'{peers:,.1f}'])} |")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--mlflow", help="the mlflow program; without it, only the console is measured")
+    parser.add_argument("--mlflow", required=True, help="the mlflow program, in an environment of its own")
     parser.add_argument("--turns", type=int, default=3000, help="in each round")
     parser.add_argument("--size", choices=SIZES, default="usual")
     options = parser.parse_args()
@@ -103,7 +102,7 @@ def main():
             folder = stack.enter_context(tempfile.TemporaryDirectory())
             return stack.enter_context(closing(kind(folder, server_url, *arguments)))
 
-        servers = [started(Console), *([started(Mlflow, options.mlflow)] if options.mlflow else [])]
+        servers = [started(Console), started(ConsoleThroughOtlp), started(Mlflow, options.mlflow)]
         report(servers, measure(servers, options.turns, options.size))
 
 

@@ -39,6 +39,7 @@ class Console(Server):
 
     def __init__(self, folder, server_url):
         self.installation = Installation(folder, server_url)
+        self.installation.env["NIADRA_RATE_LIMIT"] = "10000"
         self.process = self.installation.serve()
         self.key = self.installation.start_recording()
 
@@ -50,6 +51,20 @@ class Console(Server):
 
     def open_turn(self, client, turn_id):
         return client.get(f"/v1/turns/{turn_id}")
+
+
+class ConsoleThroughOtlp(Console):
+    name, path = "Niadra Console, OTLP", "/v1/otel/v1/traces"
+    headers = {"Content-Type": "application/x-protobuf"}
+    encode = staticmethod(workload.as_spans)
+
+    def __init__(self, folder, server_url):
+        super().__init__(folder, server_url)
+        stored = {"source_id": self.installation.source_id, "content_mode": "stored"}
+        self.installation.configure("recording", {"sources": [stored]})
+
+    def open_turn(self, client, turn_id):
+        return super().open_turn(client, f"otel-{UUID(turn_id).hex}")
 
 
 class Mlflow(Server):

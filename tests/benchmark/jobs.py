@@ -1,0 +1,91 @@
+"""Seals and then sweeps the installation that `tests.benchmark.pages` filled. It deletes that data.
+
+Run it with the same environment: python -m tests.benchmark.jobs
+"""
+
+import os
+import resource
+import subprocess
+import sys
+import time
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+
+import django
+import time_machine
+
+from tests.benchmark.pages import set_up
+from tests.benchmark.workload import make_turns
+from tests.support.installation import ROOT, WITH_MOVED_CLOCK
+
+SWEEP_SECONDS = 20
+
+
+def command(days_ahead, name):
+    clock = WITH_MOVED_CLOCK.format(root=str(ROOT), days=days_ahead)
+    return subprocess.Popen([sys.executable, "-c", clock, name], stdout=subprocess.DEVNULL)
+
+
+def index_every_turn(space):
+    """With random digests: a seal reads nothing else."""
+    from apps.core import bulk
+    from apps.turns.models import IndexEntry
+
+    now = datetime.now(UTC)
+    turns = (
+        space.turns.filter(kept_at=None)
+        .values("space_id", "cohort_id", "turn_id", "started_at", "id")
+        .iterator()
+    )
+    while chunk := list(islice(turns, 5000)):
+        for row in chunk:
+            row |= {"row_id": row.pop("id"), "day": now.date(), "kept_at": now}
+            row |= {"digest": os.urandom(32), "record_digest": os.urandom(32)}
+        bulk.insert_new(IndexEntry, chunk)
+
+
+def seal(space):
+    index_every_turn(space)
+    started = time.perf_counter()
+    assert command(1, "seal").wait() == 0
+    seconds, mib = (
+        time.perf_counter() - started,
+        resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024,
+    )
+    print(f"Sealed {space.index_entries.count():,} kept turns in {seconds:.1f} s and {mib:.0f} MiB")
+
+
+def sweep(space):
+    import msgspec
+
+    from apps.audit.models import Receipt
+    from apps.turns.intake import take_turns
+
+    source, turns = space.sources.earliest("created_at"), make_turns(10**6, seed="beside the sweep")
+    deletions = Receipt.objects.filter(chain_id=space.id, action="turns.deleted").order_by("seq")
+    sweeper, waits = command(40, "retain"), []
+    while not deletions.exists():
+        time.sleep(0.1)
+    deadline = time.monotonic() + SWEEP_SECONDS
+    with time_machine.travel(datetime.now(UTC) + timedelta(days=40)):
+        while time.monotonic() < deadline and sweeper.poll() is None:
+            body = msgspec.json.encode({"turns": list(islice(turns, 50))})
+            started = time.perf_counter()
+            assert take_turns(source, body).accepted == 50
+            waits.append(time.perf_counter() - started)
+    sweeper.terminate()
+    first, *later = deletions
+    rate = (
+        sum(int(receipt.detail["deleted"]) for receipt in later) / (later[-1].at - first.at).total_seconds()
+    )
+    print(
+        f"Swept {rate:,.0f} turns a second while taking {50 * len(waits):,}; the slowest batch took {max(waits):.2f} s"
+    )
+
+
+if __name__ == "__main__":
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "niadra_console.settings")
+    django.setup()
+    sandbox = set_up()
+    seal(sandbox)
+    sweep(sandbox)
