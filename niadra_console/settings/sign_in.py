@@ -15,6 +15,7 @@ AUTH_PASSWORD_VALIDATORS = [
 ANONYMOUS_USER_NAME = None
 GUARDIAN_USER_OBJ_PERMS_MODEL = "access.Grant"
 
+SESSION_ENGINE = "apps.access.session_store"
 SESSION_SERIALIZER = "apps.access.sessions.EncryptedSerializer"
 
 LOGIN_URL = "account_login"

@@ -1,0 +1,34 @@
+"""Sessions in the database under the hash of their id, so that a copy of it signs nobody in."""
+
+from typing import Any
+
+from django.contrib.sessions.backends import db
+from django.utils import timezone
+
+from apps.core.tokens import fingerprint
+
+
+def _stored_id(session_key: str | None) -> str:
+    """Cut to the 40 characters of Django's column."""
+    return fingerprint(session_key or "")[:40]
+
+
+class SessionStore(db.SessionStore):
+    def load(self) -> dict[str, Any]:
+        row = self.model.objects.filter(
+            session_key=_stored_id(self.session_key), expire_date__gt=timezone.now()
+        ).first()
+        if not row:
+            self._session_key = None
+        return self.decode(row.session_data) if row else {}
+
+    def exists(self, session_key: str) -> bool:
+        return super().exists(_stored_id(session_key))
+
+    def create_model_instance(self, data: dict[str, Any]) -> Any:
+        row = super().create_model_instance(data)
+        row.session_key = _stored_id(row.session_key)
+        return row
+
+    def delete(self, session_key: str | None = None) -> None:
+        super().delete(_stored_id(session_key or self.session_key))
