@@ -6,7 +6,7 @@ import msgspec
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from apps.conversations.selectors import belonging_to, held_keys
+from apps.conversations.selectors import held_keys
 from apps.privacy.models import Sweep
 from apps.spaces.documents import SHORT_TIER
 from apps.spaces.models import Space
@@ -71,11 +71,18 @@ def outlook_of(space: Space) -> Outlook:
         due_in_a_day=_tally(*retention.expiring_turns(space, timedelta(days=1))),
         kept_due_in_a_week=_tally(retention.expiring_turns(space, timedelta(days=7))[1]),
         active_holds=space.legal_holds.filter(released_at=None).count(),
-        held_turns=_tally(Turn.objects.filter(belonging_to(held_keys(space)))),
+        held_turns=_tally(*_held_turns(space)),
         awaiting_second_pass=_tally(space.turns.filter(awaits_second_pass=True)),
         last_sweep=last_sweep,
         late=any(moment and now - moment > LATE_AFTER for moment in signs),
     )
+
+
+def _held_turns(space: Space) -> list[QuerySet[Turn]]:
+    """Apart, because PostgreSQL reads every turn to match either of two subqueries."""
+    held = held_keys(space)
+    by_task = Turn.objects.filter(task__isnull=False, task_id__in=held).exclude(conversation_id__in=held)
+    return [Turn.objects.filter(conversation_id__in=held), by_task]
 
 
 def _tally(*parts: QuerySet[Turn]) -> Tally:

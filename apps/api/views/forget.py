@@ -91,7 +91,7 @@ class Forget(ApiView):
         page = paginate(erasures, selectors.NEWEST_REQUESTS, query.cursor, query.limit)
         return Listing([_view(erasure) for erasure in page.items], page.next_cursor)
 
-    @route(Action.HOLD_AND_ERASE, status=202, idempotency="optional")
+    @route(Action.HOLD_AND_ERASE, status=202, idempotency="required")
     def post(self, caller: Caller, body: ForgetRequest) -> ErasureView:
         """Erase a conversation, a task or everything of a handle. An unknown target completes with zero counts."""
         target = _target(caller, body)

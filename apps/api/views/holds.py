@@ -50,7 +50,7 @@ class Holds(ApiView):
         page = paginate(found, selectors.NEWEST_HOLDS, query.cursor, query.limit)
         return Listing([_view(hold) for hold in page.items], page.next_cursor)
 
-    @route(Action.HOLD_AND_ERASE, status=201, idempotency="optional")
+    @route(Action.HOLD_AND_ERASE, status=201, idempotency="required")
     def post(self, caller: Caller, body: HoldCreate) -> HoldView:
         """Keep one conversation, task or handle from expiry and erasure, with what it sends later."""
         target = target_named(caller.space, body)
