@@ -1,6 +1,7 @@
 """The stored form of a turn: its record without values (the frame), and the values by blob key."""
 
 import hashlib
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,6 +36,8 @@ class SealedBody:
     record_json: bytes
 
 
+_SALT = re.compile(rb'\A\{"salt":"[0-9a-f]{32}",')
+
 _encode = msgspec.json.Encoder().encode
 _decode_frame = msgspec.json.Decoder(_StoredFrame).decode
 _decode_record = msgspec.json.Decoder(TurnRecord).decode
@@ -43,7 +46,7 @@ _decode_contents = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 def seal_body(vault: Vault, frame: Frame, contents: dict[str, Any]) -> SealedBody:
     """`frame.record` has no content left in its blobs."""
-    turn_id, record_json = frame.record.turn_id, _encode(frame.record)
+    turn_id, record_json = frame.record.turn_id, _salted(vault, _encode(frame.record))
     stored = _StoredFrame(msgspec.Raw(record_json), frame.masked, frame.original_args_hashes)
     if frame.spans:
         stored.spans = msgspec.Raw(frame.spans)
@@ -54,11 +57,23 @@ def seal_body(vault: Vault, frame: Frame, contents: dict[str, Any]) -> SealedBod
     )
 
 
+def _salted(vault: Vault, record_json: bytes) -> bytes:
+    """Adds the member `salt`, which `read_record` drops.
+
+    A record's digest outlives a rewrite, and must not confirm a guess at what was masked or erased. The salt
+    is a keyed hash: the next version's says nothing about it, and an unchanged record keeps its digest.
+    """
+    salt = vault.keyed_hash("record", record_json.decode()).hex
+    return b'{"salt":"%b",%b' % (salt.encode(), record_json[1:])
+
+
+def read_record(record_json: bytes | msgspec.Raw) -> TurnRecord:
+    return _decode_record(_SALT.sub(b"{", bytes(record_json), count=1))
+
+
 def open_frame(vault: Vault, turn_id: str, payload: bytes | memoryview) -> Frame:
     stored = _decode_frame(vault.decrypt(payload, f"frame:{turn_id}"))
-    return Frame(
-        _decode_record(stored.record), stored.masked, stored.original_args_hashes, bytes(stored.spans)
-    )
+    return Frame(read_record(stored.record), stored.masked, stored.original_args_hashes, bytes(stored.spans))
 
 
 def open_record_json(vault: Vault, turn_id: str, payload: bytes | memoryview) -> bytes:

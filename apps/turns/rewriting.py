@@ -5,17 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
-import msgspec
-
 from apps.audit.actors import Actor
 from apps.audit.services import write_receipt
 from apps.conversations.services import ensure_conversations
 from apps.core import bulk
 from apps.spaces.models import Space
-from apps.turns.frames import open_record_json, record_digest
+from apps.turns.frames import open_record_json, read_record, record_digest
 from apps.turns.models import Cohort, DailyTokens, DailyTotal, Turn, TurnBody
 from apps.turns.preparation import Prepared, record_columns
-from apps.turns.record import TurnRecord
 from apps.turns.totals import Tally
 
 
@@ -42,7 +39,7 @@ def rewrite_turns(space: Space, rewrites: Sequence[Rewrite], *, cause: str, acto
             columns["task_id"] = min(holding)
         Turn.objects.filter(id=turn.id).update(**columns)
         TurnBody.objects.filter(turn_id=turn.id).update(frame=new.body.frame, contents=new.body.contents)
-        tally.add(turn.cohort_id, msgspec.json.decode(old_json, type=TurnRecord), times=-1)
+        tally.add(turn.cohort_id, read_record(old_json), times=-1)
         tally.add(new.cohort.id, new.record)
         if turn.kept_at and old_json != new.body.record_json:
             digests = {

@@ -1,3 +1,4 @@
+import hashlib
 import io
 import json
 import subprocess
@@ -16,6 +17,8 @@ from apps.core.signing import public_key
 from apps.evidence import offline
 from apps.evidence.cases import gathering
 from apps.evidence.cases.export import signed_archive
+from apps.privacy import extra, second_pass
+from apps.turns.frames import open_frame, open_record_json, seal_body
 from apps.turns.models import IndexEntry, Turn
 from tests.support import outsider
 from tests.support.records import CARD, PHONE, message, turn
@@ -150,6 +153,33 @@ def test_it_never_helps_to_guess_masked_or_withheld_arguments(world, history):
         assert secret not in everything
     findings = offline.verify_file(data, public_key())
     assert (findings.failures, findings.sealed["turns"], findings.unsealed["turns"]) == ([], 1, 1)
+
+
+def test_digest_from_before_a_rewrite_confirms_no_guess(world, history, monkeypatch):
+    monkeypatch.setattr(extra, "is_installed", lambda: True)
+    monkeypatch.setattr(second_pass, "name_finder", lambda: lambda texts: [[] for _text in texts])
+    world.configure("recording", pii_model=True)
+    history.keep("a", args={"to": "customer@example.com"})
+    before = open_record_json(world.space.vault, "a", Turn.objects.get().body.frame)
+    history.end_day()
+    second_pass.run_second_pass()
+    data = export(world)
+    assert offline.verify_file(data, public_key()).failures == []
+    assert outsider.proved_turns(data, public_key()) == ["a"]
+
+    files = unpack(data)
+    sealed = json.loads(files["case.json"])["turns"][0]["proof"]["record_digest"]
+    assert hashlib.sha256(before).hexdigest() == sealed
+    # A right guess gives every byte of the old record but these.
+    salt = json.loads(before)["salt"]
+    assert len(salt) == 32 and not any(salt.encode() in content for content in files.values())
+
+
+def test_unchanged_record_keeps_its_digest(world, history):
+    history.keep("a")
+    vault, stored = world.space.vault, Turn.objects.get().body.frame
+    again = seal_body(vault, open_frame(vault, "a", stored), {})
+    assert again.record_json == open_record_json(vault, "a", stored)
 
 
 @pytest.mark.parametrize("mode", ["pointer", "hash_only"])

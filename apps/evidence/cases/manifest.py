@@ -80,7 +80,7 @@ def turn_files(space: Space, material: Material, case: Json) -> dict[str, bytes]
 def _turn(number: int, opened: OpenTurn, entry: IndexEntry | None, proofs: dict[bytes, Proof]) -> Json:
     proof = proofs.get(bytes(entry.digest)) if entry else None
     if proof and opened.withheld:
-        # With the rest of the record known, its digest would confirm a guess at the arguments.
+        # The record file is not the stored one, so there is nothing to prove against this digest.
         proof = proof | {"record_digest": None, "record_path": None}
     return {
         "turn_id": opened.turn.turn_id,
