@@ -137,7 +137,11 @@ def lock_keeping(space: Space) -> None:
 def keep(space: Space, turns: QuerySet[Turn], reason: Turn.KeptReason) -> int:
     """Restarts `kept_days` for all of them, under `lock_keeping`. Returns how many were not yet kept."""
     now = Chain.objects.get(id=space.id).on_open_day(timezone.now())
-    fresh = turns.filter(kept_at=None).select_related("cohort", "body").defer("body__contents")
+    fresh = turns.filter(kept_at=None)
+    # Before any record is read: a rewrite that saw its turn as not kept would leave no receipt.
+    unkept = Turn.objects.filter(id__in=fresh.values("id"))
+    list(unkept.order_by("turn_id").select_for_update().values_list("id"))
+    fresh = fresh.select_related("cohort", "body").defer("body__contents")
     entries = [
         index.entry_row(
             turn.id,
