@@ -207,6 +207,21 @@ def test_values_replaced_by_someone_with_the_data_key(scene, world):
     assert scene.breaks() == {(scene.day, "values_mismatch", "a")}
 
 
+def test_turn_moved_renamed_or_sent_back_to_the_short_tier(scene, history):
+    """Each would leave it out of its conversation's case file, or out of a hold's reach."""
+    history.keep("elsewhere", conversation_id="another")
+    history.keep("tasked", task_id="task-1")
+    another = Turn.objects.get(turn_id="elsewhere").conversation_id
+    Turn.objects.filter(turn_id="a").update(conversation_id=another)
+    Turn.objects.filter(turn_id="b").update(turn_id="z")
+    Turn.objects.filter(turn_id="c").update(kept_at=None, kept_since=None, kept_reason="")
+    Turn.objects.filter(turn_id="tasked").update(task_id=None)
+    assert scene.breaks() == {
+        *((scene.day, "turn_row_altered", name) for name in "abc"),
+        (scene.today, "turn_row_altered", "tasked"),
+    }
+
+
 def test_lawful_rewrites_verify_and_undoing_one_does_not(scene, history):
     original = body("a").get().frame
     for turn_id in "aab":

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from apps.audit.models import Receipt
-from apps.core.vault import Unreadable, Vault, vault_of
+from apps.conversations.selectors import anchor_of
+from apps.core.vault import Unreadable
 from apps.evidence.formats import record_history, values_match
 from apps.evidence.verification.receipts import intact
+from apps.spaces.models import Space
 from apps.turns.frames import open_contents, open_record_json, record_digest
-from apps.turns.models import IndexEntry, TurnBody
+from apps.turns.models import IndexEntry, Turn
 
 REWRITTEN = "rewritten"
 # An older rewrite was of an earlier turn that had the same id.
@@ -43,30 +45,37 @@ def _judge(entries: Sequence[IndexEntry]) -> dict[int, str]:
         rewrites[receipt.target].append(receipt)
 
     verdicts = dict.fromkeys(by_row, "record_missing")
-    bodies = TurnBody.objects.filter(turn__id__in=list(by_row), turn__space_id=space_id)
-    for row_id, frame, contents in bodies.values_list("turn_id", "frame", "contents").iterator(chunk_size=20):
-        entry = by_row[row_id]
+    if not (space := Space.objects.filter(id=space_id).first()):
+        return verdicts
+    turns = Turn.objects.filter(id__in=list(by_row), space=space, body__isnull=False).select_related("body")
+    for turn in turns.iterator(chunk_size=20):
+        entry = by_row[turn.id]
         details = [
             made.detail for made in rewrites[f"turn:{entry.turn_id}"] if made.at >= entry.kept_at - CLOCK_SKEW
         ]
-        history = record_history(entry.record_digest.hex(), details)
-        verdicts[row_id] = _verdict(vault_of(space_id), entry.turn_id, frame, contents, history)
+        verdicts[turn.id] = _verdict(space, entry, turn, record_history(entry.record_digest.hex(), details))
     return {row_id: verdict for row_id, verdict in verdicts.items() if verdict}
 
 
-def _verdict(
-    vault: Vault,
-    turn_id: str,
-    frame: bytes | memoryview,
-    contents: bytes | memoryview | None,
-    history: list[str],
-) -> str:
+def _verdict(space: Space, entry: IndexEntry, turn: Turn, history: list[str]) -> str:
     try:
-        record_json, values = open_record_json(vault, turn_id, frame), open_contents(vault, turn_id, contents)
+        record_json = open_record_json(space.vault, entry.turn_id, turn.body.frame)
+        values = open_contents(space.vault, entry.turn_id, turn.body.contents)
     except Unreadable:
         return "record_unreadable"
     if record_digest(record_json).hex() != history[-1]:
         return "record_mismatch"
-    if not values_match(json.loads(record_json), values):
+    record = json.loads(record_json)
+    if not values_match(record, values):
         return "values_mismatch"
+    anchor = anchor_of(space, record.get("conversation_id"), record.get("task_id"))
+    assert anchor
+    in_place = (turn.turn_id, turn.kept_at, turn.conversation_id) == (
+        entry.turn_id,
+        entry.kept_at,
+        anchor.key,
+    )
+    # A rewrite that would take a turn out of a hold's reach lawfully leaves another key as its task.
+    if not in_place or (anchor.task_key and not turn.task_id):
+        return "turn_row_altered"
     return REWRITTEN if len(history) > 1 else ""

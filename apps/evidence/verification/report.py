@@ -29,6 +29,7 @@ REASONS = {
     "record_unreadable": gettext_lazy("Its record was changed or moved, and no longer decrypts."),
     "record_mismatch": gettext_lazy("Its record is not the one that was kept, or last lawfully rewritten."),
     "values_mismatch": gettext_lazy("Its values are not the ones that its record names."),
+    "turn_row_altered": gettext_lazy("It was moved, renamed or taken out of the kept tier."),
 }
 
 
