@@ -2,9 +2,12 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Sequence
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+# Where the list separator is a semicolon, as in Brazil, a spreadsheet starts a new cell at each of these.
+_INNER_FORMULA = re.compile(r'([;\t\r\n][ "]*+)(?=[=+\-@])')
 
 
 def csv_heading(columns: Sequence[str]) -> bytes:
@@ -19,4 +22,7 @@ def csv_rows(rows: Iterable[Sequence[object]]) -> bytes:
 
 
 def _as_text(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell
+    if not isinstance(cell, str):
+        return cell
+    cell = _INNER_FORMULA.sub(r"\1'", cell)
+    return f"'{cell}" if cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell
