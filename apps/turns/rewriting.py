@@ -33,7 +33,10 @@ def rewrite_turns(space: Space, rewrites: Sequence[Rewrite], *, cause: str, acto
     for rewrite in rewrites:
         turn, new = rewrite.turn, rewrite.new
         old_json = open_record_json(space.vault, turn.turn_id, turn.body.frame)
-        columns = record_columns(space, new) | rewrite.columns
+        columns = record_columns(space, new)
+        # Turning `pii_model` off does not release arguments that the pass has yet to see.
+        columns["awaits_second_pass"] |= turn.awaits_second_pass and new.body.contents is not None
+        columns |= rewrite.columns
         if holding := held.intersection(_conversations_left(rewrite)):
             # No sender may move a turn out from under a legal hold, which reaches it through either key.
             columns["task_id"] = min(holding)

@@ -8,13 +8,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from niadra.turns.digest import digest
 
+from apps.audit.actors import system
 from apps.audit.models import Receipt
 from apps.core.errors import Invalid
 from apps.privacy import extra, placeholders, second_pass
 from apps.privacy.detection import Finding
 from apps.privacy.placeholders import with_placeholders
-from apps.turns.frames import open_frame
+from apps.turns.frames import open_contents, open_frame
 from apps.turns.models import Turn
+from apps.turns.preparation import prepare
+from apps.turns.rewriting import Rewrite, rewrite_turns
 from tests.support.records import CARD, turn
 
 
@@ -175,3 +178,13 @@ def test_real_model_finds_names_even_past_its_window(world, settings):
         "log": filler + "Ask [person_2].",
         "sku": "AB-1042",
     }
+
+
+def test_rewrite_after_the_pass_is_turned_off_releases_nothing(world, masking):
+    world.agent.send(record := turn(args={"name": "Given Family"}))
+    world.configure("recording", pii_model=False)
+    space, row = world.space, Turn.objects.get()
+    frame = open_frame(space.vault, row.turn_id, row.body.frame)
+    new = prepare(row.cohort.source, frame, open_contents(space.vault, row.turn_id, row.body.contents))
+    rewrite_turns(space, [Rewrite(row, new)], cause="late_spans", actor=system("test"))
+    assert arguments(world, record) is None

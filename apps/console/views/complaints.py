@@ -182,6 +182,9 @@ def _show_complaint(
 def phone_region(request: PageRequest, space: Space) -> HttpResponse:
     form = forms.PhoneRegionForm.of(request, initial={"phone_region": space.phone_region})
     if form.is_valid():
+        if space.is_production and space.recording.pii_model:
+            # The second pass finds local numbers by this country, so changing it can mask less.
+            request.person.require(Action.HOLD_AND_ERASE, space)
         set_phone_region(space, form.cleaned_data["phone_region"], actor=request.person.actor)
         messages.success(request, _("The country of phone numbers is saved."))
         return redirect("complaints", space.slug)
