@@ -43,7 +43,7 @@ def test_worker_is_killed_in_mid_sweep(installation):
     old_server = installation.serve("--no-jobs")
     key = installation.start_recording()
     sender, template = installation.client(key), turn(mode="hash_only")
-    for batch in range(200):
+    for batch in range(400):
         turns = [
             template | {"turn_id": f"old-{batch}-{n}", "conversation_id": f"c{batch}"} for n in range(50)
         ]
@@ -58,7 +58,7 @@ def test_worker_is_killed_in_mid_sweep(installation):
     installation.admin = installation.client(key)
     with BusyAgent(key, installation.url) as agent:
         worker = installation.start("worker")
-        wait_for(lambda: old_turns() < 10_000, pause=0.005)
+        wait_for(lambda: old_turns() < 20_000, pause=0.005)
         installation.kill(worker)
         assert old_turns() > 0, "the sweep ended before it could be killed"
         installation.start("worker")
