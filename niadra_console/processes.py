@@ -13,8 +13,8 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 from celery.beat import EmbeddedService
-from celery.signals import setup_logging, worker_ready
-from django.db import connections
+from celery.signals import setup_logging, task_prerun, worker_ready
+from django.db import close_old_connections, connections
 from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
 
@@ -25,6 +25,8 @@ from niadra_console.wsgi import application
 logger = logging.getLogger(__name__)
 
 SHUTDOWN_SECONDS = 10
+# More than the jobs that can run for long, so that an erasure never waits behind them.
+JOB_THREADS = 8
 
 
 class WebServer(BaseApplication):
@@ -61,9 +63,15 @@ def run_jobs() -> None:
     def keep_django_logging(**_: Any) -> None:
         """Celery leaves logging alone when this signal has a receiver."""
 
+    def drop_broken_connection(**_: Any) -> None:
+        close_old_connections()
+
+    task_prerun.connect(drop_broken_connection)
     setup_logging.connect(keep_django_logging)
     worker_ready.connect(start_schedule)
-    app.Worker(pool="threads", concurrency=4, quiet=True, without_mingle=True, without_gossip=True).start()
+    app.Worker(
+        pool="threads", concurrency=JOB_THREADS, quiet=True, without_mingle=True, without_gossip=True
+    ).start()
 
 
 def supervise(web: Callable[[], None], jobs: Callable[[], None] | None) -> int:

@@ -16,7 +16,7 @@ from apps.spaces.documents import Measurement
 from apps.spaces.models import Space
 from apps.turns.cohorts import blockers_of
 from apps.turns.models import Cohort, DailyTokens, DailyTotal
-from apps.turns.totals import LATENCY_BOUNDS, LATENCY_COLUMNS
+from apps.turns.totals import LATENCY_BOUNDS, LATENCY_COLUMNS, TURN_COLUMNS
 
 # What totals can be narrowed and grouped by, and where a cohort has it.
 DIMENSIONS = {
@@ -26,15 +26,6 @@ DIMENSIONS = {
     "channel": "source__channel",
 }
 _GROUPS = {name: f"cohort__{path}" for name, path in DIMENSIONS.items()} | {"day": "day"}
-_SUMMED = (
-    "turns",
-    "tool_calls",
-    "model_calls",
-    "failed_calls",
-    "cost_micro_usd",
-    "latency_ms",
-    *LATENCY_COLUMNS,
-)
 _TOKENS = ("tokens_in", "tokens_cached", "tokens_out")
 
 
@@ -149,7 +140,7 @@ class Scope:
         """`by` names dimensions, or `day`."""
         groups = [_GROUPS[name] for name in by]
         found: dict[tuple[Any, ...], Totals] = defaultdict(Totals)
-        sums = {column: Sum(column) for column in _SUMMED} | {
+        sums = {column: Sum(column) for column in TURN_COLUMNS} | {
             "errors": Sum("turns", filter=Q(cohort__flag_set__contains=",error,")),
             "replayable": Sum("turns", filter=self._replayable),
             "reporting": Sum("turns", filter=Q(cohort__reports_cost=True)),

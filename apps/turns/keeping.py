@@ -1,7 +1,7 @@
 """Moves turns to the kept tier."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from datetime import datetime
 from typing import Literal
 from uuid import UUID
@@ -15,7 +15,7 @@ from django.utils.translation import gettext as _
 from apps.audit.actors import Actor
 from apps.audit.models import Chain
 from apps.audit.services import write_receipt
-from apps.conversations.selectors import belonging_to, with_aliases
+from apps.conversations.selectors import belonging_to, in_chunks, with_aliases
 from apps.core import bulk
 from apps.core.errors import Invalid
 from apps.core.locks import lock, lock_content
@@ -154,11 +154,7 @@ def keep(space: Space, turns: QuerySet[Turn], reason: Turn.KeptReason) -> int:
         for turn in fresh.iterator()
     ]
     bulk.insert_new(IndexEntry, entries)
-    for rows in _in_chunks([entry["row_id"] for entry in entries]):
+    for rows in in_chunks([entry["row_id"] for entry in entries]):
         Turn.objects.filter(id__in=rows).update(kept_at=now)
     turns.filter(kept_at__isnull=False).update(kept_since=now, kept_reason=reason)
     return len(entries)
-
-
-def _in_chunks(ids: Sequence[int], size: int = 10_000) -> list[Sequence[int]]:
-    return [ids[start : start + size] for start in range(0, len(ids), size)]

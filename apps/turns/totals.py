@@ -11,7 +11,7 @@ from apps.turns.record import TurnRecord
 
 LATENCY_BOUNDS = (250, 500, 1000, 2000, 4000, 8000, 16000, 32000)
 LATENCY_COLUMNS = (*(f"within_{bound}" for bound in LATENCY_BOUNDS), "slower")
-_TURN_COLUMNS = (
+TURN_COLUMNS = (
     "turns",
     "tool_calls",
     "model_calls",
@@ -64,7 +64,7 @@ class Tally:
     def save(self) -> None:
         """Late in the transaction: every batch of a cohort waits on these rows."""
         for model, key, columns, counts in (
-            (DailyTotal, ("cohort_id", "day"), _TURN_COLUMNS, self._turns),
+            (DailyTotal, ("cohort_id", "day"), TURN_COLUMNS, self._turns),
             (DailyTokens, ("cohort_id", "day", "model"), _TOKEN_COLUMNS, self._tokens),
         ):
             rows = [

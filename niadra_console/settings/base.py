@@ -167,8 +167,10 @@ WEBHOOK_PRIVATE_NETWORKS = environment.networks("NIADRA_WEBHOOK_PRIVATE_NETWORKS
 
 # Jobs
 
-CELERY_BROKER_URL = os.environ.get("REDIS_URL") or "memory://"
+CELERY_BROKER_URL = os.environ.get("REDIS_URL") or "memory://localhost"
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+# Celery would otherwise connect to the database anew for each run, several times a second.
+CELERY_DB_REUSE_MAX = 10**9
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_CANCEL_LONG_RUNNING_TASKS_ON_CONNECTION_LOSS = True
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False

@@ -42,7 +42,7 @@ def prepare_database() -> None:
             vault_of(ORGANISATION)  # Refuses the wrong master key before anything is changed.
         executor = MigrationExecutor(connection)
         if executor.migration_plan(executor.loader.graph.leaf_nodes()) or not DataKey.objects.exists():
-            call_command("createcachetable")
+            call_command("createcachetable", verbosity=0)
             call_command("migrate", verbosity=0, interactive=False)
 
 
