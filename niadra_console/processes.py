@@ -74,14 +74,17 @@ def run_jobs() -> None:
     ).start()
 
 
-def supervise(web: Callable[[], None], jobs: Callable[[], None] | None) -> int:
-    """Runs until the web server ends or a signal arrives, and returns the exit status."""
+def warm_up() -> None:
     get_resolver().url_patterns  # noqa: B018 - imports every view once, for the children to share
     connections.close_all()
     gc.freeze()
     # A batch makes tens of thousands of containers and no cycles, so frequent collections find nothing.
     gc.set_threshold(50_000)
 
+
+def supervise(web: Callable[[], None], jobs: Callable[[], None] | None) -> int:
+    """Runs until the web server ends or a signal arrives, and returns the exit status."""
+    warm_up()
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: stopping.set())

@@ -21,8 +21,8 @@ pytest_plugins = ["tests.support.world", "tests.support.installation", "tests.su
 
 
 def pytest_collection_modifyitems(items):
-    if not settings.ON_POSTGRESQL:
-        items[:] = [item for item in items if not item.get_closest_marker("postgresql")]
+    other_database = "sqlite" if settings.ON_POSTGRESQL else "postgresql"
+    items[:] = [item for item in items if not item.get_closest_marker(other_database)]
 
 
 @pytest.hookimpl(wrapper=True)

@@ -86,9 +86,14 @@ def requests(space):
 def main(sizes):
     from django.db import connection
 
+    from apps.replay.builds import follow_builds
+    from niadra_console.processes import warm_up
+
     space, columns = set_up(), []
+    warm_up()
     for size in sizes:
         populate(space.turns.count(), size)
+        follow_builds()  # A job does this as turns arrive.
         if connection.vendor == "postgresql":
             connection.cursor().execute("VACUUM ANALYZE")  # What autovacuum would have done by then.
         columns.append({name: median_ms([request] * 11) for name, request in requests(space).items()})

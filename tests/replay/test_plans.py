@@ -11,9 +11,8 @@ WALKS_THE_SPACE = re.compile(
 )
 
 
+@pytest.mark.sqlite
 def test_sqlite_finds_a_scenarios_turns_and_messages_by_key(world):
-    if connection.vendor != "sqlite":
-        pytest.skip("PostgreSQL plans by the rows that it has.")
     world.agent.send_events(message("Hi", conversation_id="alias", conversation_aliases=["conversation-1"]))
     world.agent.send(turn(), turn())
     queries = []
