@@ -60,7 +60,7 @@ def cost_report(
     if source_id and source_id not in source_ids:
         raise NotFound("There is no such source in this space.")
     scope = Scope(space, source_ids, source=source_id, channel=channel)
-    baseline = scope.measurement.memory_off_cost_per_turn_usd
+    baseline = space.measurement.memory_off_cost_per_turn_usd
     totals = scope.totals(since, until, "source", "agent")
     return CostReport(since, until, [_cost(key[0], key[1], totals[key], baseline) for key in sorted(totals)])
 

@@ -14,7 +14,7 @@ def estimate_usd(
     space: Space, model: str | None, tokens_in: int | None, tokens_cached: int | None, tokens_out: int | None
 ) -> float | None:
     """None when the model has no price, or the tokens are unknown."""
-    price = price_of(space.document("measurement").prices, model or "")
+    price = price_of(space.measurement.prices, model or "")
     if price is None or tokens_in is None or tokens_out is None:
         return None
     return usd_at(price, tokens_in, tokens_cached or 0, tokens_out)

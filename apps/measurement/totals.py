@@ -12,7 +12,6 @@ from uuid import UUID
 from django.db.models import Q, Sum
 
 from apps.measurement.pricing import price_of, usd_at
-from apps.spaces.documents import Measurement
 from apps.spaces.models import Space
 from apps.turns.cohorts import blockers_of
 from apps.turns.models import Cohort, DailyTokens, DailyTotal
@@ -128,10 +127,6 @@ class Scope:
         self._lookups = {DIMENSIONS[name]: value for name, value in narrowed.items() if value}
         self._lookups["source_id__in"] = source_ids
 
-    @cached_property
-    def measurement(self) -> Measurement:
-        return self.space.document("measurement")
-
     def reaching(self, cohort: str) -> Q:
         """Matches the rows whose relation of that name leads to a cohort in this scope."""
         return Q(**{f"{cohort}__{lookup}": value for lookup, value in self._lookups.items()})
@@ -174,7 +169,7 @@ class Scope:
             totals.counts.update(counts)
             if row["cohort__reports_cost"]:
                 continue
-            if price := price_of(self.measurement.prices, row["model"]):
+            if price := price_of(self.space.measurement.prices, row["model"]):
                 totals.estimated_usd += usd_at(price, *(counts[column] for column in _TOKENS))
                 totals.counts["priced_calls"] += counts["calls"]
             else:

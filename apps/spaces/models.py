@@ -85,6 +85,10 @@ class Space(models.Model):
         return self.document("recording")
 
     @cached_property
+    def measurement(self) -> documents.Measurement:
+        return self.document("measurement")
+
+    @cached_property
     def features(self) -> list[documents.Feature]:
         return self.document("features").enabled
 

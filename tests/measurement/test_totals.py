@@ -14,6 +14,7 @@ from apps.console.overview import figures
 from apps.console.overview.charts import round_top
 from apps.measurement.pricing import estimate_usd
 from apps.replay.builds import follow_builds
+from apps.spaces import documents
 from tests.support.records import turn
 
 OVERVIEW = "/s/acme-sandbox/overview/"
@@ -188,3 +189,12 @@ def test_a_chart_fits_its_highest_value_and_uses_half_its_height(highest):
 def test_rounding_never_hides_the_few():
     assert [figures.percent(share) for share in (0, 0.00001, 0.99999, 1)] == ["0%", "<0.1%", "99.9%", "100%"]
     assert figures.dollars(0.00001) == "<$0.0001"
+
+
+def test_a_list_of_turns_reads_the_prices_once(world):
+    world.configure("measurement", prices=PRICES)
+    world.agent.send(turn(), turn(), turn())
+    pages = world.pages()
+    with mock.patch.object(documents, "parse", wraps=documents.parse) as parse:
+        assert pages.get("/s/acme-sandbox/turns/").text.count("≈ $0.0029") == 3
+    assert [call.args[0] for call in parse.call_args_list].count("measurement") == 1

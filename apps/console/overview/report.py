@@ -178,14 +178,14 @@ class Report:
             figures.cost(totals),
             figures.cost(totals, per_turn=True),
         ]
-        if baseline := self.scope.measurement.memory_off_cost_per_turn_usd:
+        if baseline := self.scope.space.measurement.memory_off_cost_per_turn_usd:
             each = None if totals.unpriced_models else totals.cost_per_turn_usd
             cells.append(_("unknown") if each is None else f"{each / baseline - 1:+.0%}")
         return {"cells": cells}
 
     @property
     def baseline(self) -> str:
-        amount = self.scope.measurement.memory_off_cost_per_turn_usd
+        amount = self.scope.space.measurement.memory_off_cost_per_turn_usd
         return figures.dollars(amount) if amount else ""
 
     def models(self) -> list[dict[str, Any]]:
@@ -193,7 +193,7 @@ class Report:
         return [
             {
                 "name": model or _("Not named"),
-                "priced": price_of(self.scope.measurement.prices, model) is not None,
+                "priced": price_of(self.scope.space.measurement.prices, model) is not None,
                 "calls": totals.counts["calls"],
                 "tokens": figures.compact(totals.tokens),
                 "cost": figures.dollars(totals.cost_usd),

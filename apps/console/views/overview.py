@@ -60,7 +60,7 @@ def by_day(request: PageRequest, space: Space) -> HttpResponse:
 
 @page(Action.MEASURE, FORM)
 def prices(request: PageRequest, space: Space) -> HttpResponse:
-    document = as_json(space.document("measurement"))
+    document = as_json(space.measurement)
     today = day_of(timezone.now())
     used = Scope(space, list(space.sources.values_list("id", flat=True))).by_model(
         today - timedelta(days=90), today
