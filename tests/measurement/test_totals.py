@@ -198,3 +198,9 @@ def test_a_list_of_turns_reads_the_prices_once(world):
     with mock.patch.object(documents, "parse", wraps=documents.parse) as parse:
         assert pages.get("/s/acme-sandbox/turns/").text.count("≈ $0.0029") == 3
     assert [call.args[0] for call in parse.call_args_list].count("measurement") == 1
+
+
+def test_a_day_of_only_errors_reaches_the_top_of_its_chart(world):
+    world.agent.send(turn(flags=["error"]))
+    chart = world.pages().get(OVERVIEW).context["report"].panels()[1].chart
+    assert (chart.ticks, chart.dots) == (["100%", "50%", "0%"], "M29.5 0.00h0")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from math import ceil, floor, log10
+from math import ceil, floor, inf, log10
 from typing import Any, NamedTuple
 
 from django.utils.html import format_html_join
@@ -38,10 +38,14 @@ def draw(
     *,
     is_line: bool = False,
     ceiling: float | None = None,
+    most: float = inf,
 ) -> Chart:
-    """Stacked bars, or one line. `marks` has a remark for some days, by position."""
+    """Stacked bars, or one line. `marks` has a remark for some days, by position.
+
+    The axis ends at `ceiling`, or else at a round number that fits the values and is at most `most`.
+    """
     columns = list(zip(*(one.values for one in series), strict=True))
-    top = ceiling or round_top(max(sum(filter(None, column)) for column in columns))
+    top = ceiling or min(round_top(max(sum(filter(None, column)) for column in columns)), most)
     hovers = [
         "\n".join(
             [day, *(f"{one.label}: {spell(value)}" for one, value in zip(series, column, strict=True))]

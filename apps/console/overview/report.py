@@ -80,7 +80,12 @@ class Report:
                 _("Turns: %(turns)s. Failed calls: %(calls)s.")
                 % {"turns": known(whole.errors), "calls": known(whole.counts["failed_calls"])},
                 self._shift("error_share"),
-                chart(figures.percent, series(_("Errors"), "bad", lambda day: day.error_share), is_line=True),
+                chart(
+                    figures.percent,
+                    series(_("Errors"), "bad", lambda day: day.error_share),
+                    is_line=True,
+                    most=1,
+                ),
             ),
             Panel(
                 _("Replayable"),
