@@ -11,12 +11,14 @@ from uuid import UUID
 from django.db.models import Count, Max, Min
 from django.utils import timezone
 
-from apps.conversations.models import Alias
-from apps.conversations.selectors import belonging_to, with_aliases
+from apps.conversations.selectors import alias_groups, belonging_to
 from apps.spaces.documents import SHORT_TIER
 from apps.spaces.models import Space
 from apps.turns.models import Turn
 from apps.turns.retention import expires_at, live_messages, live_turns
+
+# A row stays while its conversation or its task is held, whichever of the two was looked up.
+_OWNERS = ("conversation_id", "task_id", "conversation__held", "task__held")
 
 
 def days_until(moment: datetime) -> int:
@@ -52,21 +54,24 @@ class Summary:
         return max(self._times)
 
     @property
-    def expires_at(self) -> datetime:
-        """When the first part of it goes, unless it is held."""
-        return min(self._expiries)
+    def expires_at(self) -> datetime | None:
+        """When the first part of it goes. None when holds keep all of it."""
+        return min(self._expiries, default=None)
 
     @property
-    def days_left(self) -> int:
-        return days_until(self.expires_at)
+    def all_held(self) -> bool:
+        return self.expires_at is None
+
+    @property
+    def days_left(self) -> int | None:
+        return days_until(self.expires_at) if self.expires_at else None
 
 
 def summarise(space: Space, wanted: Collection[UUID]) -> dict[UUID, Summary]:
     """For each of these keys that still has a turn or a message. Aliases share one summary."""
-    keys = with_aliases(wanted)
-    groups = _alias_groups(keys)
+    groups = alias_groups(wanted)
     summaries: dict[UUID, Summary] = {}
-    for row in space.conversations.filter(id__in=keys).order_by("id"):
+    for row in space.conversations.filter(id__in=groups).order_by("id"):
         summary = summaries.get(row.id) or Summary(row.id, row.kind, groups[row.id], False, False, None)
         summary.held |= row.held
         summary.keeps_later_turns |= row.keeps_later_turns
@@ -78,16 +83,6 @@ def summarise(space: Space, wanted: Collection[UUID]) -> dict[UUID, Summary]:
     return {key: summaries[key] for key in wanted if key in summaries and summaries[key]._times}
 
 
-def _alias_groups(keys: set[UUID]) -> dict[UUID, set[UUID]]:
-    groups = {key: {key} for key in keys}
-    for alias, key in Alias.objects.filter(conversation_id__in=keys).values_list(
-        "alias_key", "conversation_id"
-    ):
-        joined = groups[key] | groups.get(alias, {alias})
-        groups |= dict.fromkeys(joined, joined)
-    return groups
-
-
 def _joined(names: list[str], *more: str) -> list[str]:
     return sorted({*names, *more} - {""})
 
@@ -96,20 +91,23 @@ def _owners(summaries: dict[UUID, Summary], row: Mapping[str, Any]) -> list[Summ
     return [summaries[key] for key in (row["conversation_id"], row["task_id"]) if key in summaries]
 
 
+def _unless_held(row: Mapping[str, Any], expiry: datetime) -> list[datetime]:
+    return [] if row["conversation__held"] or row["task__held"] else [expiry]
+
+
 def _add_turns(space: Space, summaries: dict[UUID, Summary]) -> dict[UUID, list[datetime]]:
-    """Returns when each conversation's kept turns expire, which its messages wait for."""
+    """Returns when the kept turns of each conversation and task expire, which its messages wait for."""
     kept_until = defaultdict(list)
     facts = ("cohort__flag_set", "cohort__agent", "cohort__source__name", "kept_since", "last_run_at")
-    turns = (
-        live_turns(space).filter(belonging_to(list(summaries))).values("conversation_id", "task_id", *facts)
-    )
+    turns = live_turns(space).filter(belonging_to(list(summaries))).values(*_OWNERS, *facts)
     for row in turns.annotate(
         count=Count("id"), first=Min("started_at"), last=Max("started_at"), arrived=Min("arrived_at")
     ):
         oldest = Turn(arrived_at=row["arrived"], kept_since=row["kept_since"], last_run_at=row["last_run_at"])
         expiry = expires_at(oldest, space.recording)
         if oldest.kept_since:
-            kept_until[row["conversation_id"]].append(expiry)
+            for key in (row["conversation_id"], row["task_id"]):
+                kept_until[key].append(expiry)
         for summary in _owners(summaries, row):
             summary.turns += row["count"]
             summary.kept_turns += row["count"] if oldest.kept_since else 0
@@ -117,7 +115,7 @@ def _add_turns(space: Space, summaries: dict[UUID, Summary]) -> dict[UUID, list[
             summary.agents = _joined(summary.agents, row["cohort__agent"])
             summary.sources = _joined(summary.sources, row["cohort__source__name"])
             summary._times += [row["first"], row["last"]]
-            summary._expiries.append(expiry)
+            summary._expiries += _unless_held(row, expiry)
     return kept_until
 
 
@@ -125,16 +123,16 @@ def _add_messages(
     space: Space, summaries: dict[UUID, Summary], kept_until: dict[UUID, list[datetime]]
 ) -> None:
     messages = live_messages(space).filter(belonging_to(list(summaries)))
-    for row in messages.values(
-        "conversation_id", "task_id", "source__name", "conversation__promoted_at"
-    ).annotate(
+    for row in messages.values(*_OWNERS, "source__name", "conversation__promoted_at").annotate(
         count=Count("id"), first=Min("occurred_at"), last=Max("occurred_at"), arrived=Min("arrived_at")
     ):
-        ends = [row["arrived"] + SHORT_TIER, *kept_until[row["conversation_id"]]]
+        own = row["conversation_id"]
+        keys = summaries[own].keys if own in summaries else {own}
+        ends = [row["arrived"] + SHORT_TIER, *(end for key in keys for end in kept_until[key])]
         if promoted_at := row["conversation__promoted_at"]:
             ends.append(promoted_at + timedelta(days=space.recording.kept_days))
         for summary in _owners(summaries, row):
             summary.messages += row["count"]
             summary.sources = _joined(summary.sources, row["source__name"])
             summary._times += [row["first"], row["last"]]
-            summary._expiries.append(max(ends))
+            summary._expiries += _unless_held(row, max(ends))

@@ -11,7 +11,7 @@ from apps.audit.models import Receipt
 from apps.complaints import promotions, referrals
 from apps.complaints.lookup import look_up
 from apps.complaints.models import Referral
-from apps.conversations.selectors import conversation_key
+from apps.conversations.selectors import conversation_key, task_key
 from apps.privacy.erasure.job import run_erasures
 from apps.privacy.erasure.requests import request_erasure
 from apps.privacy.holds import place_hold, release_hold
@@ -190,3 +190,29 @@ def test_erasure_takes_what_support_typed_and_the_page_says_so(world, key, suppo
     run_erasures()
     assert not (Promotion.objects.exists() or Referral.objects.exists())
     assert "Security erased this conversation" in support.get(f"{DESK}{key}/").text
+
+
+def test_a_conversation_that_a_held_task_keeps_is_not_shown_as_expired(world):
+    world.agent.send(turn(task_id="task-1"))
+    world.agent.send_events(message(task_id="task-1"))
+    place_hold(world.space, Target("task", task_key(world.space, "task-1")), reason="Case", actor=operator())
+    with days_later(9):
+        page = world.pages(world.person("review")).post(DESK, {"query": "conversation-1"}).text
+        assert "On hold" in page and "Expired" not in page
+        world.agent.send(turn())
+        assert found(world, "conversation-1")[0].days_left == 7
+
+
+@pytest.mark.parametrize(
+    ("said_in", "turn_in", "query"),
+    [
+        ({"conversation_aliases": ["alias-1"]}, {"conversation_id": "alias-1"}, "conversation-1"),
+        ({"conversation_id": None, "task_id": "task-1"}, {"task_id": "task-1"}, "task-1"),
+    ],
+)
+def test_messages_have_the_days_of_a_turn_kept_under_another_id(world, said_in, turn_in, query):
+    world.agent.send_events(message(**said_in))
+    world.agent.send(turn(flags=["handoff"], **turn_in))
+    with days_later(9):
+        [summary] = found(world, query)
+        assert (summary.messages, summary.days_left) == (1, 21)
