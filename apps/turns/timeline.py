@@ -13,7 +13,7 @@ from apps.audit.models import Receipt
 from apps.audit.services import write_receipt
 from apps.conversations.items import Event, StoredItem
 from apps.conversations.models import Conversation, Message
-from apps.conversations.selectors import belonging_to, open_message, with_aliases
+from apps.conversations.selectors import belonging_to, held_keys, open_message, with_aliases
 from apps.core.errors import NotFound
 from apps.core.paging import Page, cursor_at, paginate
 from apps.spaces.documents import SHORT_TIER
@@ -39,15 +39,15 @@ class Summary:
     messages: int
     began_at: datetime
     last_seen_at: datetime
-    # When the first turn of the short tier goes, and when the last turn or message does, holds aside.
+    # When the first turn of the short tier goes, and when the last turn or message does.
+    # Held turns are left out of the first and of `short_turns`. The last is None while any part is held.
     first_loss_at: datetime | None
-    last_loss_at: datetime
+    last_loss_at: datetime | None
 
 
 @dataclass(frozen=True)
 class Timeline:
     conversation: Conversation
-    held: bool
     summary: Summary
     page: Page[OpenTurn | StoredItem]
 
@@ -68,7 +68,7 @@ def read_conversation(space: Space, key: UUID, cursor: str = "", *, actor: Actor
         item_ids=turn_ids,
         detail={"turns": len(turn_ids), "messages": len(page.items) - len(turn_ids)},
     )
-    return Timeline(conversations[0], any(found.held for found in conversations), summary, page)
+    return Timeline(conversations[0], summary, page)
 
 
 def exchange_of(space: Space, opened: OpenTurn) -> list[StoredItem]:
@@ -114,12 +114,14 @@ def _entries(space: Space, keys: set[UUID], cursor: str) -> Page[OpenTurn | Stor
 
 
 def _summarise(space: Space, keys: set[UUID], conversations: list[Conversation]) -> Summary:
-    short = Q(kept_since=None)
+    held = belonging_to(held_keys(space))
+    short = Q(kept_since=None) & ~held
     by_cohort = live_turns(space).filter(belonging_to(keys))
     groups: list[Any] = list(
         by_cohort.values("cohort_id", "cohort__agent", "cohort__model", "cohort__flag_set").annotate(
             turns=Count("id"),
             short=Count("id", filter=short),
+            held=Count("id", filter=held),
             with_tokens=Count("tokens_in"),
             first=Min("started_at"),
             last=Max("started_at"),
@@ -137,7 +139,11 @@ def _summarise(space: Space, keys: set[UUID], conversations: list[Conversation])
         live_messages(space)
         .filter(belonging_to(keys))
         .aggregate(
-            count=Count("id"), first=Min("occurred_at"), last=Max("occurred_at"), arrival=Max("arrived_at")
+            count=Count("id"),
+            held=Count("id", filter=held),
+            first=Min("occurred_at"),
+            last=Max("occurred_at"),
+            arrival=Max("arrived_at"),
         )
     )
     if not (conversations and (groups or said["count"])):
@@ -165,5 +171,5 @@ def _summarise(space: Space, keys: set[UUID], conversations: list[Conversation])
         first_loss_at=min(
             (row["first_short_arrival"] + SHORT_TIER for row in groups if row["short"]), default=None
         ),
-        last_loss_at=max(ends),
+        last_loss_at=None if any(span["held"] for span in spans) else max(ends),
     )
