@@ -7,8 +7,10 @@ from apps.audit.actors import operator
 from apps.conversations.selectors import conversation_key, task_key
 from apps.privacy.holds import place_hold, release_hold
 from apps.privacy.targets import Target
+from apps.turns.models import Turn
 from tests.support.records import message, turn
 
+KEEP = "/s/acme-sandbox/turns/-/keep/"
 HELD = "Its legal hold is released"
 
 
@@ -61,3 +63,20 @@ def test_its_cost_adds_estimates_to_reports_and_says_what_is_missing(world, key)
     assert "≈ $0.0158 <small>estimate<" in pages.get(url_of(key)).text
     world.agent.send(turn(calls=[{"call_id": "m", "kind": "model"}], blobs={}))
     assert "≥ $0.0158 <small>estimate, partly unknown<" in pages.get(url_of(key)).text
+
+
+def test_keep_takes_the_whole_conversation_and_its_later_turns(world, key):
+    world.agent.send(turn(), turn(), turn(turn_id="other", conversation_id="other"))
+    typed = {"conversation": key, "purpose": "review", "later_turns": "on", "next": url_of(key)}
+    page = world.pages().post(KEEP, typed, follow=True).text
+    assert "2 turns are kept for 30 days" in page and "Kept too" in page
+    world.agent.send(turn())
+    assert [row.turn_id for row in Turn.objects.filter(kept_at=None)] == ["other"]
+
+
+def test_keep_does_not_claim_a_conversation_that_has_gone(world, key):
+    world.agent.send_events(message())
+    with days_later(8):
+        page = world.pages().post(KEEP, {"conversation": key, "purpose": "review"}, follow=True)
+    assert page.status_code == 404
+    assert "has expired" in page.text and "are kept for" not in page.text

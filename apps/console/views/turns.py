@@ -9,11 +9,13 @@ from django.utils.translation import gettext_lazy as _
 from django.utils.translation import ngettext
 
 from apps.access.rules import Action
+from apps.complaints.summaries import summarise
 from apps.console.navigation import Entry
 from apps.console.pages import POST, PageRequest, page
 from apps.console.viewer.filters import ListFilter
 from apps.console.viewer.forms import FindForm, KeepForm
 from apps.console.viewer.rows import row_of, with_cohort_cells
+from apps.core.errors import NotFound
 from apps.core.text import clean_reason
 from apps.spaces.documents import SHORT_TIER
 from apps.spaces.models import Space
@@ -65,6 +67,8 @@ def keep(request: PageRequest, space: Space) -> HttpResponse:
     form = KeepForm.of(request)
     if form.is_valid():
         typed = form.cleaned_data
+        if typed["conversation"] and not summarise(space, [typed["conversation"]]):
+            raise NotFound(_("This conversation has expired, or was never recorded."))
         with form.showing_refusals():
             result = promote(
                 space,
