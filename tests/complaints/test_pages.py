@@ -216,3 +216,10 @@ def test_messages_have_the_days_of_a_turn_kept_under_another_id(world, said_in, 
     with days_later(9):
         [summary] = found(world, query)
         assert (summary.messages, summary.days_left) == (1, 21)
+
+
+def test_a_ticket_that_was_masked_is_found_as_it_was_typed(world, key, support):
+    support.post(f"{DESK}{key}/", {"reason": "complaint", "ticket": CARD})
+    search = support.post(DESK + "promotions/", {"ticket": CARD}, follow=True)
+    assert len(search.context["page"].items) == 1
+    assert CARD not in search.text

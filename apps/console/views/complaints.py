@@ -23,7 +23,7 @@ from apps.core import wire
 from apps.core.errors import NotFound
 from apps.spaces.documents import SHORT_TIER
 from apps.spaces.models import Space
-from apps.turns.keeping import ticket_key
+from apps.turns.keeping import clean_ticket, ticket_key
 
 
 def _show(request: PageRequest, space: Space, template: str, **context: Any) -> HttpResponse:
@@ -116,7 +116,7 @@ def promotion_list(request: PageRequest, space: Space) -> HttpResponse:
     """Posting a ticket redirects to its keyed hash, which pages and can be shared."""
     form = forms.TicketSearchForm.of(request)
     if form.is_valid():
-        ticket = form.cleaned_data["ticket"]
+        ticket = clean_ticket(form.cleaned_data["ticket"])
         search = {"ticket": str(ticket_key(space, ticket))} if ticket else None
         return redirect(reverse("promotions", args=[space.slug], query=search))
     query = wire.convert(request.GET.dict(), PromotionQuery, "query", strict=False)
