@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from apps.audit.models import Receipt
 from apps.conversations.selectors import conversation_key
+from apps.turns import export
 from apps.turns.calls import call_tree
 from apps.turns.record import Call
 from tests.support.records import message, turn
@@ -120,3 +121,28 @@ def test_query_count_does_not_grow(world, path):
         world.agent.send(*(turn(agent={"name": f"a{n}", "parent_turn_id": "t"}) for n in range(20)))
         world.agent.send_events(*(message() for _n in range(20)))
     assert counts[0] == counts[1]
+
+
+def test_an_export_over_the_cap_is_refused_with_no_receipt(world, monkeypatch):
+    monkeypatch.setattr(export, "MOST_TURNS", 2)
+    world.agent.send(turn(), turn(), turn(agent={"name": "x"}))
+    pages = world.pages()
+    refused = pages.post(f"{TURNS}-/export/", {"format": "csv"})
+    assert refused.status_code == 413 and "at most 2 turns" in refused.text
+    assert not Receipt.objects.filter(action="turns.exported").exists()
+    assert pages.post(f"{TURNS}-/export/?agent=support", {"format": "jsonl"}).getvalue().count(b"\n") == 2
+
+
+def test_the_download_has_every_digit_and_leaves_a_receipt(world):
+    world.agent.send(turn(turn_id="t", args=None, result={"order": BIG}))
+    download = world.pages().get(f"{TURNS}t/record.json")
+    assert download["Content-Disposition"] == 'attachment; filename="turn-t.json"'
+    assert [blob["content"] for blob in download.json()["blobs"].values()] == [None, {"order": BIG}]
+    assert Receipt.objects.get(action="turn.read").item_ids == ["t"]
+
+
+@pytest.mark.parametrize("moment", ["0001-01-01T00:00", "9999-12-31T23:59", "2026-03-08T02:30", "\0"])
+def test_a_time_that_cannot_be_is_refused(world, moment):
+    pages = world.pages()
+    pages.cookies["zone"] = "America/New_York"
+    assert pages.get(TURNS, {"since": moment}).status_code == 422
