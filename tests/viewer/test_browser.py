@@ -57,3 +57,20 @@ def test_list_turn_comparison_conversation_and_a_checked_file(live_world, new_pa
     assert requests == []
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     screenshot(page, "turn-narrow")
+
+
+def test_filter_menus_open_on_a_narrow_screen_and_add_up(live_world, new_page):
+    live_world.agent.send(
+        turn(), turn(flags=["handoff"]), turn(flags=["handoff"], agent={"name": "cobrança"})
+    )
+    page = sign_in(new_page(), live_world.url, live_world.admin)
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(f"{live_world.url}/s/acme-sandbox/turns/")
+    for menu, option, rows in (("Flag", "Handoff", 2), ("Agent", "cobrança", 1), ("Time", "Last hour", 1)):
+        page.locator(".chip > summary").filter(has_text=menu).click()
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        if menu == "Time":
+            screenshot(page, "turns-menu")
+        with page.expect_navigation():
+            page.get_by_role("link", name=option, exact=True).click()
+        expect(page.locator("tbody tr")).to_have_count(rows)
