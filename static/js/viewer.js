@@ -21,6 +21,13 @@ function openLinkedCall() {
   if (call) Object.assign(call, { open: true, hidden: false });
 }
 
+function keepOnScreen(menu) {
+  if (!menu.matches(".chip[open]")) return;
+  menu.classList.remove("end");
+  const { right } = menu.lastElementChild.getBoundingClientRect();
+  menu.classList.toggle("end", right > document.documentElement.clientWidth);
+}
+
 function showSelection(form) {
   const boxes = [...form.querySelectorAll("[data-selects]")];
   const ids = boxes.filter((box) => box.checked).map((box) => box.value);
@@ -35,6 +42,7 @@ function showSelection(form) {
 }
 
 addEventListener("toggle", (event) => load(event.target), true);
+addEventListener("toggle", (event) => keepOnScreen(event.target), true);
 document.querySelectorAll("[data-loads][open]").forEach(load);
 addEventListener("hashchange", openLinkedCall);
 openLinkedCall();

@@ -74,3 +74,8 @@ def test_filter_menus_open_on_a_narrow_screen_and_add_up(live_world, new_page):
         with page.expect_navigation():
             page.get_by_role("link", name=option, exact=True).click()
         expect(page.locator("tbody tr")).to_have_count(rows)
+
+    page.set_viewport_size({"width": 1100, "height": 800})
+    page.get_by_role("link", name="Clear filters").click()
+    page.locator(".chip > summary").filter(has_text="Time").click()
+    expect(page.get_by_label("Until")).to_be_in_viewport(ratio=1)
