@@ -204,3 +204,9 @@ def test_a_day_of_only_errors_reaches_the_top_of_its_chart(world):
     world.agent.send(turn(flags=["error"]))
     chart = world.pages().get(OVERVIEW).context["report"].panels()[1].chart
     assert (chart.ticks, chart.dots) == (["100%", "50%", "0%"], "M29.5 0.00h0")
+
+
+def test_a_saving_that_leaves_calls_out_is_marked(world):
+    world.configure("measurement", prices=PRICES, memory_off_cost_per_turn_usd=TURN_USD)
+    world.agent.send(turn(), turn(calls=[{"call_id": "m", "kind": "model"}], blobs={}))
+    assert world.pages().get(OVERVIEW).context["rows"][0]["cells"][-1] == "≥ -50%"

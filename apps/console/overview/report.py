@@ -185,7 +185,8 @@ class Report:
         ]
         if baseline := self.scope.space.measurement.memory_off_cost_per_turn_usd:
             each = None if totals.unpriced_models else totals.cost_per_turn_usd
-            cells.append(_("unknown") if each is None else f"{each / baseline - 1:+.0%}")
+            floor = "≥ " if totals.cost_is_partial else ""
+            cells.append(_("unknown") if each is None else f"{floor}{each / baseline - 1:+.0%}")
         return {"cells": cells}
 
     @property
