@@ -8,11 +8,13 @@ import signal
 import socket
 import threading
 import time
+import warnings
 from collections.abc import Callable
 from multiprocessing.process import BaseProcess
 from typing import Any
 
 from celery.beat import EmbeddedService
+from celery.exceptions import SecurityWarning
 from celery.signals import setup_logging, task_prerun, worker_ready
 from django.db import close_old_connections, connections
 from django.urls import get_resolver
@@ -67,6 +69,8 @@ def run_jobs() -> None:
         close_old_connections()
 
     task_prerun.connect(drop_broken_connection)
+    # Its advice is an option of the `celery` command, which is not how this runs.
+    warnings.filterwarnings("ignore", category=SecurityWarning)
     setup_logging.connect(keep_django_logging)
     worker_ready.connect(start_schedule)
     app.Worker(

@@ -62,7 +62,8 @@ def sweep(space):
     from apps.turns.intake import take_turns
 
     source, turns = space.sources.earliest("created_at"), make_turns(10**6, seed="beside the sweep")
-    deletions = Receipt.objects.filter(chain_id=space.id, action="turns.deleted").order_by("seq")
+    receipts = Receipt.objects.filter(chain_id=space.id).order_by("seq")
+    deletions = receipts.filter(action="turns.deleted", seq__gt=receipts.last().seq)
     sweeper, waits = command(40, "retain"), []
     while not deletions.exists():
         time.sleep(0.1)
