@@ -61,7 +61,7 @@ def sweep(space):
     from apps.audit.models import Receipt
     from apps.turns.intake import take_turns
 
-    source, turns = space.sources.earliest("created_at"), make_turns(10**6, seed="beside the sweep")
+    source, turns = space.sources.earliest("created_at"), make_turns(10**6, seed=time.time())
     receipts = Receipt.objects.filter(chain_id=space.id).order_by("seq")
     deletions = receipts.filter(action="turns.deleted", seq__gt=receipts.last().seq)
     sweeper, waits = command(40, "retain"), []
