@@ -15,7 +15,6 @@ from apps.audit.actors import system
 from apps.audit.models import Chain
 from apps.conversations.models import Conversation, Message
 from apps.conversations.selectors import marked_conversations
-from apps.conversations.services import ensure_conversations
 from apps.core import bulk, wire
 from apps.core.errors import ItemError, Problem
 from apps.core.locks import lock_content
@@ -23,7 +22,8 @@ from apps.spaces.models import Source, Space
 from apps.spaces.services.sources import count_refusals
 from apps.turns import index, totals
 from apps.turns.admission import admit, announce_flagged
-from apps.turns.models import Cohort, IndexEntry, Turn, TurnBody
+from apps.turns.models import IndexEntry, Turn, TurnBody
+from apps.turns.parents import ensure_parents
 from apps.turns.preparation import Prepared, prepare, record_columns
 from apps.turns.record import TurnRecord
 from apps.turns.redaction import redact
@@ -165,8 +165,7 @@ def _store_rest(space: Space, new: dict[int, Prepared], kept_at: datetime) -> No
         if turn.kept_reason
     ]
     bulk.insert_new(IndexEntry, entries)
-    ensure_conversations(space, (turn.anchor for turn in new.values()))
-    bulk.insert_new(Cohort, [cohort._asdict() for cohort in sorted({turn.cohort for turn in new.values()})])
+    ensure_parents(space, new.values())
 
     tally = totals.Tally()
     for turn in new.values():

@@ -7,11 +7,10 @@ from uuid import UUID
 
 from apps.audit.actors import Actor
 from apps.audit.services import write_receipt
-from apps.conversations.services import ensure_conversations
-from apps.core import bulk
 from apps.spaces.models import Space
 from apps.turns.frames import open_record_json, read_record, record_digest
-from apps.turns.models import Cohort, DailyTokens, DailyTotal, Turn, TurnBody
+from apps.turns.models import DailyTokens, DailyTotal, Turn, TurnBody
+from apps.turns.parents import ensure_parents
 from apps.turns.preparation import Prepared, record_columns
 from apps.turns.totals import Tally
 
@@ -51,10 +50,7 @@ def rewrite_turns(space: Space, rewrites: Sequence[Rewrite], *, cause: str, acto
             }
             receipts.append((turn, digests))
 
-    ensure_conversations(space, (rewrite.new.anchor for rewrite in rewrites))
-    bulk.insert_new(
-        Cohort, [cohort._asdict() for cohort in sorted({rewrite.new.cohort for rewrite in rewrites})]
-    )
+    ensure_parents(space, [rewrite.new for rewrite in rewrites])
     tally.save()
     cohorts = {rewrite.turn.cohort_id for rewrite in rewrites}
     DailyTotal.objects.filter(cohort_id__in=cohorts, turns=0).delete()
