@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Literal
 
 import msgspec
+from django.utils.formats import number_format
 from django.utils.translation import gettext as _
 
 from apps.audit.actors import Actor
@@ -36,7 +37,7 @@ def export_turns(space: Space, wanted: TurnFilter, form: ExportFormat, *, actor:
     if len(ids) > MOST_TURNS:
         raise TooLarge(
             _("An export holds at most %(most)s turns. Narrow the filter, for example by time.")
-            % {"most": f"{MOST_TURNS:,}"}
+            % {"most": number_format(MOST_TURNS, force_grouping=True)}
         )
     narrowed = {name: value for name, value in asdict(wanted).items() if value}
     write_receipt(
