@@ -3,52 +3,28 @@
 import hashlib
 import hmac
 import os
-import threading
 from functools import cache
-from pathlib import Path
 from uuid import UUID
 
-import zstandard
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.db import transaction
 
+from apps.core.compression import compress, decompress
 from apps.core.locks import lock
 from apps.core.models import DataKey
 
 # Stands where a space's id would, for the organisation's own data key and receipt chain.
 ORGANISATION = UUID(int=0)
 
-# A payload is a format byte, a 12-byte nonce, then AES-256-GCM over a zstd frame.
-PLAIN_ZSTD = b"\x01"
-# With a dictionary of the words that frames and events repeat. It is part of the format, so it never changes.
-RECORD_ZSTD = b"\x02"
-_RECORD_DICTIONARY = Path(__file__).with_name("records.zdict").read_bytes()
-_RECORD_OPENINGS = (b'{"record":', b'{"type":"event"')
+# A payload is its compression's format byte, a 12-byte nonce, then AES-256-GCM over the compressed bytes.
 _NONCE_SIZE = 12
 
 
 class Unreadable(Exception):
     """A payload was altered, moved to another row, or written under another key."""
-
-
-class _Codecs(threading.local):
-    """zstandard's contexts are not thread-safe, and costly to make."""
-
-    def __init__(self) -> None:
-        formats = {PLAIN_ZSTD: None, RECORD_ZSTD: zstandard.ZstdCompressionDict(_RECORD_DICTIONARY)}
-        self.compressors = {
-            version: zstandard.ZstdCompressor(level=1, dict_data=dictionary, write_dict_id=False)
-            for version, dictionary in formats.items()
-        }
-        self.decompressors = {
-            version: zstandard.ZstdDecompressor(dictionary) for version, dictionary in formats.items()
-        }
-
-
-_codecs = _Codecs()
 
 
 class Vault:
@@ -63,8 +39,7 @@ class Vault:
     def encrypt(self, data: bytes, place: str) -> bytes:
         """`place` names the row and column; the payload opens nowhere else."""
         nonce = os.urandom(_NONCE_SIZE)
-        version = RECORD_ZSTD if data.startswith(_RECORD_OPENINGS) else PLAIN_ZSTD
-        compressed = _codecs.compressors[version].compress(data)
+        version, compressed = compress(data)
         return version + nonce + self._cipher.encrypt(nonce, compressed, version + place.encode())
 
     def decrypt(self, payload: bytes | memoryview, place: str) -> bytes:
@@ -72,7 +47,7 @@ class Vault:
         version, nonce, sealed = payload[:1], payload[1 : 1 + _NONCE_SIZE], payload[1 + _NONCE_SIZE :]
         try:
             compressed = self._cipher.decrypt(nonce, sealed, version + place.encode())
-            return _codecs.decompressors[version].decompress(compressed)
+            return decompress(version, compressed)
         except (InvalidTag, ValueError, KeyError):
             raise Unreadable from None
 

@@ -23,6 +23,8 @@ class Frame:
 
 
 class _StoredFrame(msgspec.Struct, omit_defaults=True):
+    # Version 2 leaves out `salt` and `turn_id`, which follow from the rest and the row and do not compress.
+    # Version 1 has them, and is told by its opening.
     record: msgspec.Raw
     masked: list[str] = []
     original_args_hashes: dict[str, str] = {}
@@ -46,15 +48,25 @@ _decode_contents = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 def seal_body(vault: Vault, frame: Frame, contents: dict[str, Any]) -> SealedBody:
     """`frame.record` has no content left in its blobs."""
-    turn_id, record_json = frame.record.turn_id, _salted(vault, _encode(frame.record))
-    stored = _StoredFrame(msgspec.Raw(record_json), frame.masked, frame.original_args_hashes)
+    turn_id, record_json = frame.record.turn_id, _encode(frame.record)
+    rest = b"{" + record_json[len(_opening(turn_id)) :]
+    stored = _StoredFrame(msgspec.Raw(rest), frame.masked, frame.original_args_hashes)
     if frame.spans:
         stored.spans = msgspec.Raw(frame.spans)
     return SealedBody(
         vault.encrypt(_encode(stored), f"frame:{turn_id}"),
         vault.encrypt(_encode(contents), f"contents:{turn_id}") if contents else None,
-        record_json,
+        _salted(vault, record_json),
     )
+
+
+def _opening(turn_id: str) -> bytes:
+    return b'{"turn_id":%b,' % _encode(turn_id)
+
+
+def _whole_json(vault: Vault, turn_id: str, stored: _StoredFrame) -> bytes:
+    kept = bytes(stored.record)
+    return kept if _SALT.match(kept) else _salted(vault, _opening(turn_id) + kept[1:])
 
 
 def _salted(vault: Vault, record_json: bytes) -> bytes:
@@ -67,17 +79,18 @@ def _salted(vault: Vault, record_json: bytes) -> bytes:
     return b'{"salt":"%b",%b' % (salt.encode(), record_json[1:])
 
 
-def read_record(record_json: bytes | msgspec.Raw) -> TurnRecord:
-    return _decode_record(_SALT.sub(b"{", bytes(record_json), count=1))
+def read_record(record_json: bytes) -> TurnRecord:
+    return _decode_record(_SALT.sub(b"{", record_json, count=1))
 
 
 def open_frame(vault: Vault, turn_id: str, payload: bytes | memoryview) -> Frame:
     stored = _decode_frame(vault.decrypt(payload, f"frame:{turn_id}"))
-    return Frame(read_record(stored.record), stored.masked, stored.original_args_hashes, bytes(stored.spans))
+    record = read_record(_whole_json(vault, turn_id, stored))
+    return Frame(record, stored.masked, stored.original_args_hashes, bytes(stored.spans))
 
 
 def open_record_json(vault: Vault, turn_id: str, payload: bytes | memoryview) -> bytes:
-    return bytes(_decode_frame(vault.decrypt(payload, f"frame:{turn_id}")).record)
+    return _whole_json(vault, turn_id, _decode_frame(vault.decrypt(payload, f"frame:{turn_id}")))
 
 
 def open_contents(vault: Vault, turn_id: str, payload: bytes | memoryview | None) -> dict[str, msgspec.Raw]:
@@ -86,5 +99,5 @@ def open_contents(vault: Vault, turn_id: str, payload: bytes | memoryview | None
 
 
 def record_digest(record_json: bytes) -> bytes:
-    """Of the stored bytes. They hold each value's digest, so this covers the values too."""
+    """Of the salted JSON. It holds each value's digest, so this covers the values too."""
     return hashlib.sha256(record_json).digest()
