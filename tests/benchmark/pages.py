@@ -7,10 +7,11 @@ NIADRA_DATA_DIR=$(mktemp -d) python -m tests.benchmark.pages 100000 1000000
 import os
 import sys
 from datetime import UTC, datetime, timedelta
+from urllib.parse import urljoin
 
 import django
-import time_machine
 
+from tests.benchmark import history
 from tests.benchmark.intake import median_ms
 from tests.benchmark.population import populate
 from tests.support.records import turn
@@ -30,18 +31,24 @@ FILTERS = [
 PAGES = [
     *("overview/", "turns/", "turns/turn-00000001/", "turns/wide/", "complaints/promotions/", "scenarios/"),
     *("sources/", "recording/", "setup/", "holds/", "erasures/", "retention/", "audit/", "webhooks/"),
+    *("overview/?days=90&by=agent", "overview/days/", "complaints/", "referrals/"),
+    *(
+        "overview/prices/",
+        "turns/turn-00000001/calls/1/",
+        "turns/-/compare/?turn=turn-00000001&turn=earlier-1",
+    ),
+    *("scenarios/changes/", "features/", "diffs/", "diffs/all/", "diffs/history/", "audit/seals/"),
+    *("audit/receipts/50/", "webhooks/endpoints/alerts/", "/people/", "/projects/", "/audit/"),
 ]
 
 
 def set_up():
     from apps.console.management.base import prepare_database
     from apps.spaces.models import Space
-    from tests.support.world import World
 
     prepare_database()
     if not Space.objects.exists():
-        with time_machine.travel(datetime.now(UTC) - timedelta(days=7)):
-            World().configure("recording", sample_rate=0.05)
+        history.live_through_history()
     return Space.objects.get(slug="acme-sandbox")
 
 
@@ -65,18 +72,27 @@ def requests(space):
         for n in range(500)
     ]
     api.post("/v1/turns", {"turns": [turn(turn_id="wide", calls=calls)]}, "application/json")
-    diff = propose(
+    diff = space.diffs.filter(status="pending").first() or propose(
         space, "recording", {"kept_days": 7, "required_pins": []}, reason="Benchmark", author=Person(admin)
     )
 
+    home = f"/s/{space.slug}/"
     paths = {path: path for path in (*PAGES, *(f"turns/?{query}" for query in FILTERS))} | {
         "turns/?until=(3 days ago)": f"turns/?until={datetime.now(UTC) - timedelta(days=3):%Y-%m-%dT%H:%M}",
         "sources/(id)/": f"sources/{source.id}/",
-        "conversations/(key)/": f"conversations/{conversation_key(space, 'conversation-1')}/",
+        "turns/(kept)/": f"turns/{history.KEPT_TURN}/",
+        "conversations/(recent)/": f"conversations/{conversation_key(space, 'conversation-0')}/",
+        "conversations/(promoted)/": f"conversations/{conversation_key(space, history.PROMOTED)}/",
+        "conversations/(held)/": f"conversations/{conversation_key(space, history.HELD)}/",
+        "complaints/(key)/": f"complaints/{conversation_key(space, history.PROMOTED)}/",
+        "holds/(id)/": f"holds/{space.legal_holds.earliest('created_at').id}/",
+        "erasures/(id)/": f"erasures/{space.erasures.first().pk}/",
+        "scenarios/(id)/": f"scenarios/{space.scenarios.first().id}/",
+        "audit/seals/(day)/": f"audit/seals/{datetime.now(UTC) - timedelta(days=20):%Y-%m-%d}/",
         "diffs/(id)/": f"diffs/{diff.id}/",
         "diffs/(id)/consequences/": f"diffs/{diff.id}/consequences/",
     }
-    return {name: lambda path=path: pages.get(f"/s/{space.slug}/{path}") for name, path in paths.items()} | {
+    return {name: lambda path=path: pages.get(urljoin(home, path)) for name, path in paths.items()} | {
         "POST /v1/turns/search": lambda: api.post("/v1/turns/search", {"tier": "any"}, "application/json"),
         "GET /v1/turns/(id)": lambda: api.get("/v1/turns/turn-00000001"),
         "GET /v1/changes": lambda: api.get("/v1/changes"),
@@ -92,7 +108,7 @@ def main(sizes):
     space, columns = set_up(), []
     warm_up()
     for size in sizes:
-        populate(space.turns.count(), size)
+        populate(space.turns.filter(turn_id__startswith="turn-").count(), size)
         follow_builds()  # A job does this as turns arrive.
         if connection.vendor == "postgresql":
             connection.cursor().execute("VACUUM ANALYZE")  # What autovacuum would have done by then.

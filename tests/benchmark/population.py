@@ -1,17 +1,12 @@
-"""Fills an installation's sandbox with a varied week of turns, through the storage half of intake.
+"""Fills an installation's sandbox with a varied week of turns, through the storage half of intake."""
 
-Run with that installation's environment: python -m tests.benchmark.population FIRST LAST
-"""
-
-import os
 import random
-import sys
 from datetime import UTC, datetime, timedelta
 
-import django
+import msgspec
 import time_machine
 
-from tests.support.records import blob
+from tests.support.records import blob, message
 
 BATCH = 2000
 BLOBS = {"b:1": blob({"order": "1042"}, "hash_only"), "b:2": blob({"status": "shipped"}, "hash_only")}
@@ -41,29 +36,38 @@ def record(number, chance, now):
     }
 
 
-def populate(first, last):
+def send(records, arrival, *, messages_every):
+    """Stores these turns, and a question and an answer for each turn of one conversation in `messages_every`."""
+    from apps.conversations.intake import take_batch
     from apps.core import wire
-    from apps.spaces.models import Source
+    from apps.spaces.models import Key
     from apps.turns.frames import Frame
     from apps.turns.intake import prepare, store
     from apps.turns.record import TurnRecord
 
-    source = Source.objects.select_related("space").order_by("created_at").first()
+    key = Key.objects.select_related("source__space").earliest("created_at")
+    messages = []
+    for one in records:
+        if (number := int(one["conversation_id"].rpartition("-")[2])) % messages_every == 0:
+            where = {"conversation_id": one["conversation_id"]}
+            where["handles"] = [{"type": "phone_e164", "value": f"+55119{number:08}"}]
+            question = message(occurred_at=one["started_at"], **where)
+            answer = message("It left today.", role="ai_agent", occurred_at=arrival, **where)
+            one["output"] = {"event_keys": [answer["idempotency_key"]]}
+            messages += [question, answer]
+    prepared = [
+        prepare(key.source, Frame(one), CONTENTS if one.content_mode == "stored" else {})
+        for one in wire.convert(records, list[TurnRecord])
+    ]
+    with time_machine.travel(arrival):
+        store(key.source.space, prepared)
+        for start in range(0, len(messages), 500):
+            assert not take_batch(key, msgspec.json.encode({"items": messages[start : start + 500]})).errors
+
+
+def populate(first, last):
     chance, today = random.Random(first), datetime.now(UTC)
     for start in range(first, last, BATCH):
         arrival = today - timedelta(days=6 * (last - start) / (last - first))
-        records = [
-            wire.convert(record(n, chance, arrival), TurnRecord)
-            for n in range(start, min(start + BATCH, last))
-        ]
-        prepared = [
-            prepare(source, Frame(one), CONTENTS if one.content_mode == "stored" else {}) for one in records
-        ]
-        with time_machine.travel(arrival):
-            store(source.space, prepared)
-
-
-if __name__ == "__main__":
-    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "niadra_console.settings")
-    django.setup()
-    populate(*map(int, sys.argv[1:]))
+        numbers = range(start, min(start + BATCH, last))
+        send([record(number, chance, arrival) for number in numbers], arrival, messages_every=25)
