@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import tempfile
 from contextlib import suppress
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
@@ -12,6 +11,8 @@ from urllib.parse import urlsplit
 import dj_database_url
 from django.core.exceptions import ImproperlyConfigured
 from platformdirs import user_data_path
+
+from apps.core.files import durable_file
 
 MIN_MASTER_KEY_LENGTH = 32
 
@@ -40,14 +41,24 @@ def master_key(folder: Path) -> str:
     return key
 
 
+def new_master_key() -> str:
+    return secrets.token_urlsafe(32)
+
+
+def write_master_key(path: Path, key: str) -> None:
+    with durable_file(path) as file:
+        file.write(f"{key}\n".encode())
+
+
 def _kept_master_key(path: Path) -> str:
-    if not path.exists():
-        # Linking a finished file lets only one of several starting processes choose the key.
-        with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
-            print(secrets.token_urlsafe(32), file=draft, flush=True)
-            os.fsync(draft.fileno())
-            os.link(draft.name, path)
-    return path.read_text()
+    try:
+        if not path.exists():
+            # Of several starting processes, only one chooses the key.
+            with suppress(FileExistsError):
+                write_master_key(path, new_master_key())
+        return path.read_text()
+    except OSError as error:
+        raise ImproperlyConfigured(f"Cannot use the master key in {path}: {error.strerror}.") from None
 
 
 def public_url() -> str:

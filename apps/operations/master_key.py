@@ -1,7 +1,5 @@
 """Changes the master key. It only wraps the data keys, so no payload is rewritten and signatures stay valid."""
 
-import os
-import secrets
 from pathlib import Path
 
 from django.conf import settings
@@ -11,16 +9,17 @@ from django.utils import timezone
 from apps.audit.actors import Actor
 from apps.audit.services import write_receipt
 from apps.core.errors import Invalid
+from apps.core.files import sync_folder
 from apps.core.vault import ORGANISATION, rewrap_data_keys
-
-MIN_LENGTH = 32
+from niadra_console.environment import MIN_MASTER_KEY_LENGTH, new_master_key, write_master_key
 
 
 @transaction.atomic
 def rotate_to(new_key: str, *, actor: Actor) -> None:
-    if len(new_key) < MIN_LENGTH or new_key == settings.MASTER_KEY:
+    if len(new_key) < MIN_MASTER_KEY_LENGTH or new_key == settings.MASTER_KEY:
         raise Invalid(
-            "NIADRA_NEW_MASTER_KEY", f"needs at least {MIN_LENGTH} random characters, and must be new"
+            "NIADRA_NEW_MASTER_KEY",
+            f"needs at least {MIN_MASTER_KEY_LENGTH} random characters, and must be new",
         )
     rewrap_data_keys(new_key)
     write_receipt(ORGANISATION, "master_key.rotated", actor=actor, target="organisation")
@@ -31,11 +30,11 @@ def rotate_key_file(*, actor: Actor) -> Path:
     current: Path = settings.DATA_DIR / "master.key"
     stamp = f"{timezone.now():%Y%m%dT%H%M%S.%f}"
     new, retired = (current.with_name(f"master.key.{name}-{stamp}") for name in ("new", "retired"))
-    # On disk before the database changes, so that no crash can leave the data with no key.
-    with open(new, "x", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-        print(key := secrets.token_urlsafe(32), file=file, flush=True)
-        os.fsync(file.fileno())
+    key = new_master_key()
+    # Both on disk before the database changes, so that no crash can leave the data or a backup with no key.
+    write_master_key(new, key)
+    write_master_key(retired, settings.MASTER_KEY)
     rotate_to(key, actor=actor)
-    os.link(current, retired)
     new.replace(current)
+    sync_folder(current.parent)
     return retired

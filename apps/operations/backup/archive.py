@@ -5,13 +5,13 @@ import struct
 from collections.abc import Iterable, Iterator
 from itertools import chain, count
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Any
 
 import msgspec
 from django.conf import settings
 
 from apps.core.errors import Invalid
+from apps.core.files import durable_file
 from apps.core.vault import Unreadable, master_vault
 
 MAGIC = b"niadra-console backup 1\n"
@@ -20,16 +20,12 @@ _ID_SIZE = 16
 
 
 def write(path: Path, parts: Iterable[Any]) -> None:
-    """The file appears whole or not at all."""
     vault, backup_id = master_vault(settings.MASTER_KEY), os.urandom(_ID_SIZE)
-    with NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.") as file:
+    with durable_file(path) as file:
         file.write(MAGIC + backup_id)
         for number, part in enumerate(chain(parts, [None])):
             payload = vault.encrypt(msgspec.msgpack.encode(part), f"backup:{backup_id.hex()}:{number}")
             file.write(_LENGTH.pack(len(payload)) + payload)
-        file.flush()
-        os.fsync(file.fileno())
-        os.link(file.name, path)
 
 
 def read(path: Path) -> Iterator[Any]:

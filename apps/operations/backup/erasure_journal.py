@@ -1,8 +1,6 @@
 """Keeps the erasures outside the database, so that restoring an older backup does not undo them."""
 
-import os
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Any
 
 import msgspec
@@ -10,6 +8,7 @@ from django.conf import settings
 from django.db.models import Count, Max
 
 from apps.core import wire
+from apps.core.files import durable_file
 from apps.privacy.erasure import export_erasures
 from apps.privacy.models import Erasure
 
@@ -31,9 +30,6 @@ def update() -> None:
     entries = {
         entry["request_id"]: entry for entry in (*(read(path) if path.exists() else ()), *export_erasures())
     }
-    with NamedTemporaryFile(dir=path.parent, delete=False) as file:
+    with durable_file(path, replace=True) as file:
         file.write(msgspec.json.encode(list(entries.values())))
-        file.flush()
-        os.fsync(file.fileno())
-    Path(file.name).replace(path)
     _written[path] = state

@@ -13,6 +13,7 @@ import msgspec
 from django.conf import settings
 
 from apps.core.errors import Unavailable
+from apps.core.files import DRAFT_SUFFIX, durable_file, sync_folder
 
 MAX_BYTES = 512 * 2**20
 # A file takes whole blocks, however little it holds.
@@ -54,18 +55,14 @@ def append(data: bytes) -> None:
     folder = _folder()
     if not folder.is_dir():
         folder.mkdir(mode=0o700, exist_ok=True)
-        _sync(folder.parent)
+        sync_folder(folder.parent)
     with _ledger() as ledger:
         if ledger.used + _in_blocks(len(data)) > MAX_BYTES:
             raise Unavailable("The database is down and the spool is full. Try again.", retry_after=5)
-        draft = folder / "draft"
-        with open(draft, "wb", opener=_private) as file:
+        path = folder / f"{time.time_ns():020}-{len(data)}-{uuid4().hex}.batch"
+        with durable_file(path, replace=True) as file:
             file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.rename(folder / f"{time.time_ns():020}-{len(data)}-{uuid4().hex}.batch")
         ledger.used += _in_blocks(len(data))
-    _sync(folder)
 
 
 def waiting() -> list[Path]:
@@ -90,7 +87,8 @@ def set_aside(file: Path) -> None:
 
 def recount() -> None:
     with _ledger() as ledger:
-        (_folder() / "draft").unlink(missing_ok=True)
+        for draft in _folder().glob(f"*{DRAFT_SUFFIX}"):
+            draft.unlink()
         ledger.used = sum(_in_blocks(_size(file)) for file in waiting())
 
 
@@ -115,8 +113,11 @@ def _ledger() -> Iterator[_Ledger]:
         ledger = _Ledger()
         with suppress(msgspec.DecodeError):
             ledger = msgspec.json.decode(os.read(descriptor, _LEDGER_SIZE), type=_Ledger)
+        before = msgspec.structs.replace(ledger)
         yield ledger
-        os.pwrite(descriptor, msgspec.json.encode(ledger).ljust(_LEDGER_SIZE), 0)
+        # The first write does need room, and the metrics must answer without any.
+        if ledger != before:
+            os.pwrite(descriptor, msgspec.json.encode(ledger).ljust(_LEDGER_SIZE), 0)
     finally:
         os.close(descriptor)
 
@@ -139,11 +140,3 @@ def _in_blocks(size: int) -> int:
 
 def _private(path: str | Path, flags: int) -> int:
     return os.open(path, flags, 0o600)
-
-
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
