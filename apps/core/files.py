@@ -17,7 +17,7 @@ def durable_file(path: Path, *, replace: bool = False) -> Iterator[BinaryIO]:
     descriptor, name = mkstemp(dir=path.parent, prefix=f".{path.name}.", suffix=f".{DRAFT_SUFFIX}")
     draft = Path(name)
     try:
-        with open(descriptor, "wb") as file:
+        with os.fdopen(descriptor, "wb") as file:
             yield file
             file.flush()
             os.fsync(descriptor)

@@ -14,7 +14,9 @@ from apps.core.errors import Invalid
 from apps.core.files import durable_file
 from apps.core.vault import Unreadable, master_vault
 
-MAGIC = b"niadra-console backup 1\n"
+MAGIC = b"niadra-console backup 2\n"
+# The first part of version 1 has no `counters`.
+_READABLE = (MAGIC, b"niadra-console backup 1\n")
 _LENGTH = struct.Struct(">I")
 _ID_SIZE = 16
 
@@ -31,7 +33,7 @@ def write(path: Path, parts: Iterable[Any]) -> None:
 def read(path: Path) -> Iterator[Any]:
     vault, size = master_vault(settings.MASTER_KEY), path.stat().st_size
     with path.open("rb") as file:
-        if file.read(len(MAGIC)) != MAGIC:
+        if file.read(len(MAGIC)) not in _READABLE:
             raise Invalid("", f"{path} is not a backup that this version can read.")
         backup_id = file.read(_ID_SIZE)
         for number in count():

@@ -7,21 +7,26 @@ from pathlib import Path
 from typing import Any
 
 from django.apps import apps
-from django.core.management.color import no_style
+from django.apps.registry import Apps
 from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
 from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.recorder import MigrationRecorder
 from django.db.models import Model
 from django.utils import timezone
 
-from apps.core.errors import Conflict, Invalid
+from apps.core.errors import Invalid
+from apps.core.fields import EncryptedTextField
 from apps.core.models import DataKey
-from apps.operations.backup import archive
+from apps.core.planner import fix_statistics
+from apps.operations.backup import archive, counters
 
 # Nobody should stay signed in across a restore, and no job has run on the restored data.
 _LEFT_OUT = {"sessions.Session", "core.JobRun"}
 _PART_BYTES = 4 * 2**20
-_FETCHED_ROWS = 200
+_FETCHED_ROWS = 1000
+# One such row can hold megabytes.
+_FETCHED_ROWS_OF_BYTES = 25
+_TAKEN_AS_IS = ("IntegerField", "AutoField", "BooleanField", "CharField", "TextField", "BinaryField")
 
 
 def back_up(path: Path) -> None:
@@ -30,12 +35,12 @@ def back_up(path: Path) -> None:
         archive.write(path, _parts())
 
 
-def restore(path: Path) -> None:
-    """Builds the schema that the backup was made with, and fills it. Later migrations are the caller's."""
-    if DataKey._meta.db_table in connection.introspection.table_names() and DataKey.objects.exists():
-        raise Conflict("This database is in use. Restore into an empty one, or with a new NIADRA_DATA_DIR.")
+@contextmanager
+def filled_from(path: Path) -> Iterator[None]:
+    """Builds the schema that the backup was made with, and fills it. The block runs before that commits."""
     parts = archive.read(path)
-    migrations = [tuple(node) for node in next(parts)["migrations"]]
+    header = next(parts)
+    migrations = [tuple(node) for node in header["migrations"]]
     executor = MigrationExecutor(connection)
     if any(node not in executor.loader.graph.nodes for node in migrations):
         raise Invalid("", f"{path} was made by a later version. Upgrade, then restore.")
@@ -48,13 +53,23 @@ def restore(path: Path) -> None:
         )
     ]
     models = executor.migrate(newest).apps
-    with transaction.atomic(), connection.cursor() as cursor:
+    with transaction.atomic():
         for label, columns, rows in parts:
             _insert(models.get_model(label), columns, rows)
-        for statement in connection.ops.sequence_reset_sql(
-            no_style(), models.get_models(include_auto_created=True)
-        ):
-            cursor.execute(statement)
+        counters.advance(_with_tables(models), header.get("counters", {}))
+        _inform_the_planner()
+        yield
+
+
+def _with_tables(registry: Apps) -> list[type[Model]]:
+    return [model for model in registry.get_models(include_auto_created=True) if not model._meta.proxy]
+
+
+def _inform_the_planner() -> None:
+    fix_statistics()
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("ANALYZE")
 
 
 @contextmanager
@@ -74,11 +89,12 @@ def _snapshot() -> Iterator[None]:
 
 
 def _parts() -> Iterator[Any]:
+    models = _with_tables(apps)
     yield {
         "made_at": timezone.now(),
         "migrations": sorted(MigrationRecorder(connection).applied_migrations()),
+        "counters": counters.read(models),
     }
-    models = [model for model in apps.get_models(include_auto_created=True) if not model._meta.proxy]
     # Data keys first: encrypted text columns need them to be written again.
     for model in sorted(models, key=lambda model: model is not DataKey):
         if model._meta.label not in _LEFT_OUT:
@@ -89,8 +105,10 @@ def _parts_of(model: type[Model]) -> Iterator[Any]:
     fields = model._meta.concrete_fields
     columns = [field.attname for field in fields]
     as_text = [position for position, field in enumerate(fields) if field.get_internal_type() == "JSONField"]
+    has_bytes = any(field.get_internal_type() == "BinaryField" for field in fields)
+    table = model._base_manager.order_by("pk").values_list(*columns)
     rows, size = [], 0
-    for row in map(list, model._base_manager.order_by("pk").values_list(*columns).iterator(_FETCHED_ROWS)):
+    for row in map(list, table.iterator(_FETCHED_ROWS_OF_BYTES if has_bytes else _FETCHED_ROWS)):
         for position in as_text:
             # MessagePack has no room for every integer that JSON can hold.
             row[position] = json.dumps(row[position])
@@ -106,16 +124,26 @@ def _parts_of(model: type[Model]) -> Iterator[Any]:
 def _insert(model: type[Model], columns: list[str], rows: list[list[Any]]) -> None:
     """Not `bulk_create`, which would give `auto_now` columns today's date."""
     fields: list[Any] = [model._meta.get_field(column) for column in columns]
-    readers = [_reader(field) for field in fields]
+    for position, field in enumerate(fields):
+        if read := _reader(field):
+            for row in rows:
+                if row[position] is not None:
+                    row[position] = read(row[position])
     names = ", ".join(connection.ops.quote_name(field.column) for field in fields)
-    statement = f"INSERT INTO {model._meta.db_table} ({names}) VALUES ({', '.join(['%s'] * len(fields))})"
+    target = f"{model._meta.db_table} ({names})"
     with connection.cursor() as cursor:
-        cursor.executemany(
-            statement, [[read(cell) for read, cell in zip(readers, row, strict=True)] for row in rows]
-        )
+        if connection.vendor == "postgresql":
+            with connection.wrap_database_errors, cursor.copy(f"COPY {target} FROM STDIN") as copy:
+                for row in rows:
+                    copy.write_row(row)
+        else:
+            cursor.executemany(f"INSERT INTO {target} VALUES ({', '.join(['%s'] * len(fields))})", rows)
 
 
-def _reader(field: Any) -> Callable[[Any], Any]:
-    database = connections[DEFAULT_DB_ALIAS]
-    parse = json.loads if field.get_internal_type() == "JSONField" else field.to_python
-    return lambda cell: None if cell is None else field.get_db_prep_save(parse(cell), database)
+def _reader(field: Any) -> Callable[[Any], Any] | None:
+    """None where both databases take the cell as it is."""
+    database, kind = connections[DEFAULT_DB_ALIAS], getattr(field, "target_field", field).get_internal_type()
+    if kind.endswith(_TAKEN_AS_IS) and not isinstance(field, EncryptedTextField):
+        return None
+    parse = json.loads if kind == "JSONField" else field.to_python
+    return lambda cell: field.get_db_prep_save(parse(cell), database)

@@ -1,5 +1,6 @@
 """Carries erasures across a restore, which would otherwise bring back what they removed."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, Literal
 from uuid import UUID
@@ -15,7 +16,7 @@ from apps.privacy.coverage import Scope
 from apps.privacy.erasure.job import run_erasures
 from apps.privacy.erasure.requests import columns_of, extend, mark_target, write_request_receipt
 from apps.privacy.holds import place_hold
-from apps.privacy.models import Erasure
+from apps.privacy.models import Erasure, Reach
 from apps.privacy.selectors import holds_keeping
 from apps.privacy.targets import Target, target_by_key
 from apps.spaces.models import Space
@@ -45,8 +46,12 @@ class _Entry(wire.Wire):
 def export_erasures() -> list[dict[str, Any]]:
     """Every erasure of every space, oldest first, as JSON that holds only ids and keyed hashes."""
     entries = []
-    for erasure in Erasure.objects.select_related("space").order_by("requested_at"):
-        reach = dict(erasure.reach.values_list("key", "shared"))
+    erasures = list(Erasure.objects.select_related("space").order_by("requested_at"))
+    reaches: dict[UUID, dict[UUID, bool]] = defaultdict(dict)
+    for erasure_id, key, shared in Reach.objects.values_list("erasure_id", "key", "shared"):
+        reaches[erasure_id][key] = shared
+    for erasure in erasures:
+        reach = reaches[erasure.id]
         holds = holds_keeping(erasure) if erasure.retained or erasure.is_working else []
         entries.append(
             {
@@ -67,12 +72,14 @@ def export_erasures() -> list[dict[str, Any]]:
     return msgspec.to_builtins(entries)
 
 
+def check_exported(entries: Iterable[dict[str, Any]]) -> list[_Entry]:
+    return wire.convert(list(entries), list[_Entry], "erasures")
+
+
 def reapply_erasures(entries: Iterable[dict[str, Any]], actor: Actor) -> int:
     """Runs those that this database has not seen in full, to their end, and returns how many that was."""
     spaces = Space.objects.in_bulk()
-    known = [
-        entry for entry in wire.convert(list(entries), list[_Entry], "erasures") if entry.space_id in spaces
-    ]
+    known = [entry for entry in check_exported(entries) if entry.space_id in spaces]
     reapplied = [entry.request_id for entry in known if _reapply(spaces[entry.space_id], entry, actor)]
     run_erasures()
     if Erasure.objects.filter(status=Erasure.Status.FAILED).exists():

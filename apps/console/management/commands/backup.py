@@ -3,12 +3,15 @@ from pathlib import Path
 from typing import Any
 
 from django.core.management import CommandError
+from django.db import connection
 
+from apps.access.models import User
 from apps.audit.actors import operator
 from apps.audit.services import write_receipt
 from apps.console.management.base import ConsoleCommand
 from apps.core.vault import ORGANISATION
 from apps.operations.backup.tables import back_up
+from apps.spaces.models import Project
 
 
 class Command(ConsoleCommand):
@@ -20,6 +23,11 @@ class Command(ConsoleCommand):
     def handle(self, *, file: Path, **_: Any) -> str:
         if file.exists():
             raise CommandError(f"{file} already exists. Choose a new name.")
+        if not (Project.objects.exists() or User.objects.exists()):
+            raise CommandError(
+                f"The database {connection.settings_dict['NAME']} has no project and no person to back up. "
+                "Set NIADRA_DATA_DIR and DATABASE_URL as they are for the server."
+            )
         try:
             back_up(file)
         except OSError as error:

@@ -4,14 +4,11 @@ from typing import Any
 
 from django.conf import settings
 from django.core.management import CommandError
+from django.db import DatabaseError
 
 from apps.audit.actors import operator
-from apps.audit.services import write_receipt
 from apps.console.management.base import ConsoleCommand, prepare_database
-from apps.core.vault import ORGANISATION
-from apps.operations.backup import erasure_journal
-from apps.operations.backup.tables import restore
-from apps.privacy.erasure import reapply_erasures
+from apps.operations.backup import erasure_journal, restoring
 
 
 class Command(ConsoleCommand):
@@ -26,17 +23,17 @@ class Command(ConsoleCommand):
 
     def handle(self, *, file: Path, erasures: Path | None, **_: Any) -> None:
         own_journal = settings.DATA_DIR / erasure_journal.NAME
-        journal = erasures or (own_journal if own_journal.exists() else None)
+        journals = [path for path in (erasures, own_journal if own_journal.exists() else None) if path]
         try:
-            entries = erasure_journal.read(journal) if journal else []
-            restore(file)
+            filled = restoring.begin(file, erasure_journal.merge(*map(erasure_journal.read, journals)))
         except OSError as error:
             raise CommandError(f"Cannot read {error.filename}: {error.strerror}.") from None
+        except DatabaseError as error:
+            raise CommandError(f"Nothing was restored. The database said: {error}") from None
         prepare_database()
-        write_receipt(ORGANISATION, "backup.restored", actor=operator(), target="organisation")
-        reapply_erasures(entries, operator())
-        self.stdout.write(f"Restored {file}.")
-        if journal:
-            self.stdout.write(f"The {len(entries)} erasures in {journal} are in effect.")
+        reapplied = restoring.finish(actor=operator())
+        self.stdout.write(f"Restored {file}." if filled else "Finished the restore that had been stopped.")
+        if journals or not filled:
+            self.stdout.write(f"Erasures made after the backup and applied again: {reapplied}.")
         else:
             self.stdout.write("No journal of erasures was given, so any made after this backup are undone.")

@@ -1,0 +1,53 @@
+"""A restore has two steps: fill the tables, then apply again the erasures made since the backup.
+
+The first commits a note of the second, so that a restore which is stopped in between is still finished.
+"""
+
+from pathlib import Path
+
+from django.core.cache import cache
+from django.core.management import call_command
+from django.db import connection, transaction
+
+from apps.audit.actors import Actor
+from apps.audit.services import write_receipt
+from apps.core.errors import Conflict, Unavailable
+from apps.core.models import DataKey
+from apps.core.vault import ORGANISATION
+from apps.operations.backup import erasure_journal, tables
+from apps.operations.backup.erasure_journal import Entries
+from apps.privacy.erasure import reapply_erasures
+
+# In the cache, because that table is the same whichever release made the backup.
+_NOTE = "restore:erasures"
+
+
+def begin(path: Path, erasures: Entries) -> bool:
+    """False when an earlier restore has already filled the tables. Later migrations are the caller's."""
+    call_command("createcachetable", verbosity=0)
+    if (noted := cache.get(_NOTE)) is not None:
+        _note(erasure_journal.merge(noted, erasures))
+        return False
+    if DataKey._meta.db_table in connection.introspection.table_names() and DataKey.objects.exists():
+        raise Conflict("This database is in use. Restore into an empty one, or with a new NIADRA_DATA_DIR.")
+    with tables.filled_from(path):
+        _note(erasures)
+    return True
+
+
+def finish(*, actor: Actor) -> int:
+    """Returns how many erasures it applied again. With no restore under way, it does nothing."""
+    if (erasures := cache.get(_NOTE)) is None:
+        return 0
+    reapplied = reapply_erasures(erasures, actor)
+    with transaction.atomic():
+        if cache.delete(_NOTE):
+            write_receipt(ORGANISATION, "backup.restored", actor=actor, target="organisation")
+    return reapplied
+
+
+def _note(erasures: Entries) -> None:
+    cache.set(_NOTE, erasures, timeout=None)
+    # The cache keeps quiet about a write that fails.
+    if cache.get(_NOTE) != erasures:
+        raise Unavailable("The database did not take the list of erasures. Run this again.")
