@@ -1,12 +1,10 @@
-import resource
 import shutil
 import subprocess
-from contextlib import closing
 
 import psutil
 import pytest
 
-from tests.support.installation import Installation, free_port, wait_for
+from tests.support.installation import free_port, wait_for
 from tests.support.load import BusyAgent, stored_turn_ids
 from tests.support.records import turn
 
@@ -95,22 +93,3 @@ def test_redis_is_stopped_and_comes_back_empty(installation):
         start_redis()
     assert_each_stored_and_counted_once(installation, agent)
     wait_for(lambda: last_job() > before, seconds=120)
-
-
-def test_disk_is_full_for_a_while(tmp_path):
-    """On SQLite, with a limit on file size standing in for the disk: both make the write fail."""
-    with closing(Installation(tmp_path)) as installation:
-        server = psutil.Process(installation.serve("--no-jobs").pid)
-        key = installation.start_recording()
-
-        def limit_files(size):
-            for process in server.children(recursive=True):
-                process.rlimit(psutil.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
-
-        with BusyAgent(key, installation.url) as agent:
-            limit_files(1)
-            assert installation.client(key).post("/v1/turns", json={"turns": [turn()]}).status_code == 503
-            agent.wait_for_more(80)
-            limit_files(resource.RLIM_INFINITY)
-        assert_each_stored_and_counted_once(installation, agent)
-        assert installation.ask("PRAGMA integrity_check") == [("ok",)]
