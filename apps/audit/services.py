@@ -1,6 +1,7 @@
 import hashlib
 import secrets
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from datetime import date
 from uuid import UUID
 
@@ -23,7 +24,19 @@ def open_chain(chain_id: UUID) -> None:
     Chain.objects.get_or_create(id=chain_id, defaults=defaults)
 
 
-@transaction.atomic(savepoint=False)
+@dataclass(frozen=True)
+class Act:
+    """`detail` is kept in clear for ever, so it takes ids and counts. What a person typed goes in `note`."""
+
+    action: str
+    target: str
+    detail: Mapping[str, object] | None = None
+    note: str = ""
+    item_ids: Sequence[str] = ()
+    conversation_key: UUID | None = None
+    kind: Receipt.Kind = Receipt.Kind.ADMIN
+
+
 def write_receipt(
     chain_id: UUID,
     action: str,
@@ -36,36 +49,51 @@ def write_receipt(
     conversation_key: UUID | None = None,
     kind: Receipt.Kind = Receipt.Kind.ADMIN,
 ) -> Receipt:
-    """Call it last in the transaction of the act: it holds the space's ledger until that commits.
+    """`write_receipts` for one `Act`."""
+    act = Act(action, target, detail, note, item_ids, conversation_key, kind)
+    return write_receipts(chain_id, [act], actor=actor)[0]
 
-    `detail` is kept in clear for ever, so it takes ids and counts. What a person typed goes in `note`.
-    """
+
+@transaction.atomic(savepoint=False)
+def write_receipts(chain_id: UUID, acts: Sequence[Act], *, actor: Actor) -> list[Receipt]:
+    """Call it last in the transaction of the acts: it holds the space's ledger until that commits."""
+    if not acts:
+        return []
     lock_ledger(chain_id)
     chain = Chain.objects.get(id=chain_id)
-    receipt = Receipt(
-        chain_id=chain_id,
+    receipts, notes = [], []
+    for act in acts:
+        receipt = _next_receipt(chain, act, actor)
+        if act.note:
+            notes.append(
+                ReceiptNote(receipt_id=receipt.receipt_id, salt=secrets.token_hex(16), text=act.note)
+            )
+            receipt.note_digest = notes[-1].digest()
+        receipt.hash = receipt.computed_hash()
+        chain.seq, chain.head = receipt.seq, receipt.hash
+        receipts.append(receipt)
+    ReceiptNote.objects.bulk_create(notes)
+    Receipt.objects.bulk_create(receipts)
+    Chain.objects.filter(id=chain_id).update(seq=chain.seq, head=chain.head)
+    return receipts
+
+
+def _next_receipt(chain: Chain, act: Act, actor: Actor) -> Receipt:
+    return Receipt(
+        chain_id=chain.id,
         seq=chain.seq + 1,
         at=chain.on_open_day(timezone.now()),
-        kind=kind.value,
-        action=action,
+        kind=act.kind.value,
+        action=act.action,
         actor_kind=actor.kind,
         actor_id=actor.id,
         actor_label=actor.label,
-        target=target,
-        conversation_key=conversation_key,
-        item_ids=list(item_ids),
-        detail={name: str(value) for name, value in (detail or {}).items() if value is not None},
+        target=act.target,
+        conversation_key=act.conversation_key,
+        item_ids=list(act.item_ids),
+        detail={name: str(value) for name, value in (act.detail or {}).items() if value is not None},
         prev_hash=chain.head,
     )
-    if note:
-        kept = ReceiptNote.objects.create(
-            receipt_id=receipt.receipt_id, salt=secrets.token_hex(16), text=note
-        )
-        receipt.note_digest = kept.digest()
-    receipt.hash = receipt.computed_hash()
-    receipt.save(force_insert=True)
-    Chain.objects.filter(id=chain_id).update(seq=receipt.seq, head=receipt.hash)
-    return receipt
 
 
 @transaction.atomic

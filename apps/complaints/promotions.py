@@ -1,8 +1,10 @@
 """Promotes what the desk found, and lists what was promoted through any door."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
+from itertools import islice
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -14,10 +16,11 @@ from apps.complaints.lookup import Finding, look_up
 from apps.complaints.summaries import days_until
 from apps.core.paging import Page, paginate
 from apps.spaces.models import Space
-from apps.turns.keeping import PromotionReason, PromotionResult, promote
+from apps.turns.keeping import PromotionReason, PromotionResult, Wanted, promote, promote_all
 from apps.turns.models import Promotion
 
 NEWEST_FIRST = ("-created_at", "-id")
+CONVERSATIONS_AT_ONCE, TURNS_AT_ONCE = 50, 500
 
 
 @dataclass(frozen=True)
@@ -40,8 +43,11 @@ class Outcome:
 
 
 def promote_each(space: Space, keys: Collection[UUID], grounds: Grounds, *, actor: Actor) -> PromotionResult:
-    """Each has its own transaction and receipt, so a long list never holds intake up."""
-    results = [promote(space, conversation_key=key, actor=actor, **vars(grounds)) for key in keys]
+    """Each has its own transaction and receipt."""
+    return _total([promote(space, conversation_key=key, actor=actor, **vars(grounds)) for key in keys])
+
+
+def _total(results: Sequence[PromotionResult]) -> PromotionResult:
     return PromotionResult(sum(one.promoted for one in results), sum(one.already_kept for one in results), 0)
 
 
@@ -59,10 +65,29 @@ def promote_list(
         finding = outcome.finding
         finding.conversations = [found for found in finding.conversations if not found.keys.isdisjoint(shown)]
         outcome.ticket = outcome.ticket or grounds.ticket
-        if keys := [found.key for found in finding.conversations]:
-            own = Grounds(grounds.reason, outcome.ticket, grounds.note, grounds.keep_later_turns)
-            outcome.result = promote_each(space, keys, own, actor=actor)
+    together = partial(
+        promote_all, reason=grounds.reason, note=grounds.note, keep_later_turns=grounds.keep_later_turns
+    )
+    results = (result for batch in _in_batches(outcomes) for result in together(space, batch, actor=actor))
+    for outcome in outcomes:
+        if count := len(outcome.finding.conversations):
+            outcome.result = _total(list(islice(results, count)))
     return outcomes
+
+
+def _in_batches(outcomes: Sequence[Outcome]) -> Iterator[list[Wanted]]:
+    """Each is one transaction, short enough that a long list never holds intake up."""
+    batch: list[Wanted] = []
+    turns = 0
+    for outcome in outcomes:
+        for found in outcome.finding.conversations:
+            batch.append(Wanted(found.key, ticket=outcome.ticket))
+            turns += found.turns
+            if len(batch) == CONVERSATIONS_AT_ONCE or turns >= TURNS_AT_ONCE:
+                yield batch
+                batch, turns = [], 0
+    if batch:
+        yield batch
 
 
 def warning_days(space: Space) -> int:

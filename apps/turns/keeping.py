@@ -1,8 +1,9 @@
 """Moves turns to the kept tier."""
 
 from collections import Counter
-from collections.abc import Collection
-from datetime import datetime
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import chain
 from typing import Literal
 from uuid import UUID
 
@@ -14,8 +15,8 @@ from django.utils.translation import gettext as _
 
 from apps.audit.actors import Actor
 from apps.audit.models import Chain
-from apps.audit.services import write_receipt
-from apps.conversations.selectors import belonging_to, in_chunks, with_aliases
+from apps.audit.services import Act, write_receipts
+from apps.conversations.selectors import alias_groups, belonging_to, in_chunks
 from apps.core import bulk
 from apps.core.errors import Invalid
 from apps.core.locks import lock, lock_content
@@ -36,7 +37,15 @@ class PromotionResult(msgspec.Struct):
     not_found: int
 
 
-@transaction.atomic
+@dataclass(frozen=True)
+class Wanted:
+    """A conversation or task, some turns, or both."""
+
+    conversation_key: UUID | None = None
+    turn_ids: Collection[str] = ()
+    ticket: str = ""
+
+
 def promote(
     space: Space,
     *,
@@ -49,65 +58,93 @@ def promote(
     actor: Actor,
 ) -> PromotionResult:
     """Keeps a conversation or task, these turns, or both, for `kept_days` from now."""
-    note, ticket = mask_text(note.strip(), {}), clean_ticket(ticket)
+    wanted = [Wanted(conversation_key, turn_ids, ticket)]
+    return promote_all(
+        space, wanted, reason=reason, note=note, keep_later_turns=keep_later_turns, actor=actor
+    )[0]
+
+
+@transaction.atomic
+def promote_all(
+    space: Space,
+    wanted: Sequence[Wanted],
+    *,
+    reason: PromotionReason,
+    note: str,
+    keep_later_turns: bool,
+    actor: Actor,
+) -> list[PromotionResult]:
+    """As if one after another, each with its own receipt, but in the same few queries for any number."""
+    note, tickets = mask_text(note.strip(), {}), [clean_ticket(one.ticket) for one in wanted]
     lock_keeping(space)
-    keys = with_aliases([conversation_key]) if conversation_key else set()
-    chosen = live_turns(space).filter(belonging_to(keys) | Q(space=space, turn_id__in=turn_ids))
-    found = list(chosen.values_list("turn_id", "conversation_id", "task_id"))
-    promoted = keep(space, chosen, Turn.KeptReason.PROMOTION)
-    found_ids = sorted(turn_id for turn_id, _conversation, _task in found)
-    result = PromotionResult(promoted, len(found) - promoted, len(set(turn_ids).difference(found_ids)))
+    groups = alias_groups(one.conversation_key for one in wanted if one.conversation_key)
+    named = [turn_id for one in wanted for turn_id in one.turn_ids]
+    chosen = live_turns(space).filter(belonging_to(groups) | Q(space=space, turn_id__in=named))
+    turns = list(chosen.values_list("turn_id", "conversation_id", "task_id", "kept_at"))
+    unkept = {turn_id for turn_id, _conversation, _task, kept_at in turns if not kept_at}
+    keep(space, chosen, Turn.KeptReason.PROMOTION)
+    messages = live_messages(space).filter(belonging_to(groups))
+    with_messages = set(chain.from_iterable(messages.values_list("conversation_id", "task_id").distinct()))
+    # An alias has no row of its own to be listed under.
+    with_rows = set(space.conversations.filter(id__in=groups).values_list("id", flat=True))
 
-    # By conversation, how many turns. None stands for the one that is promoted whole.
-    counts = Counter(
-        None if keys & {conversation, task} else conversation for _id, conversation, task in found
-    )
-    if None not in counts and live_messages(space).filter(belonging_to(keys)).exists():
-        counts[None] = 0
-    if not counts:
-        return result
+    now, results, acts = timezone.now(), [], []
+    promotions: list[Promotion] = []
+    whole: set[UUID] = set()
+    for one, ticket in zip(wanted, tickets, strict=True):
+        asked, turn_ids = one.conversation_key, set(one.turn_ids)
+        keys = groups[asked] if asked else set()
+        # By turn id, its conversation. None stands for the one that is promoted whole.
+        found = {
+            turn_id: None if inside else conversation
+            for turn_id, conversation, task, _kept_at in turns
+            if (inside := conversation in keys or task in keys) or turn_id in turn_ids
+        }
+        promoted = len(unkept.intersection(found))
+        unkept.difference_update(found)
+        results.append(PromotionResult(promoted, len(found) - promoted, len(turn_ids - found.keys())))
 
-    now = timezone.now()
-    whole = _promote_whole(space, keys, conversation_key, now, keep_later_turns) if None in counts else None
-    Promotion.objects.bulk_create(
-        Promotion(
-            space=space,
-            conversation_id=key or whole,
-            whole=key is None,
-            turns=count,
-            reason=reason,
-            note=note,
-            ticket=ticket,
-            ticket_key=ticket_key(space, ticket) if ticket else None,
-            actor_label=actor.label,
-            created_at=now,
-        )
-        for key, count in counts.items()
-    )
-    write_receipt(
-        space.id,
-        "turns.promoted",
-        actor=actor,
-        target=f"conversation:{conversation_key}" if conversation_key else "turns",
-        conversation_key=conversation_key or (next(iter(counts)) if len(counts) == 1 else None),
-        item_ids=found_ids,
-        detail={
-            "reason": reason,
-            "promoted": result.promoted,
-            "already_kept": result.already_kept,
-            "keeps_later_turns": keep_later_turns or None,
-        },
-        note=ticket_note(ticket, note),
-    )
-    return result
+        counts = Counter(found.values())
+        if keys & with_messages:
+            counts.setdefault(None, 0)
+        if None in counts:
+            whole |= keys
+            for earlier in promotions:
+                earlier.renewed |= earlier.conversation_id in keys
+        promotions += [
+            Promotion(
+                space=space,
+                conversation_id=key or (asked if asked in with_rows else min(keys & with_rows)),
+                whole=key is None,
+                turns=count,
+                reason=reason,
+                note=note,
+                ticket=ticket,
+                ticket_key=ticket_key(space, ticket) if ticket else None,
+                actor_label=actor.label,
+                created_at=now,
+            )
+            for key, count in counts.items()
+        ]
+        if counts:
+            detail = {
+                "reason": reason,
+                "promoted": promoted,
+                "already_kept": len(found) - promoted,
+                "keeps_later_turns": keep_later_turns or None,
+            }
+            target = f"conversation:{asked}" if asked else "turns"
+            about = asked or (next(iter(counts)) if len(counts) == 1 else None)
+            acts.append(
+                Act("turns.promoted", target, detail, ticket_note(ticket, note), sorted(found), about)
+            )
 
-
-def _promote_whole(space: Space, keys: set[UUID], asked: UUID | None, now: datetime, later: bool) -> UUID:
-    """Returns the conversation to list it under: an alias has no row of its own."""
-    conversations = space.conversations.filter(id__in=keys)
-    conversations.update(promoted_at=now, **({"keeps_later_turns": True} if later else {}))
-    space.promotions.filter(conversation_id__in=keys).update(renewed=True)
-    return min(conversations.values_list("id", flat=True), key=lambda key: (key != asked, key))
+    later = {"keeps_later_turns": True} if keep_later_turns else {}
+    space.conversations.filter(id__in=whole).update(promoted_at=now, **later)
+    space.promotions.filter(conversation_id__in=whole).update(renewed=True)
+    Promotion.objects.bulk_create(promotions)
+    write_receipts(space.id, acts, actor=actor)
+    return results
 
 
 def clean_ticket(ticket: str) -> str:

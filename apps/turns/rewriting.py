@@ -6,7 +6,7 @@ from typing import Any
 from uuid import UUID
 
 from apps.audit.actors import Actor
-from apps.audit.services import write_receipt
+from apps.audit.services import Act, write_receipts
 from apps.spaces.models import Space
 from apps.turns.frames import open_record_json, read_record, record_digest
 from apps.turns.models import DailyTokens, DailyTotal, Turn, TurnBody
@@ -26,7 +26,7 @@ class Rewrite:
 
 def rewrite_turns(space: Space, rewrites: Sequence[Rewrite], *, cause: str, actor: Actor) -> None:
     """Needs the space's content lock. A kept turn's index entry stays frozen, and a receipt has both digests."""
-    tally, receipts = Tally(), []
+    tally, acts = Tally(), []
     left = {key for rewrite in rewrites for key in _conversations_left(rewrite)}
     held = set(space.conversations.filter(id__in=left, held=True).values_list("id", flat=True))
     for rewrite in rewrites:
@@ -48,22 +48,15 @@ def rewrite_turns(space: Space, rewrites: Sequence[Rewrite], *, cause: str, acto
                 "before": record_digest(old_json).hex(),
                 "after": record_digest(new.body.record_json).hex(),
             }
-            receipts.append((turn, digests))
+            target, detail = f"turn:{turn.turn_id}", {"cause": cause, **digests}
+            acts.append(Act("turn.rewritten", target, detail, conversation_key=turn.conversation_id))
 
     ensure_parents(space, [rewrite.new for rewrite in rewrites])
     tally.save()
     cohorts = {rewrite.turn.cohort_id for rewrite in rewrites}
     DailyTotal.objects.filter(cohort_id__in=cohorts, turns=0).delete()
     DailyTokens.objects.filter(cohort_id__in=cohorts, calls=0).delete()
-    for turn, digests in receipts:
-        write_receipt(
-            space.id,
-            "turn.rewritten",
-            actor=actor,
-            target=f"turn:{turn.turn_id}",
-            conversation_key=turn.conversation_id,
-            detail={"cause": cause, **digests},
-        )
+    write_receipts(space.id, acts, actor=actor)
 
 
 def _conversations_left(rewrite: Rewrite) -> list[UUID]:
