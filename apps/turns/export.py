@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
+from django.db.models.functions import Coalesce, Length
 from django.utils.formats import number_format
 from django.utils.translation import gettext as _
 
@@ -17,8 +18,9 @@ from apps.core.spreadsheets import csv_heading, csv_rows
 from apps.spaces.models import Space
 from apps.turns.cohorts import blockers_of
 from apps.turns.listing import NEWEST_FIRST
-from apps.turns.models import Turn
+from apps.turns.models import Cohort, Turn, TurnBody
 from apps.turns.reading import open_turn, record_read
+from apps.turns.record import TurnRecord
 from apps.turns.retention import live_turns
 from apps.turns.search import TurnFilter, matching_turns
 
@@ -26,8 +28,8 @@ ExportFormat = Literal["csv", "jsonl"]
 
 MOST_TURNS = 100_000
 _BATCH = 500
-# One turn's values can be 16 MiB.
-_BODIES_IN_MEMORY = 10
+# Bodies are read a few at a time: one can be 16 MiB, and an erasure does not reach those already read.
+_BODIES_IN_MEMORY, _BYTES_IN_MEMORY = 100, 2**20
 
 
 def export_turns(space: Space, wanted: TurnFilter, form: ExportFormat, *, actor: Actor) -> Iterator[bytes]:
@@ -59,15 +61,36 @@ def _json(value: object) -> str:
 
 
 def _json_lines(space: Space, batches: Iterable[Sequence[int]], actor: Actor) -> Iterator[bytes]:
+    size = Length("body__frame") + Coalesce(Length("body__contents"), 0)
     for batch in batches:
-        found = list(live_turns(space).filter(id__in=batch).order_by(*NEWEST_FIRST))
+        turns = live_turns(space).filter(id__in=batch).select_related("conversation", "task")
+        found = list(turns.annotate(size=size).prefetch_related("cohort").order_by(*NEWEST_FIRST))
         record_read(space, "turns.read", found, actor=actor)
-        for start in range(0, len(found), _BODIES_IN_MEMORY):
-            turns = live_turns(space).filter(id__in=[turn.id for turn in found[start:][:_BODIES_IN_MEMORY]])
-            for turn in turns.select_related("cohort", "conversation", "task", "body").order_by(
-                *NEWEST_FIRST
-            ):
-                yield msgspec.json.encode(open_turn(space, turn).whole_record()) + b"\n"
+        for few in _few_at_a_time(found):
+            yield from (msgspec.json.encode(record) + b"\n" for record in _records(space, few))
+
+
+def _few_at_a_time(turns: Iterable[Any]) -> Iterator[dict[int, Turn]]:
+    few: dict[int, Turn] = {}
+    size = 0
+    for turn in turns:
+        few[turn.id], size = turn, size + turn.size
+        if len(few) == _BODIES_IN_MEMORY or size >= _BYTES_IN_MEMORY:
+            yield few
+            few, size = {}, 0
+    yield few
+
+
+def _records(space: Space, turns: dict[int, Turn]) -> Iterator[TurnRecord]:
+    # Whether arguments are withheld is read with the body, which may have been rewritten meanwhile.
+    bodies = live_turns(space).filter(id__in=turns).order_by(*NEWEST_FIRST)
+    for row, frame, contents, awaits in bodies.values_list(
+        "id", "body__frame", "body__contents", "awaits_second_pass"
+    ):
+        turn = turns[row]
+        turn.body, turn.awaits_second_pass = TurnBody(turn_id=row, frame=frame, contents=contents), awaits
+        yield open_turn(space, turn).whole_record()
+        turn.body = TurnBody(turn_id=row)  # Its batch holds the turn for longer.
 
 
 _COLUMNS = (
@@ -78,21 +101,38 @@ _COLUMNS = (
 )
 
 
+_COUNTS = ("latency_ms", "tool_calls", "model_calls", "tokens_in", "tokens_cached", "tokens_out")
+_FACTS = (
+    *("turn_id", "started_at", "cohort_id", "kept_at", "kept_reason"),
+    *("cost_micro_usd", "conversation_id", "parent_turn_id"),
+)
+
+
 def _csv_lines(space: Space, batches: Iterable[Sequence[int]]) -> Iterator[bytes]:
+    shared: dict[int, tuple[Sequence[object], str]] = {}
     yield csv_heading(_COLUMNS)
     for batch in batches:
-        turns = live_turns(space).filter(id__in=batch).prefetch_related("cohort__source")
-        yield csv_rows(_cells(space, turn) for turn in turns.order_by(*NEWEST_FIRST))
+        turns = live_turns(space).filter(id__in=batch).order_by(*NEWEST_FIRST)
+        rows = list(turns.values_list(*_FACTS, *_COUNTS, named=True))
+        unseen = space.cohorts.filter(id__in={row.cohort_id for row in rows} - shared.keys())
+        for cohort in unseen.select_related("source"):
+            shared[cohort.id] = _cohort_cells(space, cohort), cohort.build_hash
+        yield csv_rows(_cells(row, *shared[row.cohort_id]) for row in rows)
 
 
-def _cells(space: Space, turn: Turn) -> Sequence[object]:
-    cohort, blockers = turn.cohort, blockers_of(turn.cohort, space.recording.required_pins)
+def _cohort_cells(space: Space, cohort: Cohort) -> Sequence[object]:
+    blockers = blockers_of(cohort, space.recording.required_pins)
     return (
-        *(turn.turn_id, hashed_time(turn.started_at), cohort.source.name, cohort.agent, cohort.kind),
-        *(cohort.model, cohort.content_mode, cohort.fidelity, cohort.completeness, " ".join(cohort.flags)),
+        *(cohort.source.name, cohort.agent, cohort.kind, cohort.model, cohort.content_mode),
+        *(cohort.fidelity, cohort.completeness, " ".join(cohort.flags)),
         " ".join(f"{blocker.reason}:{blocker.value}" for blocker in blockers),
-        *(turn.tier, turn.kept_reason, turn.latency_ms, turn.tool_calls, turn.model_calls),
-        *(turn.tokens_in, turn.tokens_cached, turn.tokens_out),
+    )
+
+
+def _cells(turn: Any, of_cohort: Sequence[object], build_hash: str) -> Sequence[object]:
+    return (
+        *(turn.turn_id, hashed_time(turn.started_at), *of_cohort),
+        *("kept" if turn.kept_at else "short", turn.kept_reason, *turn[len(_FACTS) :]),
         None if turn.cost_micro_usd is None else f"{turn.cost_micro_usd / 1_000_000:.6f}",
-        *(turn.conversation_id, turn.parent_turn_id, cohort.build_hash),
+        *(turn.conversation_id, turn.parent_turn_id, build_hash),
     )
