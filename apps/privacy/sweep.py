@@ -9,7 +9,7 @@ from uuid import UUID
 from django.db.models import F, Q
 from django.utils import timezone
 
-from apps.audit.actors import Actor, system
+from apps.audit.actors import Actor
 from apps.audit.services import write_receipt
 from apps.conversations.models import ERASURE_MEMORY, Message
 from apps.conversations.selectors import in_chunks
@@ -20,8 +20,6 @@ from apps.privacy.models import ObjectList, Sweep
 from apps.spaces.models import Space
 from apps.turns import retention
 from apps.turns.removal import delete_rows, delete_turns
-
-ACTOR = system("retention")
 
 
 def sweep_all(*, actor: Actor) -> dict[str, Counter[str]]:
@@ -40,7 +38,7 @@ def sweep(space: Space, *, actor: Actor) -> Counter[str]:
         space=space, defaults=start | {"turns": 0, "messages": 0, "conversations": 0}
     )
 
-    steps: list[tuple[str, Iterable[list[Any]], Callable[[Space, list[Any]], int]]] = [
+    steps: list[tuple[str, Iterable[list[Any]], Callable[[Space, list[Any], Actor], int]]] = [
         ("turns", candidates(short, "arrived_at"), _delete_turns),
         ("turns", candidates(kept, "kept_since"), _delete_turns),
         ("messages", candidates(retention.expired_messages(space), "arrived_at"), _delete_messages),
@@ -51,11 +49,8 @@ def sweep(space: Space, *, actor: Actor) -> Counter[str]:
         for ids in found:
             with alone(space.id):
                 # Read again each time: a retention that was just made longer must count.
-                if count := delete(Space.objects.get(id=space.id), ids):
+                if count := delete(Space.objects.get(id=space.id), ids, actor):
                     Sweep.objects.filter(space=space).update(**{name: F(name) + count})
-                    write_receipt(
-                        space.id, "retention.swept", actor=actor, target=name, detail={"deleted": count}
-                    )
             deleted[name] += count
 
     _end_lapsed_facts(space)
@@ -63,18 +58,27 @@ def sweep(space: Space, *, actor: Actor) -> Counter[str]:
     return deleted
 
 
-def _delete_turns(space: Space, ids: list[int]) -> int:
+def _delete_turns(space: Space, ids: list[int], actor: Actor) -> int:
     expired = list(retention.expired_among(space, ids).values_list("id", flat=True))
-    return delete_turns(space, expired, cause="retention", actor=ACTOR)
+    return delete_turns(space, expired, cause="retention", actor=actor)
 
 
-def _delete_messages(space: Space, ids: list[UUID]) -> int:
+def _delete_messages(space: Space, ids: list[UUID], actor: Actor) -> int:
     expired = list(retention.expired_messages_among(space, ids).values_list("id", flat=True))
-    return delete_rows(Message, expired)[Message._meta.label]
+    return _receipted(space, "messages", delete_rows(Message, expired)[Message._meta.label], actor)
 
 
-def _delete_conversations(space: Space, keys: list[UUID]) -> int:
-    return delete_if_empty(space, keys, actor=ACTOR)["conversations"]
+def _delete_conversations(space: Space, keys: list[UUID], actor: Actor) -> int:
+    return _receipted(
+        space, "conversations", delete_if_empty(space, keys, actor=actor)["conversations"], actor
+    )
+
+
+def _receipted(space: Space, name: str, count: int, actor: Actor) -> int:
+    """Turns need none of these: deleting them leaves its own receipt."""
+    if count:
+        write_receipt(space.id, "retention.swept", actor=actor, target=name, detail={"deleted": count})
+    return count
 
 
 def _empty_conversations(space: Space) -> Iterator[list[UUID]]:

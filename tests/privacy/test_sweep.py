@@ -9,7 +9,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from apps.audit.actors import operator
-from apps.audit.models import ReceiptNote
+from apps.audit.models import Receipt, ReceiptNote
 from apps.conversations.models import Alias, Conversation, HandleLink, Message
 from apps.conversations.selectors import conversation_key
 from apps.core import bulk
@@ -150,3 +150,18 @@ def test_outlook_counts_what_is_due_by_tier(world, officer):
         [1, 0, 1, 1],
         [1, 1, 1, 1],
     ]
+
+
+def test_each_batch_leaves_one_receipt_that_names_who_swept(world):
+    world.agent.send(turn())
+    world.agent.send_events(message())
+    last = Receipt.objects.filter(chain_id=world.space.id).latest("seq").seq
+    with after(days=8):
+        sweep.sweep(world.space, actor=operator())
+    receipts = Receipt.objects.filter(chain_id=world.space.id, seq__gt=last).order_by("seq")
+    assert [(one.action, one.target, one.detail["deleted"]) for one in receipts] == [
+        ("turns.deleted", "turns", "1"),
+        ("retention.swept", "messages", "1"),
+        ("retention.swept", "conversations", "1"),
+    ]
+    assert {one.actor_kind for one in receipts} == {operator().kind}
