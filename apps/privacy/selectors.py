@@ -27,17 +27,16 @@ def holds_on_any(space: Space, keys: Iterable[UUID], *, with_released: bool = Fa
     holds = space.legal_holds.all() if with_released else space.legal_holds.filter(released_at=None)
     if not holds.exists():
         return []
-    found: set[LegalHold] = set()
-    for chunk in in_chunks(with_aliases(keys)):
-        named = Q(target_key__in=chunk)
-        linked = Q(conversation_id__in=chunk)
+    covering = with_aliases(keys)
+    # Step by step: for an OR of subqueries, PostgreSQL reads the whole table.
+    for chunk in in_chunks(list(covering)):
         for model in (Turn, Message):
-            tasks = model.objects.filter(conversation_id__in=chunk).values("task_id")
-            named |= Q(target_key__in=tasks)
-            linked |= Q(conversation_id__in=tasks)
-        found.update(
-            holds.filter(named | Q(target_key__in=HandleLink.objects.filter(linked).values("handle_key")))
-        )
+            tasks = model.objects.filter(conversation_id__in=chunk).values_list("task_id", flat=True)
+            covering.update(filter(None, tasks.distinct()))
+    found: set[LegalHold] = set()
+    for chunk in in_chunks(covering):
+        handles = HandleLink.objects.filter(conversation_id__in=chunk).values("handle_key")
+        found.update(holds.filter(Q(target_key__in=chunk) | Q(target_key__in=handles)))
     return sorted(found, key=lambda hold: hold.created_at)
 
 

@@ -1,11 +1,12 @@
 """What else tells of an erased turn or conversation: handles, notes, feed events and repeated answers."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import product
 from typing import Any
 from uuid import UUID
 
@@ -32,6 +33,10 @@ from apps.turns.removal import cascading_from
 from apps.webhooks.models import Event
 
 _QUOTED_ID = re.compile(r'"([A-Za-z0-9._-]{1,64})(?=")')
+_OPENED_AT_ONCE = 100
+
+# A conversation or task, and a handle that was seen in it.
+Link = tuple[UUID, UUID]
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,8 @@ def find_turn_copies(space: Space, turns: QuerySet[Turn]) -> TurnCopies:
     """No index leads to these, so they are looked for before the lock is taken."""
     turn_ids = set(turns.values_list("turn_id", flat=True))
     flagged = space.events.filter(type="turn.flagged").annotate(turn=Cast(KT("data__turn_id"), TextField()))
-    promotions = Receipt.objects.filter(chain_id=space.id, target="turns").exclude(note_digest="")
+    promotions = Receipt.objects.filter(chain_id=space.id, action="turns.promoted", target="turns")
+    promotions = promotions.exclude(note_digest="")
     answers = {}
     for answer_id, payload in _answers().values_list("id", "payload").iterator():
         # Another space's answers do not open with this key.
@@ -122,25 +128,30 @@ def delete_handles_named(
     space: Space, erased: list[tuple[Message, StoredItem]], *, except_in: Collection[UUID]
 ) -> int:
     """Unlinks what erased messages told to the conversations and tasks that they were also part of."""
-    named = _handles_by_key(space, erased)
-    return sum(delete_handles(space, [key], only=named[key]) for key in named if key not in except_in)
+    named = {link for message, item in erased for link in _links_given(space, message, item)}
+    return delete_handles(space, {key for key, _handle in named}.difference(except_in), only=named)
 
 
-def delete_handles(space: Space, keys: Collection[UUID], only: Collection[UUID] | None = None) -> int:
+def delete_handles(space: Space, keys: Collection[UUID], only: Collection[Link] | None = None) -> int:
     """Keeps the links that a remaining message still gives."""
     links = HandleLink.objects.filter(conversation_id__in=keys, conversation__held=False)
-    links = links if only is None else links.filter(handle_key__in=only)
-    rows = list(links.values_list("id", "conversation_id", "handle_key"))
-    if not rows:
-        return 0
-    named = _handles_by_key(space, open_readable(Message.objects.filter(belonging_to(keys)).iterator()))
-    gone = [link_id for link_id, key, handle in rows if handle not in named[key]]
-    return sum(HandleLink.objects.filter(id__in=chunk).delete()[0] for chunk in in_chunks(gone))
+    if only is not None:
+        links = links.filter(handle_key__in={handle for _key, handle in only})
+    gone = {
+        (key, handle): link_id
+        for link_id, key, handle in links.values_list("id", "conversation_id", "handle_key")
+        if only is None or (key, handle) in only
+    }
+    remaining = Message.objects.filter(belonging_to({key for key, _handle in gone}))
+    for ids in in_chunks(list(remaining.values_list("id", flat=True)), _OPENED_AT_ONCE):
+        for message, item in open_readable(Message.objects.filter(id__in=ids)):
+            for link in _links_given(space, message, item):
+                gone.pop(link, None)
+        if not gone:
+            break
+    return sum(HandleLink.objects.filter(id__in=chunk).delete()[0] for chunk in in_chunks(gone.values()))
 
 
-def _handles_by_key(space: Space, items: Iterable[tuple[Message, StoredItem]]) -> dict[UUID, set[UUID]]:
-    named: dict[UUID, set[UUID]] = defaultdict(set)
-    for message, item in items:
-        for key in filter(None, (message.conversation_id, message.task_id)):
-            named[key].update(handle_key(space, handle) for handle in handles_of(item))
-    return named
+def _links_given(space: Space, message: Message, item: StoredItem) -> Iterable[Link]:
+    keys = [key for key in (message.conversation_id, message.task_id) if key]
+    return product(keys, [handle_key(space, handle) for handle in handles_of(item)])

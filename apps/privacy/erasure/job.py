@@ -46,7 +46,8 @@ def _run(erasure: Erasure) -> None:
     while not finished:
         for ids in _in_batches(_erasable(erasure, Turn.objects.all())):
             _erase_turns(erasure, ids)
-        for ids in _in_batches(_erasable(erasure, Message.objects.all())):
+        # Conversation by conversation: each batch reads what is left of those that it touched.
+        for ids in _in_batches(_erasable(erasure, Message.objects.all()).order_by("conversation_id")):
             _erase_messages(erasure, ids)
         for ids in _in_batches(erasure.reach.filter(cleared=False)):
             _clear(erasure, ids)
@@ -66,8 +67,11 @@ def _covered(erasure: Erasure, rows: QuerySet[Row]) -> QuerySet[Row]:
     """What was there at the request, and what came later with an earlier date."""
     dated = "started_at" if rows.model is Turn else "occurred_at"
     reach = erasure.reach.values("key")
+    by_conversation = rows.filter(conversation_id__in=reach).values("id")
+    by_task = rows.filter(task_id__in=reach.filter(shared=False)).values("id")
     return rows.filter(
-        Q(conversation_id__in=reach) | Q(task_id__in=reach.filter(shared=False)),
+        # For an OR of two subqueries, PostgreSQL reads the whole table.
+        Q(id__in=by_conversation.union(by_task, all=True)),
         Q(arrived_at__lte=erasure.requested_at) | Q((f"{dated}__lte", erasure.requested_at)),
     )
 
@@ -124,7 +128,9 @@ def _clear(erasure: Erasure, reach_ids: list[int]) -> None:
         went_on = _keys_in(whole, Turn.objects.all(), Message.objects.all())
         counts = copies.clear_conversations(space, went_on, erasure.requested_at, actor=ACTOR)
         counts += copies.clear_conversations(space, whole - went_on, timezone.now(), actor=ACTOR)
-        counts["handles"] += copies.delete_handles(space, keys - whole, only={erasure.target_key})
+        counts["handles"] += copies.delete_handles(
+            space, keys - whole, only={(key, erasure.target_key) for key in keys}
+        )
         erasure.reach.filter(key__in=keys).update(cleared=True)
         _add(erasure, counts)
 
