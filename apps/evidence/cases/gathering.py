@@ -100,6 +100,7 @@ def receipts_about(space: Space, material: Material) -> list[Receipt]:
     # A search, an export or a promotion by id names turns only in its list of items.
     turn_ids = {turn.turn_id for turn in turns}
     since = chain.filter(at__gte=material.first_arrival - CLOCK_SKEW).exclude(action="turns.deleted")
+    since = since.exclude(target__startswith="turn:").exclude(item_ids=[])
     lists = since.values_list("seq", "item_ids").iterator(chunk_size=200)
     seqs.update(seq for seq, item_ids in lists if not turn_ids.isdisjoint(item_ids))
     return [
