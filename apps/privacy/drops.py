@@ -22,6 +22,7 @@ from apps.core.errors import Invalid
 from apps.core.text import clean_reason
 from apps.privacy import batches
 from apps.privacy.batches import alone, candidates
+from apps.privacy.erasure import replacements
 from apps.privacy.models import ValueDrop
 from apps.spaces.models import Source
 from apps.turns.frames import Frame, open_frame
@@ -136,6 +137,7 @@ def _drop_from_turns(source: Source, ids: list[int]) -> int:
         )
         for turn in free.select_related("body").defer("body__contents")
     ]
+    replacements.forget([rewrite.turn.id for rewrite in rewrites])
     rewrite_turns(space, rewrites, cause="value_drop", actor=ACTOR)
     return len(rewrites)
 

@@ -7,6 +7,7 @@ from django.utils.translation import gettext_lazy as _
 
 from apps.core.fields import EncryptedTextField
 from apps.spaces.models import Source, Space
+from apps.turns.models import Turn
 
 
 class TargetKind(models.TextChoices):
@@ -122,6 +123,23 @@ class Mention(models.Model):
 
     def __str__(self) -> str:
         return f"Mention for erasure {self.erasure_id}"
+
+
+class Replacement(models.Model):
+    """A phone, e-mail or document number that the second pass took out of a turn's arguments.
+
+    The turn keeps the hash of those arguments for replay. This is how an erasure finds that hash.
+    """
+
+    turn = models.ForeignKey(Turn, models.CASCADE, related_name="+", db_constraint=False)
+    # The keyed hash of a `Spelling`'s hint.
+    key = models.UUIDField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["key", "turn"], name="one_replacement_a_key")]
+
+    def __str__(self) -> str:
+        return f"Replacement in turn row {self.turn_id}"
 
 
 class ObjectList(models.Model):

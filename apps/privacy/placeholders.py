@@ -21,8 +21,13 @@ class TooMuchText(Exception):
     pass
 
 
-def with_placeholders(values: dict[str, Any], find_names: NameFinder, phone_region: str) -> dict[str, Any]:
-    """A copy in which the same text has the same placeholder throughout. Keys never change."""
+def with_placeholders(
+    values: dict[str, Any], find_names: NameFinder, phone_region: str, identifiers: set[str] | None = None
+) -> dict[str, Any]:
+    """A copy in which the same text has the same placeholder throughout. Keys never change.
+
+    It adds to `identifiers` what it replaced, apart from names.
+    """
     texts: dict[str, None] = {}
     _map_texts(values, texts.setdefault)
     worded = [text for text in texts if any(map(str.isalpha, text))]
@@ -34,6 +39,8 @@ def with_placeholders(values: dict[str, Any], find_names: NameFinder, phone_regi
         text: _replace(text, [*validated(text, phone_region), *names.get(text, [])], numbers)
         for text in texts
     }
+    if identifiers is not None:
+        identifiers |= numbers.identifiers
     return _map_texts(values, replaced.get)
 
 
@@ -54,12 +61,15 @@ class _Numbers:
     """Counts each kind up from the placeholders that an earlier pass left."""
 
     def __init__(self, texts: Iterable[str]) -> None:
+        self.identifiers: set[str] = set()
         self._last: dict[str, int] = defaultdict(int)
         self._given: dict[tuple[str, str], int] = {}
         for marker in (marker for text in texts for marker in _MARKER.finditer(text) if marker["kind"]):
             self._last[marker["kind"]] = max(self._last[marker["kind"]], int(marker["number"]))
 
     def placeholder(self, kind: str, text: str) -> str:
+        if kind != "person":
+            self.identifiers.add(text)
         same = (kind, text.casefold() if kind in ("person", "email") else re.sub(r"\W", "", text))
         if same not in self._given:
             self._last[kind] += 1

@@ -1,6 +1,7 @@
 """The `pii_model` pass over stored tool arguments. Readers get none of them until it has run."""
 
 import logging
+from collections import defaultdict
 from typing import Any
 
 import msgspec
@@ -15,6 +16,7 @@ from apps.core.vault import Unreadable
 from apps.privacy import batches, extra
 from apps.privacy.detection import NameFinder, name_finder
 from apps.privacy.digests import stand_for
+from apps.privacy.erasure import replacements
 from apps.privacy.placeholders import with_placeholders
 from apps.spaces.models import Space
 from apps.turns.frames import Frame, open_contents, open_frame
@@ -64,9 +66,10 @@ def run_second_pass() -> None:
 def _pass_over(space: Space, ids: list[int], find_names: NameFinder) -> None:
     turns = Turn.objects.filter(id__in=ids, awaits_second_pass=True)
     seen, masked = {}, {}
+    identifiers: dict[int, set[str]] = defaultdict(set)
     for turn in turns.select_related("body", "cohort__source__space"):
         try:
-            masked[turn.id] = _masked(turn, find_names)
+            masked[turn.id] = _masked(turn, find_names, identifiers[turn.id])
         except Unreadable:
             logger.error("Turn %s does not decrypt, so it has no second pass.", turn.turn_id)
             masked[turn.id] = None
@@ -82,10 +85,11 @@ def _pass_over(space: Space, ids: list[int], find_names: NameFinder) -> None:
         rewrites = [
             Rewrite(turn, new, {"awaits_second_pass": False}) for turn in same if (new := masked[turn.id])
         ]
+        replacements.remember(space, {one.turn.id: identifiers[one.turn.id] for one in rewrites})
         rewrite_turns(space, rewrites, cause="pii_model", actor=system("pii_model"))
 
 
-def _masked(turn: Turn, find_names: NameFinder) -> Prepared | None:
+def _masked(turn: Turn, find_names: NameFinder, identifiers: set[str]) -> Prepared | None:
     """None when its arguments have nothing to mask."""
     source = turn.cohort.source
     frame = open_frame(source.space.vault, turn.turn_id, turn.body.frame)
@@ -93,7 +97,7 @@ def _masked(turn: Turn, find_names: NameFinder) -> Prepared | None:
     keys = dict.fromkeys(call.args for call in frame.record.calls if call.args and call.args in contents)
     arguments = {key: msgspec.json.decode(contents[key]) for key in keys}
     try:
-        masked = with_placeholders(arguments, find_names, source.space.phone_region)
+        masked = with_placeholders(arguments, find_names, source.space.phone_region, identifiers)
     except Exception as error:
         # Its message could quote the text.
         logger.error("The second pass raised %s, so a turn's arguments were dropped.", type(error).__name__)

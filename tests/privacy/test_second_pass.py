@@ -18,6 +18,8 @@ from apps.turns.frames import open_contents, open_frame
 from apps.turns.models import Turn
 from apps.turns.preparation import prepare
 from apps.turns.rewriting import Rewrite, rewrite_turns
+from tests.replay.support import case_of
+from tests.support.privacy import CUSTOMER, EMAIL
 from tests.support.records import CARD, turn
 
 
@@ -188,3 +190,34 @@ def test_rewrite_after_the_pass_is_turned_off_releases_nothing(world, masking):
     new = prepare(row.cohort.source, frame, open_contents(space.vault, row.turn_id, row.body.contents))
     rewrite_turns(space, [Rewrite(row, new)], cause="late_spans", actor=system("test"))
     assert arguments(world, record) is None
+
+
+@pytest.mark.parametrize(
+    ("handle", "written"),
+    [
+        (CUSTOMER, "+55 11 91234-5678"),
+        (CUSTOMER, "5511912345678@s.whatsapp.net"),
+        (EMAIL, "Customer@Example.com"),
+        ({"type": "app_user_id", "value": "52998224725"}, "529.982.247-25"),
+    ],
+)
+def test_erasure_takes_the_hash_of_arguments_from_which_the_pass_took_its_handle(
+    world, masking, officer, handle, written
+):
+    def gives_its_hash(record):
+        return record["calls"][1]["args_hash"] in case_of(world, record["turn_id"]).text
+
+    quoting, held, unrelated = (
+        turn(conversation_id=name, args={"name": "Jane Doe", "to": to}, flags=["error"])
+        for name, to in (("other", written), ("held", written), ("other", "sales@example.com"))
+    )
+    world.agent.send(quoting, held, unrelated)
+    second_pass.run_second_pass()
+    hold_id = officer.hold(conversation_id="held")
+
+    erasure = officer.forget(handle=handle)
+    assert [*map(gives_its_hash, (quoting, held, unrelated))] == [False, True, True]
+    assert (erasure["erased"]["mentions"], erasure["retained"]) == (1, {"mentions": 1})
+    officer.release(hold_id)
+    assert officer.follow(erasure)["retained"] == {}
+    assert not gives_its_hash(held)

@@ -1,8 +1,12 @@
 """An erased handle in other people's turns and messages. Everything is encrypted, so finding it reads it all."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain
 from typing import Any
+from uuid import UUID
 
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -10,20 +14,21 @@ from django.utils import timezone
 from apps.audit.actors import Actor
 from apps.conversations.handles import Handle
 from apps.conversations.models import Message
-from apps.conversations.selectors import belonging_to, held_keys, open_message
+from apps.conversations.selectors import belonging_to, held_keys, in_chunks, open_message
 from apps.conversations.services import seal_message
 from apps.core import wire
 from apps.core.vault import Unreadable
 from apps.privacy.batches import alone, candidates
+from apps.privacy.erasure import replacements
 from apps.privacy.erasure.spellings import Spelling, flattened, spelling_of
 from apps.privacy.models import Erasure, Mention
 from apps.spaces.models import Space
-from apps.turns.frames import open_contents, open_frame, open_record_json
+from apps.turns.frames import Frame, open_contents, open_frame, open_record_json
 from apps.turns.models import Turn, TurnBody
 from apps.turns.preparation import prepare
 from apps.turns.rewriting import Rewrite, rewrite_turns
 
-READ_AT_ONCE = 200
+LISTED_AT_ONCE, READ_AT_ONCE = 10_000, 200
 
 
 def find_mentions() -> None:
@@ -43,57 +48,85 @@ def find_mentions() -> None:
             unsearched.update(awaits_search=False, due_at=timezone.now())
 
 
+@dataclass(frozen=True)
+class _Sought:
+    erasure: Erasure
+    spelling: Spelling
+    # The conversations and tasks that go whole.
+    own: set[UUID]
+
+    def may_be_in(self, row: Turn | Message) -> bool:
+        keys = (row.conversation_id, row.task_id)
+        return row.arrived_at <= self.erasure.requested_at and self.own.isdisjoint(keys)
+
+
 def _search(space: Space, erasures: Sequence[Erasure]) -> Iterator[Mention]:
-    sought = [
-        (erasure, _spelling(erasure), set(erasure.reach.filter(shared=False).values_list("key", flat=True)))
-        for erasure in erasures
-    ]
+    by_hint = defaultdict(list)
+    for erasure in erasures:
+        own = set(erasure.reach.filter(shared=False).values_list("key", flat=True))
+        sought = _Sought(erasure, _spelling(erasure), own)
+        by_hint[sought.spelling.hint].append(sought)
 
-    def suspects(row: Turn | Message, data: bytes) -> list[tuple[Erasure, Spelling]]:
-        flat = flattened(data)
-        return [
-            (erasure, spelling)
-            for erasure, spelling, own in sought
-            if spelling.hint in flat
-            and row.arrived_at <= erasure.requested_at
-            and own.isdisjoint([row.conversation_id, row.task_id])
-        ]
-
-    def in_turn(turn: Turn) -> list[Mention]:
-        contents = open_contents(space.vault, turn.turn_id, turn.body.contents)
-        data = b"".join([open_record_json(space.vault, turn.turn_id, turn.body.frame), *contents.values()])
-        return [
-            Mention(erasure=erasure, turn_row=turn.id)
-            for erasure, spelling in suspects(turn, data)
-            if spelling.erase_from_turn(
-                open_frame(space.vault, turn.turn_id, turn.body.frame), dict(contents)
-            )
-        ]
-
-    def in_message(message: Message) -> list[Mention]:
-        return [
-            Mention(erasure=erasure, message_key=message.id)
-            for erasure, spelling in suspects(
-                message, space.vault.decrypt(message.payload, f"message:{message.id}")
-            )
-            if spelling.erase_from_item(open_message(message))
-        ]
-
-    facts = ("arrived_at", "conversation_id", "task_id")
-    turns = Turn.objects.select_related("body").only(*facts, "turn_id", "body__frame", "body__contents")
-    yield from _read(candidates(space.turns.all(), "started_at", READ_AT_ONCE), turns, in_turn)
-    yield from _read(
-        candidates(space.messages.all(), "arrived_at", READ_AT_ONCE), Message.objects.all(), in_message
-    )
+    found = set(_in_turns(space, by_hint))
+    # After the turns were read, or the second pass could move a handle from one place to the other unseen.
+    for sought in chain.from_iterable(by_hint.values()):
+        turns = Turn.objects.filter(id__in=replacements.rows_that_had(space, sought.spelling))
+        found.update((sought.erasure, turn.id) for turn in turns.iterator() if sought.may_be_in(turn))
+    yield from (Mention(erasure=erasure, turn_row=row) for erasure, row in found)
+    yield from (Mention(erasure=erasure, message_key=key) for erasure, key in _in_messages(space, by_hint))
 
 
-def _read(
-    batches: Iterator[list[Any]], rows: QuerySet, look: Callable[[Any], list[Mention]]
-) -> Iterator[Mention]:
-    for ids in batches:
-        for row in rows.filter(id__in=ids):
-            with suppress(Unreadable, TurnBody.DoesNotExist):
-                yield from look(row)
+def _in_turns(space: Space, by_hint: Mapping[bytes, list[_Sought]]) -> Iterator[tuple[Erasure, int]]:
+    vault = space.vault
+
+    def text_of(turn_id: str, frame: bytes | None, contents: bytes | None) -> bytes:
+        values = open_contents(vault, turn_id, contents).values()
+        return b"".join([open_record_json(vault, turn_id, frame or b""), *values])
+
+    listed = candidates(space.turns.all(), "id", LISTED_AT_ONCE)
+    bodies = Turn.objects.values_list("id", "turn_id", "body__frame", "body__contents")
+    for hinted in _with_a_hint(by_hint, listed, bodies, text_of):
+        for turn in Turn.objects.filter(id__in=hinted).select_related("body"):
+            for sought in hinted[turn.id]:
+                if sought.may_be_in(turn) and sought.spelling.erase_from_turn(*_opened(space, turn)):
+                    yield sought.erasure, turn.id
+
+
+def _in_messages(space: Space, by_hint: Mapping[bytes, list[_Sought]]) -> Iterator[tuple[Erasure, UUID]]:
+    vault = space.vault
+
+    def text_of(message_id: UUID, payload: bytes) -> bytes:
+        return vault.decrypt(payload, f"message:{message_id}")
+
+    listed = candidates(space.messages.all(), "arrived_at", LISTED_AT_ONCE)
+    for hinted in _with_a_hint(by_hint, listed, Message.objects.values_list("id", "id", "payload"), text_of):
+        for message in Message.objects.filter(id__in=hinted):
+            for sought in hinted[message.id]:
+                if sought.may_be_in(message) and sought.spelling.erase_from_item(open_message(message)):
+                    yield sought.erasure, message.id
+
+
+def _with_a_hint(
+    by_hint: Mapping[bytes, list[_Sought]],
+    listed: Iterable[list[Any]],
+    rows: QuerySet,
+    text_of: Callable[..., bytes],
+) -> Iterator[dict[Any, list[_Sought]]]:
+    """The few rows worth a closer look, and for whom. Building a model costs more than decrypting its row."""
+    for ids in in_chunks(chain.from_iterable(listed), READ_AT_ONCE):
+        hinted = {}
+        for row_id, *cells in rows.filter(id__in=ids):
+            with suppress(Unreadable):
+                flat = flattened(text_of(*cells))
+                if found := [sought for hint in by_hint if hint in flat for sought in by_hint[hint]]:
+                    hinted[row_id] = found
+        if hinted:
+            yield hinted
+
+
+def _opened(space: Space, turn: Turn) -> tuple[Frame, dict[str, Any]]:
+    frame = open_frame(space.vault, turn.turn_id, turn.body.frame)
+    return frame, open_contents(space.vault, turn.turn_id, turn.body.contents)
 
 
 def erase_mentions(erasure: Erasure, ids: list[int], *, actor: Actor) -> int:
@@ -112,11 +145,17 @@ def erase_mentions(erasure: Erasure, ids: list[int], *, actor: Actor) -> int:
             changed.append(message)
     Message.objects.bulk_update(changed, ["payload"])
 
-    rewrites = []
-    for turn in turns.exclude(held).select_related("body", "cohort__source__space"):
-        frame = open_frame(space.vault, turn.turn_id, turn.body.frame)
-        contents = open_contents(space.vault, turn.turn_id, turn.body.contents)
-        if spelling.erase_from_turn(frame, contents):
+    rewrites, free = [], turns.exclude(held)
+    replaced = set(replacements.rows_that_had(space, spelling).filter(turn__in=free))
+    replacements.forget(replaced)
+    for turn in free.select_related("body", "cohort__source__space"):
+        try:
+            frame, contents = _opened(space, turn)
+        except (Unreadable, TurnBody.DoesNotExist):
+            continue  # A damaged row must not stop an erasure.
+        if turn.id in replaced:
+            frame.original_args_hashes = {}
+        if spelling.erase_from_turn(frame, contents) or turn.id in replaced:
             new = prepare(turn.cohort.source, frame, contents)
             rewrites.append(Rewrite(turn, new, {"awaits_second_pass": turn.awaits_second_pass}))
     rewrite_turns(space, rewrites, cause="erasure", actor=actor)

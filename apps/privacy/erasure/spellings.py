@@ -19,6 +19,7 @@ ERASED = "[erased]"
 _PHONE_DIGITS = 10
 _SEPARATORS = " ().-"
 _SHORTEST_ID = 6
+_NUMBER = re.compile(rb"[0-9]{7,}")
 _PLAIN_RUN = re.compile(r"[a-z0-9@_+]+")
 
 # A struct, one of its members (which it may lack), and the longest text that the member takes.
@@ -125,5 +126,14 @@ def spelling_of(handle: Handle) -> Spelling | None:
     if handle.type == "email_domain" or len(value) < (_PHONE_DIGITS if value.isdigit() else _SHORTEST_ID):
         return None
     pattern = rf"(?<![\w-])(?<!\w[.+]){re.escape(value)}(?![\w-]|\.\w)"
-    hint = max(_PLAIN_RUN.findall(flattened(value.encode()).decode()), key=len, default="")
-    return Spelling(re.compile(pattern, re.IGNORECASE if handle.type == "email" else 0), hint.encode())
+    return Spelling(re.compile(pattern, re.IGNORECASE if handle.type == "email" else 0), _longest_run(value))
+
+
+def hints_in(replaced: str) -> set[bytes]:
+    """The hint of each handle that this phone, e-mail or document number could spell."""
+    numbers = _NUMBER.findall(flattened(replaced.encode()))
+    return {_longest_run(replaced), *(number[-_PHONE_DIGITS:] for number in numbers)}
+
+
+def _longest_run(text: str) -> bytes:
+    return max(_PLAIN_RUN.findall(flattened(text.encode()).decode()), key=len, default="").encode()
