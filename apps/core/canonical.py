@@ -2,31 +2,39 @@
 
 import hashlib
 import re
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import msgspec
 import rfc8785
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
 _EXACT_INTEGERS = 2**53 - 1
 _sorted_json = msgspec.json.Encoder(order="sorted").encode
 
-# msgspec's sorted output is RFC 8785 except in the three cases that the patterns below look for.
-_SHAPES = bytes.maketrans(b"123456789:[]}-", b"000000000,,,,,")
-_WHOLE_FLOAT = re.compile(rb"\.0(?:[,\]}]|\Z)")
-_EXPONENT = re.compile(rb"e,?0{1,3}(?:,|\Z)")
-_LONG_INTEGER = b"0" * 16
+# Which pattern was found, where it starts and where it ends.
+_Hit = tuple[int, int, int]
+
+
+def _finder(*patterns: bytes) -> Callable[[bytes], list[_Hit]]:
+    return BytesAhoCorasick(patterns, MatchKind.LeftmostFirst).find_matches_as_indexes
+
+
+# msgspec's sorted output is RFC 8785 except in the cases that the patterns below look for.
 _KEY_PAST_BASIC_PLANE = re.compile(rb'[\xf0-\xf4](?:[^"\\\xf0-\xf4]|\\.)*+":')
+_find_whole_floats = _finder(b".0,", b".0]", b".0}")
+# In a shape, every digit is 0 and a number without its sign stands between commas.
+_SHAPES = bytes.maketrans(b"123456789:[]}-", b"000000000,,,,,")
+_find_long_integers = _finder(b"," + b"0" * 16)
+_find_exponents = _finder(b"e,0,", b"e00,", b"e000,")
 
 
 def canonical(value: Any) -> bytes:
     """Raises OverflowError for an integer that no double can hold."""
     data = _sorted_json(value)
-    shape = data.translate(_SHAPES)
-    if b"," + _LONG_INTEGER in shape or shape.startswith(_LONG_INTEGER) or _keys_may_sort_differently(data):
+    if isinstance(value, int | float) or _keys_may_sort_differently(data):
         return reference_canonical(value)
-    if _WHOLE_FLOAT.search(data) or _EXPONENT.search(shape):
-        return msgspec.json.encode(_with_canonical_floats(data))
-    return data
+    return _without_empty_fractions(_with_extreme_numbers_rewritten(data))
 
 
 def reference_canonical(value: Any) -> bytes:
@@ -47,16 +55,45 @@ def raw_digest(value: Any) -> bytes:
 
 def _keys_may_sort_differently(data: bytes) -> bool:
     """UTF-16 order and code point order differ only between U+E000..U+FFFF and the higher planes."""
-    return (b"\xee" in data or b"\xef" in data) and _KEY_PAST_BASIC_PLANE.search(data) is not None
+    return (0xEE in data or 0xEF in data) and _KEY_PAST_BASIC_PLANE.search(data) is not None
 
 
-def _canonical_float(text: str) -> msgspec.Raw:
-    if "e" in text or text == "-0.0":
-        return msgspec.Raw(rfc8785.dumps(float(text)))
-    return msgspec.Raw(text.removesuffix(".0"))
+def _with_extreme_numbers_rewritten(data: bytes) -> bytes:
+    shape = data.translate(_SHAPES)
+    if not (hits := _find_long_integers(shape) + _find_exponents(shape)):
+        return data
+    pieces: list[bytes] = []
+    copied = 0
+    for _, hit_start, hit_end in _outside_strings(data, sorted(hits, key=lambda hit: hit[1])):
+        # The last letter of `true` or `false`.
+        if data[hit_start : hit_start + 2] in (b"e,", b"e]", b"e}"):
+            continue
+        start, end = shape.rfind(b",", 0, hit_start + 1) + 1, shape.find(b",", hit_end - 1)
+        pieces += data[copied:start], reference_canonical(msgspec.json.decode(data[start:end]))
+        copied = end
+    return b"".join([*pieces, data[copied:]])
 
 
-_with_canonical_floats = msgspec.json.Decoder(float_hook=_canonical_float).decode
+def _without_empty_fractions(data: bytes) -> bytes:
+    if not (hits := _find_whole_floats(data)):
+        return data
+    pieces, copied = [], 0
+    for _, point, _ in _outside_strings(data, hits):
+        piece = data[copied:point]
+        pieces.append(piece[:-2] + b"0" if piece[-2:] == b"-0" else piece)
+        copied = point + 2
+    return b"".join([*pieces, data[copied:]])
+
+
+def _outside_strings(data: bytes, hits: Iterable[_Hit]) -> Iterator[_Hit]:
+    """Those with an even number of quotes before them."""
+    if ord("\\") in data:
+        data = data.replace(b"\\\\", b"__").replace(b'\\"', b"__")
+    quotes = counted = 0
+    for hit in hits:
+        quotes += data.count(b'"', counted, counted := hit[1])
+        if quotes % 2 == 0:
+            yield hit
 
 
 def _with_doubles(value: Any) -> Any:

@@ -1,12 +1,13 @@
 """Reads JSON into msgspec structs, with errors that name the field and never quote a value."""
 
+import gc
 import json
 import math
 import re
 from collections.abc import Callable
-from copy import copy
 from datetime import datetime
 from functools import cache
+from itertools import repeat
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -28,7 +29,8 @@ def matching(pattern: str) -> Meta:
 
 def always(default: T) -> T:
     """A default that is written out, in a struct that leaves its other defaults out."""
-    return msgspec.field(default_factory=lambda: copy(default))
+    factory: Any = default.copy if isinstance(default, list | dict) else repeat(default).__next__
+    return msgspec.field(default_factory=factory)
 
 
 Short = Annotated[str, Meta(min_length=1, max_length=256)]
@@ -101,12 +103,12 @@ def check_depth(value: object, encoded: bytes, field: str) -> None:
     if len(encoded) <= 2 * MAX_DEPTH or encoded.count(b"{") + encoded.count(b"[") <= MAX_DEPTH:
         return
     level = [value]
-    for _ in range(MAX_DEPTH + 1):
-        containers = [item for item in level if isinstance(item, dict | list)]
-        if not containers:
+    for _ in range(MAX_DEPTH):
+        # What the lists and dicts of one level hold, gathered many times faster than by a loop.
+        if not (level := gc.get_referents(*level)):
             return
-        level = [child for item in containers for child in (item.values() if type(item) is dict else item)]
-    raise Invalid(field, TOO_DEEP)
+    if any(isinstance(item, dict | list) for item in level):
+        raise Invalid(field, TOO_DEEP)
 
 
 def check_moment(moment: datetime | None, field: str) -> None:
