@@ -1,15 +1,19 @@
 import json
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from apps.core.masking import mask_text, mask_value
+from apps.core.masking import cards, mask_text, mask_value, names, prescan
 from apps.core.masking.folding import fold
 from apps.core.masking.text import _passwords
-from apps.core.masking.values import walk
 
 CARD = "[withheld:card ****1111]"
+
+
+def in_digits(zero, text):
+    return text.translate({ord("0") + digit: ord(zero) + digit for digit in range(10)})
 
 
 @pytest.mark.parametrize(
@@ -46,6 +50,28 @@ CARD = "[withheld:card ****1111]"
         ("— 4111\u202f1111\u202f1111\u202f1111", f"— {CARD}"),
         ("4111\u20111111\u20111111\u20111111", CARD),
         ("card 4111\u200b111111111111", f"card {CARD}"),
+        ("cvv123", "cvv[withheld:cvv]"),
+        ("CVV2:123 ok", "CVV2:[withheld:cvv] ok"),
+        ("cvc2345", "cvc[withheld:cvv]"),
+        ("cvv21234", "cvv2[withheld:cvv]"),
+        ("cartão4111111111111111", f"cartão{CARD}"),
+        ("4111111111111111cvv123", f"{CARD}cvv[withheld:cvv]"),
+        ("visa 4111 - 1111 - 1111 - 1111", f"visa {CARD}"),
+        (in_digits("\uff10", "4111\u30001111\u30001111\u30001111です"), f"{CARD}です"),
+        (in_digits("\u0660", "card 4111111111111111"), f"card {CARD}"),
+        (in_digits("\U0001d7ce", "😀 4111-1111-1111-1111"), f"😀 {CARD}"),
+        (in_digits("\uff10", "\uff23\uff36\uff36\uff1a123"), "\uff23\uff36\uff36\uff1a[withheld:cvv]"),
+        ("\u202a4111\u200e 1111 11\xad11 1111\u202c", f"\u202a{CARD}\u202c"),
+        ("my pin 4821, thanks", "my pin [withheld:password], thanks"),
+        ("login ana senha abc123", "login ana senha [withheld:password]"),
+        ("PGPASSWORD=hunter2 psql", "PGPASSWORD=[withheld:password] psql"),
+        ("password1=hunter2&user=ana", "password1=[withheld:password]&user=ana"),
+        ("Authorization: Bearer eyJhbGc.e30.x-1", "Authorization: Bearer [withheld:secret]"),
+        ("Authorization: Basic YW5hOng=", "Authorization: Basic [withheld:secret]"),
+        ("/x?access_token=t-1&page=2", "/x?access_token=[withheld:secret]&page=2"),
+        ('<input name="password" value="x1">', '<input name="password" value="[withheld:password]">'),
+        ("<a:Password>x 1</a:Password>", "<a:Password>[withheld:password]</a:Password>"),
+        ("<cardNumber>4111111111111111</cardNumber>", f"<cardNumber>{CARD}</cardNumber>"),
         (r"'hi\n4111 1111 1111 1111'", rf"'hi\n{CARD}'"),
     ],
 )
@@ -68,6 +94,14 @@ def test_text_is_masked_once(text, masked):
         "senha e login",
         "la clave es esperar",
         "shipping: express",
+        "Enamel pin 2024 to Bengaluru, PIN 560001",
+        "part cvc123456 or CVC1234X, 200 left",
+        "4111  1111  1111  1111",
+        "a password 12 characters long, a pin 10mm wide, senha 12/03/2024",
+        "bearer bonds, basic coverage, Bearer authentication, Bearer <token>",
+        "next_page_token=abc123&access_token_expires_in=3600",
+        "<pin_count>8</pin_count><password>\n</password>",
+        "[{'name': 'password'}, {'id': 7, 'value': 'blue'}]",
         "our secret: fresh basil",
         'Got {"password":"","has_pin":true,"user":"ana"}',
         "A senha é obrigatória",
@@ -126,6 +160,7 @@ def test_harmless_json_inside_a_string_is_left_whole(inner, separators):
     [
         '{"card": {"number": "%s", "exp_year": 2030}}',
         '{"numero": "%s", "cvv": null}',
+        '{"number": "%s", "exp_month": 12}',
         '{"cards": ["%s"]}',
         '{"card": "%s 12/30"}',
     ],
@@ -134,6 +169,62 @@ def test_card_is_found_where_payment_tools_put_it(template):
     sent, stored = template % "4111111111111111", template % CARD
     assert mask_value(json.loads(sent), {}) == json.loads(stored)
     assert mask_value(sent, {}) == stored
+
+
+@pytest.mark.parametrize(
+    ("template", "secret", "marker"),
+    [
+        ('{"name": "password", "value": "%s"}', "hunter2", "[withheld:password]"),
+        ('{"name": "password", "value": "%s"}', "password", "[withheld:password]"),
+        ('{"type": "password", "temporary": false, "value": "%s"}', "x1", "[withheld:password]"),
+        ('{"label": "Senha do cartão", "valor": "%s"}', "1234", "[withheld:password]"),
+        ('{"op": "replace", "path": "/user/password", "value": "%s"}', "x1", "[withheld:password]"),
+        ('[{"key": "X-Api-Key", "value": "%s"}, {"key": "Host", "value": "a"}]', "k-1", "[withheld:secret]"),
+        ('{"Name": "STRIPE_CLIENT_SECRET", "Value": "%s"}', "k-1", "[withheld:secret]"),
+        ('{"name": "Authorization", "value": "Bearer %s"}', "sk-12345", "[withheld:secret]"),
+        ('{"field": "Security code", "value": "%s"}', "123", "[withheld:cvv]"),
+        ('{"name": "cc-number", "value": "%s"}', "4111111111111111", CARD),
+    ],
+)
+def test_field_listed_as_a_pair_is_masked_by_its_label(template, secret, marker):
+    sent, stored = template % secret, template % marker
+    assert mask_value(json.loads(sent), {}) == json.loads(stored)
+    assert mask_value(sent, {}) == stored
+    assert mask_value(f"Sent {json.loads(sent)}", {}) == f"Sent {json.loads(stored)}"
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        '{"value": "%s", "name": "password"}',
+        '{"password": {"value": "%s", "kind": "text"}}',
+        '{"key": "db.password", "value": {"stringValue": "%s"}}',
+        '[["user", "ana"], ["password", "%s"]]',
+    ],
+)
+def test_password_is_found_in_other_listings(template):
+    assert mask_value(json.loads(template % "x1"), {}) == json.loads(template % "[withheld:password]")
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"name": "Enamel pin", "value": "12.90"},
+        {"id": "lapel-pin", "value": 1290},
+        {"name": "The Secret Garden", "value": "book"},
+        {"name": "Password resets", "value": 4200},
+        {"name": "Password", "value": 42},
+        {"name": "password_min_length", "value": "8"},
+        {"label": "Password", "value": "password"},
+        {"field": "password", "value": "required"},
+        {"name": "card", "value": "gold"},
+        {"pin_diameter": {"value": "3 mm"}},
+        {"required": ["password", "email"]},
+    ],
+)
+def test_label_that_only_mentions_a_keyword_masks_nothing(value):
+    assert mask_value(value, {}) == value
+    assert mask_value(f"Got {value}", {}) == f"Got {value}"
 
 
 def test_number_of_something_else_is_left_alone():
@@ -167,6 +258,20 @@ fragments = st.sampled_from(
             "key",
             "Key",
             "secret",
+            *[
+                "cc",
+                "c",
+                "C",
+                "pan",
+                "elo",
+                "Token",
+                "access",
+                "Bearer ",
+                "basic ",
+                "YW5hOng=",
+                "name",
+                "value",
+            ],
         ],
         *[
             "4111111111111111",
@@ -194,6 +299,7 @@ fragments = st.sampled_from(
             "\u202f",
             "\b",
             "你",
+            "\uff11",
             "a://u:p@h",
             "security",
             "\\",
@@ -204,7 +310,10 @@ texts = st.lists(fragments, max_size=7).map("".join)
 values = st.recursive(
     texts | st.sampled_from([123, 4111111111111111, -4111111111111111, 1.5, None, True]),
     lambda inner: (
-        st.lists(inner, max_size=2) | st.dictionaries(texts, inner, max_size=2) | inner.map(json.dumps)
+        st.lists(inner, max_size=2)
+        | st.dictionaries(texts, inner, max_size=2)
+        | st.fixed_dictionaries({"name": texts, "value": inner})
+        | inner.map(json.dumps)
     ),
     max_leaves=4,
 )
@@ -213,7 +322,9 @@ values = st.recursive(
 @settings(max_examples=2000)
 @given(values)
 def test_prescan_skips_only_what_the_full_rules_leave_alone(value):
-    assert mask_value(value, {}) == walk(value, {})
+    with patch.object(prescan, "is_suspect", return_value=True):
+        by_full_rules = mask_value(value, {})
+    assert mask_value(value, {}) == by_full_rules
 
 
 @settings(max_examples=1000)
@@ -227,3 +338,16 @@ def test_one_long_token_is_read_once_however_many_keywords_it_holds():
     text = "pin:" * 1000 + "x"
     assert len(list(_passwords(text, fold(text)))) < 5
     assert mask_text("pin:a1b2c3,password: hunter2", {}) == "pin:[withheld:password]: [withheld:password]"
+
+
+def test_long_name_is_read_once_however_many_values_it_has():
+    name = "a" * 1000 + " pin"
+    with patch.object(names, "_kinds", wraps=names._kinds) as read:
+        assert mask_value({name: [1] * 50}, {}) == {name: ["[withheld:password]"] * 50}
+    assert read.call_count == 1
+
+
+def test_run_of_cards_is_checked_once_for_each_card():
+    with patch.object(cards, "is_card_number", wraps=cards.is_card_number) as checked:
+        assert mask_text("4242 " * 400, {}) == "[withheld:card ****4242] " * 100
+    assert checked.call_count < 110

@@ -3,23 +3,74 @@
 import re
 from functools import lru_cache
 
-from apps.core.masking import cards
+from apps.core.masking import cards, vocabulary
 from apps.core.masking.folding import fold, visible
+
+# A field is often listed as a pair: one of these members names it, and one of those holds its value.
+LABEL_KEYS = frozenset(
+    spelling
+    for key in (
+        *("name", "key", "field", "header", "label", "id", "type", "path", "selector"),
+        *("nome", "nombre", "chave", "campo"),
+    )
+    for spelling in (key, key.title())
+) | {"field_name", "fieldName", "ParameterKey"}
+VALUE_KEYS = frozenset(
+    {
+        "value",
+        "Value",
+        "values",
+        "valor",
+        "Valor",
+        "field_value",
+        "fieldValue",
+        "ParameterValue",
+        "stringValue",
+    }
+)
 
 _CAMEL_CASE = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 _WORD = re.compile(rb"[a-z0-9]+")
-_CARD_NAMES = {
-    *(b"card", b"cartao", b"tarjeta", b"pan", b"cc"),
-    *(b"cards", b"cartoes", b"tarjetas", b"cardnumber", b"creditcard"),
-}
-_CODE_NAMES = {b"cvv", b"cvv2", b"cvc", b"cvc2", b"cvn"}
-_CODE_PHRASES = ({b"security", b"code"}, {b"codigo", b"seguranca"}, {b"codigo", b"seguridad"})
-_PASSWORD_NAMES = {b"password", b"passwd", b"passcode", b"senha", b"contrasena", b"pin"}
-_LONGEST_CACHED_NAME = 100
+# As in `PGPASSWORD` and `password2`.
+_JOINED_PASSWORD = re.compile(rb"[a-z]*password\d?|(?:senha|contrasena)\d")
+_LONGEST_NAME = 100
+_KEYWORDS = vocabulary.CODE_NAMES | vocabulary.PASSWORD_WORDS | vocabulary.SECRET_NAMES | {b"token"}
 
 
 def kinds_of(name: str) -> tuple[str, ...]:
-    return (_cached_kinds if len(name) <= _LONGEST_CACHED_NAME else _kinds)(name)
+    return (_cached_kinds if len(name) <= _LONGEST_NAME else _kinds)(name)
+
+
+def abridged(name: str) -> str:
+    """A name of the same kinds that is quick to look up for each of the values under it."""
+    return name if len(name) <= _LONGEST_NAME else " ".join(_kinds(name))
+
+
+def labels_a_secret(label: object, value: object, key: str = "") -> bool:
+    """Whether `label`, under `key`, names `value` as a field's name would.
+
+    Stricter than for a name, since a label is data: a product may be called "Enamel pin".
+    """
+    if type(label) is not str or len(label) > _LONGEST_NAME or not (kinds := kinds_of(label)):
+        return False
+    if kinds == ("card",):
+        return True
+    # A count in a chart, an option in a menu, or the result of a check.
+    if type(value) is int and value < 1000 and "cvv" not in kinds:
+        return False
+    if type(value) is str and len(value) <= _LONGEST_NAME:
+        folded = fold(value)
+        if vocabulary.NOT_A_PASSWORD.fullmatch(folded) or (key.lower() == "label" and folded == fold(label)):
+            return False
+    words = _words(label)
+    if all(word in _KEYWORDS or word in vocabulary.QUALIFIERS for word in words):
+        return True
+    return " " not in label and words[-1] != b"pin" and (words[-1] in _KEYWORDS or words[-1] == b"key")
+
+
+def goes_with_a_card(name: str) -> bool:
+    is_expiry = "month" in name.lower() and not vocabulary.EXPIRY_NAMES.isdisjoint(_words(name))
+    return is_expiry or "cvv" in kinds_of(name)
 
 
 def withheld_as(kinds: tuple[str, ...], folded: bytes) -> tuple[str, bytes] | None:
@@ -38,13 +89,20 @@ def is_compound(name: str) -> bool:
     return "_" in name or "-" in name or _CAMEL_CASE.search(name) is not None
 
 
+def _words(name: str) -> list[bytes]:
+    words = _WORD.findall(fold(_CAMEL_CASE.sub(" ", visible(name)[0])))
+    return [b"password" if _JOINED_PASSWORD.fullmatch(word) else word for word in words]
+
+
 def _kinds(name: str) -> tuple[str, ...]:
-    words = set(_WORD.findall(fold(_CAMEL_CASE.sub(" ", visible(name)[0]))))
+    words = set(in_order := _words(name))
     named = {
-        "secret": words & {b"secret", b"apikey"} or words >= {b"api", b"key"},
-        "card": words & _CARD_NAMES,
-        "cvv": words & _CODE_NAMES or any(words >= phrase for phrase in _CODE_PHRASES),
-        "password": words & _PASSWORD_NAMES,
+        "secret": words & vocabulary.SECRET_NAMES
+        or words >= {b"api", b"key"}
+        or tuple(in_order[-2:]) in vocabulary.SECRET_ENDINGS,
+        "card": words & vocabulary.CARD_NAMES,
+        "cvv": words & vocabulary.CODE_NAMES or any(words >= phrase for phrase in vocabulary.CODE_PHRASES),
+        "password": words & vocabulary.PASSWORD_WORDS,
     }
     return tuple(kind for kind, matches in named.items() if matches)
 

@@ -4,9 +4,17 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from apps.core.masking import cards
+from apps.core.masking import cards, credentials, prescan
 from apps.core.masking.folding import fold, visible
-from apps.core.masking.names import is_compound, kinds_of, withheld_as
+from apps.core.masking.names import (
+    LABEL_KEYS,
+    VALUE_KEYS,
+    is_compound,
+    kinds_of,
+    labels_a_secret,
+    withheld_as,
+)
+from apps.core.masking.vocabulary import CARD_WORDS, NOT_A_PASSWORD, PASSWORD_WORDS
 
 Counts = dict[str, int]
 
@@ -28,7 +36,7 @@ def _words(pattern: bytes) -> re.Pattern[bytes]:
 
 MARKER = re.compile(rb"\[(?:withheld|retido|retenido):[a-z]{3,10}(?: \*{4}\d{4})?\]")
 
-_CARD = rb"cards?|cartao|cartoes|tarjetas?|visa|mastercard|amex|elo|hipercard|diners|cvv|cvc"
+_CARD = b"|".join(sorted(CARD_WORDS))
 _ORDER = (
     rb"(?:order|pedido|protocolo|ticket|chamado|tracking|rastreio|rastreamento|invoice|fatura|factura|boleto"
     rb"|nfe?|apolice|sinistro|reserva|booking|matricula)s?|orden(?:es|s)?|ordem"
@@ -36,15 +44,16 @@ _ORDER = (
 _CARD_WORD = _words(_CARD)
 _ORDER_WORD = _words(_ORDER)
 _KEYWORD = _words(rb"(?P<card>" + _CARD + rb")|" + _ORDER)
-_ESCAPED_SPACES = (rb"\n", rb"\r", rb"\t")
-_CODE_WORD = _words(
-    rb"cv[vc]2?|cvn|security\s+code|card\s+verification\s+(?:code|value)|codigo\s+de\s+segur(?:anca|idad)"
+# Letters may touch a card number only as an escaped line break, a card word before it or a code word after.
+_TOUCHING_BEFORE = re.compile(rb"(?:\\[nrt]|(?<![a-z0-9])(?:" + _CARD + rb"))\Z")
+_CODE_WORD = re.compile(
+    rb"(?<![a-z])(?:cv[vc](?:2(?=\d{4}(?!\d)|(?!\d)))?|cvn|security\s+code|card\s+verification\s+(?:code|value)"
+    rb"|codigo\s+de\s+segur(?:anca|idad))(?![a-z])"
 )
-_LONE_GROUP = re.compile(rb"(?<![a-z0-9$%])(?<!\d[.,/:-])\d{3,4}(?![a-z0-9$%])(?![.,/:-]\d)")
-_URL_CREDENTIALS = re.compile(
-    rb"(?<=[a-z0-9]://)[^\s/:@\"]{0,256}:(?!\d{2,5}\?\w{1,64}=)[^\s/\"]{1,1024}(?=@)"
-)
-_PASSWORD_WORD = _words(rb"password|passwd|passcode|pin|senha|contrasena|(?P<clave>clave)")
+_GROUP = rb"\d{3,4}(?![a-z0-9$%])(?![.,/:-]\d)"
+_OWN_GROUP = re.compile(rb"[.:-]?(" + _GROUP + rb")")
+_LONE_GROUP = re.compile(rb"(?<![a-z0-9$%])(?<!\d[.,/:-])" + _GROUP)
+_PASSWORD_WORD = _words(b"|".join(sorted(PASSWORD_WORDS)) + rb"|(?P<clave>clave)")
 # Markdown's bold may close on either side of the sign.
 _SIGN = rb"(?:[\"']|\*\*)?[ \t]{0,8}[:=](?:\*\*(?=\s))?\s{0,8}"
 _UP_TO_THREE_WORDS = rb"(?:[ \t]{1,8}[a-z0-9'-]{1,40}){0,3}?"
@@ -57,6 +66,11 @@ _BEFORE_PASSWORD = re.compile(
     + rb"|\s{1,8}))"
 )
 _BEFORE_CLAVE = re.compile(_UP_TO_THREE_WORDS + _SIGN + rb"(?P<verb>)")
+# With nothing but a space before it: digits, or letters and then digits. Not a year, or India's postal PIN.
+_BARE_PASSWORD = re.compile(
+    rb" ((?!20[0-3])\d{4}|(?<!pin )(?:\d{5,8}|[a-z@#$!_]{3,32}\d{2,16}[a-z0-9@#$!_]{0,32}))"
+    rb"(?=[.,;?)\"']{0,4}(?:\s|\Z))"
+)
 _PASSWORD = re.compile(r"\"([^\"\n]{1,64})\"|'([^'\n]{1,64})'|“([^”\n]{1,64})”|(\S+)")
 _QUOTED_SIGN = re.compile(rb"[\"'][ \t]*:\s*\Z")
 _FIELD = re.compile(
@@ -69,12 +83,11 @@ _FIELD_VALUE = re.compile(
     r'|\\"([^"\\\n]++)\\"'
     r"|([^\s\"'\\,;&=(){}\[\]][^\s\"'\\,;&(){}\[\]]*+)"
 )
-_NOT_A_PASSWORD = re.compile(
-    rb"an?|the|[ao]s?|uma?|el|l[ao]s?|un[ao]?|yes|no|not|sim|nao|si|null|none|true|false|wrong|incorrect|invalid"
-    rb"|expired|forgot(?:ten)?|new|old|blocked|locked|required|correct|reset|weak|too"
-    rb"|being|still|now|missing|valid|case-sensitive|pessoal|muito|muy|(?:obrigatori|obligatori|necess?ari)[ao]"
-    rb"|(?:errad|incorret|incorrect|invalid|expirad|vencid|esquecid|olvidad|bloquead|nov|nuev|corret)[ao]"
+_ELEMENT = re.compile(
+    rb"<(?:[a-z0-9]{1,20}:)?(?P<name>[a-z0-9_-]{2,64}+)(?: [^<>]{0,200}+)?>(?P<value>[^<]++)</"
 )
+# What parts the name of a listed field from its value.
+_WITHIN_PAIR = re.compile(rb"[^{}()<>\[\]]{0,80}")
 # With its sign: one that ends a token speaks of the next token.
 _LONGEST_KEYWORD = len('contrasena":')
 _CLOSING_PUNCTUATION = ".,;:!?)]}\"'"
@@ -100,17 +113,21 @@ def mentions_card(text: str) -> bool:
 
 
 def _mask_once(text: str, counts: Counts, after_card_talk: bool, is_json: bool) -> str:
-    shown, positions = visible(text)
-    folded = MARKER.sub(lambda found: b"\1" * len(found[0]), fold(shown))
+    if not (after_card_talk or prescan.is_suspect(text)):
+        return text
+    shown, folded, positions = visible(text)
+    folded = MARKER.sub(lambda found: b"\1" * len(found[0]), folded)
     taken = bytearray(folded)
     findings = []
     # On an overlap the earlier rule wins.
     for finding in (
-        *(Finding(*found.span(), "secret") for found in _URL_CREDENTIALS.finditer(folded)),
+        *(Finding(*span, "secret") for span in credentials.in_urls(folded)),
         *_cards(folded, after_card_talk),
+        *(Finding(*span, "secret") for span in credentials.after_schemes(shown, folded)),
         *_security_codes(folded),
         *_passwords(shown, folded),
         *_named_values(shown, folded),
+        *_elements(shown, folded),
     ):
         if is_json and finding.kind != "card" and not _is_whole_member(folded, finding):
             continue
@@ -135,19 +152,34 @@ def _is_whole_member(folded: bytes, finding: Finding) -> bool:
 
 
 def _cards(folded: bytes, after_card_talk: bool) -> Iterator[Finding]:
-    for start, end, digits, printed in cards.candidates(folded):
-        after_letter = folded[start - 1 : start].isalpha() and not folded.endswith(_ESCAPED_SPACES, 0, start)
-        if after_letter or folded[end : end + 1].isalpha():
-            continue
+    def is_card(candidate: cards.Candidate) -> bool:
+        start, end, _digits, printed = candidate
+        before_letter = folded[end : end + 1].isalpha()
+        if before_letter and not _CODE_WORD.match(folded, end):
+            return False
+        if folded[start - 1 : start].isalpha() and not _TOUCHING_BEFORE.search(
+            folded, max(0, start - 12), start
+        ):
+            return False
+        if printed or before_letter:
+            return True
         before = list(_KEYWORD.finditer(folded, max(0, start - 40), start))
         nearest = before[-1] if before else _KEYWORD.search(folded, end, end + 40)
-        if printed or (nearest["card"] if nearest else after_card_talk):
-            yield Finding(start, end, "card", digits[-4:])
+        return bool(nearest["card"]) if nearest else after_card_talk
+
+    for start, end, digits, _printed in cards.candidates(folded, is_card):
+        yield Finding(start, end, "card", digits[-4:])
 
 
 def _security_codes(folded: bytes) -> Iterator[Finding]:
     for word in _CODE_WORD.finditer(folded):
         start, end = word.span()
+        if own := _OWN_GROUP.match(folded, end):
+            yield Finding(*own.span(1), "cvv")
+            continue
+        # Part of a longer name or number, such as a product's code.
+        if folded[end : end + 1].isdigit() or folded[start - 1 : start].isdigit():
+            continue
         # Searched a little past the window, so that a longer number is not cut into a lone group.
         group = _LONE_GROUP.search(folded, end, end + 40)
         if group and (group.start() > end + 30 or _ORDER_WORD.search(folded, end, group.start())):
@@ -173,6 +205,8 @@ def _passwords(text: str, folded: bytes) -> Iterator[Finding]:
         if word.start() < reached:
             continue
         lead = (_BEFORE_CLAVE if word["clave"] else _BEFORE_PASSWORD).match(folded, word.end())
+        if not (lead or word["clave"]) and (bare := _BARE_PASSWORD.match(folded, word.end())):
+            yield Finding(*bare.span(1), "password")
         # Portuguese "é" is "is", but a bare "e" is "and".
         if not lead or (
             lead["verb"] == b"e" and text[lead.start("verb")] in "eE" and not _looks_typed(text, lead)
@@ -185,29 +219,63 @@ def _passwords(text: str, folded: bytes) -> Iterator[Finding]:
         if found[4]:
             reached = end - _LONGEST_KEYWORD
             end = start + len(found[4].rstrip(_CLOSING_PUNCTUATION))
-        if start < end and not _NOT_A_PASSWORD.fullmatch(folded, start, end):
+        if start < end and not NOT_A_PASSWORD.fullmatch(folded, start, end):
             yield Finding(start, end, "password")
 
 
 def _named_values(text: str, folded: bytes) -> Iterator[Finding]:
     """Fields that no parser reads for us: a printed dict, JSON amid prose or cut short, a header, a query."""
-    reached = 0
+    reached, labels = 0, {}
     for field in _FIELD.finditer(folded):
         name = text[field.start() : field.end("name")]
-        if field.start() < reached or not (kinds := kinds_of(name)):
+        if field.start() < reached:
             continue
+        if name in LABEL_KEYS:
+            labels[name] = field.end()
+            continue
+        if name in VALUE_KEYS:
+            name = _label_of(text, folded, field, labels)
         # A plain word before a colon is prose.
-        if not (field["quote"] or field["sign"] == b"=" or is_compound(name)):
+        elif not (kinds_of(name) and (field["quote"] or field["sign"] == b"=" or is_compound(name))):
             continue
-        if not (found := _FIELD_VALUE.match(text, field.end())):
+        if not (name and (found := _FIELD_VALUE.match(text, field.end()))):
             continue
         start, end = found.span(found.lastindex or 0)
         if found[4]:
             reached, end = end, start + len(found[4].rstrip(_CLOSING_PUNCTUATION))
-        if start == end or _NOT_A_PASSWORD.fullmatch(folded, start, end):
+        yield from _named(name, folded, start, end)
+
+
+def _label_of(text: str, folded: bytes, field: re.Match[bytes], labels: dict[str, int]) -> str:
+    """What names this `value` field, if it is a secret. `labels` has where each kind of label last started."""
+    for key, start in labels.items():
+        if not _WITHIN_PAIR.fullmatch(folded, start, field.start()):
             continue
-        if withheld := withheld_as(kinds, folded[start:end]):
-            yield Finding(start, end, *withheld)
+        label, value = (_short_value(text, at) for at in (start, field.end()))
+        if isinstance(label, str) and labels_a_secret(label, value, key):
+            return label
+    return ""
+
+
+def _short_value(text: str, start: int) -> str | int | None:
+    if not (found := _FIELD_VALUE.match(text, start, start + 200)):
+        return None
+    return int(found[4]) if found[4] and found[4].isdecimal() else found[found.lastindex or 0]
+
+
+def _elements(text: str, folded: bytes) -> Iterator[Finding]:
+    """XML, as SOAP services take and return it."""
+    for element in _ELEMENT.finditer(folded):
+        name, value = (text[slice(*element.span(group))] for group in ("name", "value"))
+        if labels_a_secret(name, value) and not value.isspace():
+            yield from _named(name, folded, *element.span("value"))
+
+
+def _named(name: str, folded: bytes, start: int, end: int) -> Iterator[Finding]:
+    if start == end or NOT_A_PASSWORD.fullmatch(folded, start, end):
+        return
+    if withheld := withheld_as(kinds_of(name), folded[start:end]):
+        yield Finding(start, end, *withheld)
 
 
 def _looks_typed(text: str, lead: re.Match[bytes]) -> bool:

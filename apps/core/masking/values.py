@@ -5,53 +5,72 @@ from typing import Any
 
 import msgspec
 
-from apps.core.masking import cards
-from apps.core.masking.folding import fold, visible
-from apps.core.masking.names import kinds_of, withheld_as
-from apps.core.masking.prescan import Suspicion, suspicion
+from apps.core.masking import prescan
+from apps.core.masking.folding import visible
+from apps.core.masking.names import (
+    LABEL_KEYS,
+    VALUE_KEYS,
+    abridged,
+    goes_with_a_card,
+    kinds_of,
+    labels_a_secret,
+    withheld_as,
+)
 from apps.core.masking.text import MARKER, Counts, marker, mask_text
 
-_SHORTEST_CARD = 13
-_NUMBER_NAMES = frozenset({"number", "Number", "numero", "Numero", "número", "num"})
+_NUMBER_KEYS = frozenset({"number", "Number", "numero", "Numero", "número", "num"})
+_VAGUE_KEYS = _NUMBER_KEYS | VALUE_KEYS
 
 
 def mask_value(value: Any, counts: Counts, encoded: bytes | None = None) -> Any:
     """A masked copy of `value`, adding what it withheld to `counts`. `encoded` is its JSON, if at hand."""
-    found = suspicion(encoded or msgspec.json.encode(value))
-    if found is Suspicion.NONE:
-        return value
-    return walk(value, counts, shortest=_SHORTEST_CARD if found is Suspicion.CARDS else 1)
+    return _walk(value, counts) if prescan.is_suspect_json(encoded or msgspec.json.encode(value)) else value
 
 
-def walk(value: Any, counts: Counts, name: str = "", shortest: int = 1) -> Any:
-    """The full rules, skipping leaves written with fewer than `shortest` characters."""
+def _walk(value: Any, counts: Counts, name: str = "") -> Any:
     kind = type(value)
     if kind is dict:
         return {
-            key: walk(
-                item, counts, "card" if key in _NUMBER_NAMES and _is_card(name, value) else key, shortest
-            )
+            key: _walk(item, counts, _meant_by(key, value, name) if key in _VAGUE_KEYS else abridged(key))
             for key, item in value.items()
         }
     if kind is list:
-        return [walk(item, counts, name, shortest) for item in value]
-    if (kind is not str and kind is not int) or len(text := str(value)) < shortest:
+        if all(map(_is_pair, value)):
+            return [
+                [
+                    _walk(label, counts, name),
+                    _walk(item, counts, label if labels_a_secret(label, item) else name),
+                ]
+                for label, item in value
+            ]
+        return [_walk(item, counts, name) for item in value]
+    if (kind is not str and kind is not int) or value == "":
         return value
-    if (kinds := kinds_of(name)) and (withheld := _by_name(kinds, text, counts)):
+    if (kinds := kinds_of(name)) and (withheld := _by_name(kinds, str(value), counts)):
         return withheld
-    if kind is int or (shortest > 1 and not any(cards.candidates(fold(text)))):
+    if kind is int:
         return value
-    as_json = _inside_json(text, counts)
-    return mask_text(as_json or text, counts, after_card_talk="card" in kinds, is_json=as_json is not None)
+    as_json = _inside_json(value, counts)
+    return mask_text(as_json or value, counts, after_card_talk="card" in kinds, is_json=as_json is not None)
 
 
-def _is_card(name: str, members: dict[str, Any]) -> bool:
-    """Payment APIs call a card's number just `number`."""
-    return "card" in kinds_of(name) or any("cvv" in kinds_of(key) for key in members)
+def _meant_by(key: str, members: dict[str, Any], parent: str) -> str:
+    """The name that a member called just `number` or `value` takes from what stands around it."""
+    if key in _NUMBER_KEYS:
+        return "card" if "card" in kinds_of(parent) or any(map(goes_with_a_card, members)) else key
+    for label_key, label in members.items():
+        if label_key in LABEL_KEYS and labels_a_secret(label, members[key], label_key):
+            return label
+    return parent if labels_a_secret(parent, members[key]) else key
+
+
+def _is_pair(item: Any) -> bool:
+    """As HTTP libraries list headers."""
+    return type(item) is list and len(item) == 2 and type(item[0]) is str
 
 
 def _by_name(kinds: tuple[str, ...], text: str, counts: Counts) -> str | None:
-    folded = fold(visible(text)[0]).strip()
+    folded = visible(text)[1].strip()
     if MARKER.fullmatch(folded) or not (found := withheld_as(kinds, folded)):
         return None
     counts[found[0]] = counts.get(found[0], 0) + 1
@@ -64,7 +83,7 @@ def _inside_json(text: str, counts: Counts) -> str | None:
         return None
     try:
         inner = msgspec.json.decode(text)
-        masked = walk(inner, counts)
+        masked = mask_value(inner, counts)
         return text if masked == inner else json.dumps(masked, ensure_ascii=False)
     except (msgspec.DecodeError, RecursionError):
         return None
