@@ -10,6 +10,7 @@ from django.core.management import CommandError
 from apps.access.services.invitations import first_admin_link
 from apps.console.management.base import ConsoleCommand
 from apps.core.links import DEFAULT_BIND
+from apps.operations.server_log import ServerLogger
 from niadra_console.processes import WebServer, run_jobs, supervise
 
 
@@ -22,6 +23,8 @@ class Command(ConsoleCommand):
         parser.add_argument("--no-jobs", action="store_true", help="leave the jobs to `worker`")
 
     def handle(self, *, bind: str, workers: int, no_jobs: bool, **_: Any) -> None:
+        if workers < 1:
+            raise CommandError("--workers takes a number above 0.")
         # Listening first means that the link works as soon as it is printed.
         listener = listen(bind)
         host = reachable_host(bind)
@@ -31,7 +34,13 @@ class Command(ConsoleCommand):
         if link := first_admin_link():
             self.stdout.write(f"Create the first admin with this one-use link: {url}{link.path}")
         self.stdout.flush()
-        sys.exit(supervise(lambda: WebServer(listener, workers).run(), None if no_jobs else run_jobs))
+        sys.exit(supervise(lambda: run_web(listener, workers), None if no_jobs else run_jobs))
+
+
+def run_web(listener: socket.socket, workers: int) -> None:
+    server = WebServer(listener, workers)
+    server.cfg.set("logger_class", ServerLogger)
+    server.run()
 
 
 def reachable_host(bind: str) -> str:
