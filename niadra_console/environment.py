@@ -62,13 +62,22 @@ def _kept_master_key(path: Path) -> str:
 
 
 def public_url() -> str:
-    url = os.environ.get("NIADRA_PUBLIC_URL", "").strip().rstrip("/")
-    parts = urlsplit(url)
-    if url and (parts.scheme not in ("http", "https") or not parts.hostname or parts.path):
+    """In lower case, since the settings for TLS go by how it starts."""
+    url = os.environ.get("NIADRA_PUBLIC_URL", "").strip().rstrip("/").lower()
+    if url and not _is_origin(url):
         raise ImproperlyConfigured(
             "NIADRA_PUBLIC_URL is a scheme and a host with no path, such as https://console.example.com."
         )
     return url
+
+
+def _is_origin(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        usable = bool(parts.hostname) and parts.port != 0 and "@" not in parts.netloc
+    except ValueError:
+        return False
+    return usable and url in (f"http://{parts.netloc}", f"https://{parts.netloc}")
 
 
 def positive_integer(name: str, default: int) -> int:

@@ -1,6 +1,7 @@
 """Outgoing e-mail. With no `NIADRA_SMTP_HOST`, none is queued or sent."""
 
 import os
+from email.utils import parseaddr
 
 from django.core.exceptions import ImproperlyConfigured
 
@@ -21,3 +22,12 @@ EMAIL_USE_TLS = _security == "starttls"
 EMAIL_USE_SSL = _security == "tls"
 EMAIL_TIMEOUT = 10
 DEFAULT_FROM_EMAIL = os.environ.get("NIADRA_MAIL_FROM") or "Niadra Console <console@localhost>"
+
+# Each of these would fail every mail, with only the kind of the error in the log.
+if EMAIL_HOST:
+    if bool(EMAIL_HOST_USER) != bool(EMAIL_HOST_PASSWORD):
+        raise ImproperlyConfigured("Set both NIADRA_SMTP_USER and NIADRA_SMTP_PASSWORD, or neither.")
+    if not (EMAIL_HOST_USER + EMAIL_HOST_PASSWORD).isascii():
+        raise ImproperlyConfigured("NIADRA_SMTP_USER and NIADRA_SMTP_PASSWORD take only ASCII characters.")
+    if not parseaddr(DEFAULT_FROM_EMAIL)[1]:
+        raise ImproperlyConfigured("NIADRA_MAIL_FROM is an address, such as Console <console@example.com>.")
