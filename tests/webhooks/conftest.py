@@ -3,19 +3,17 @@
 import socket
 import ssl
 import threading
-from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from ipaddress import ip_network
 from types import SimpleNamespace
 
 import pytest
 from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from apps.audit.actors import operator
 from apps.webhooks import egress
 from apps.webhooks.services import generate_secret
+from tests.support.certificates import write_self_signed
 
 HOST = "hooks.example.test"
 
@@ -57,19 +55,7 @@ class Receiver(ThreadingHTTPServer):
 
 @pytest.fixture(scope="session")
 def certificate(tmp_path_factory):
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, HOST)])
-    signed = (
-        x509.CertificateBuilder(
-            name, name, key.public_key(), 1, now - timedelta(days=1), now + timedelta(days=90)
-        )
-        .add_extension(x509.SubjectAlternativeName([x509.DNSName(HOST)]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    pem, path = serialization.Encoding.PEM, tmp_path_factory.mktemp("tls") / "receiver.pem"
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    path.write_bytes(signed.public_bytes(pem) + private)
-    return path
+    return write_self_signed(tmp_path_factory.mktemp("tls") / "receiver.pem", x509.DNSName(HOST))
 
 
 @pytest.fixture
