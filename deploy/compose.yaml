@@ -1,4 +1,5 @@
 # Put NIADRA_MASTER_KEY, POSTGRES_PASSWORD and NIADRA_PUBLIC_URL in deploy/.env, then: docker compose up -d
+# Add NIADRA_PROXY_COUNT=1 there once the TLS proxy is in front.
 # The link that creates the first admin is in: docker compose logs web
 name: niadra-console
 
