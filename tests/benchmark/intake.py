@@ -50,6 +50,15 @@ def median_ms(requests):
     return median(times)
 
 
+def medians_ms(requests, rounds):
+    """By name. The requests take turns, so that a busy moment on the machine slows them all alike."""
+    times = {name: [] for name in requests}
+    for _round in range(rounds):
+        for name, request in requests.items():
+            times[name].append(median_ms([request]))
+    return {name: median(taken) for name, taken in times.items()}
+
+
 def measure(servers, count, size):
     batch = SIZES[size][1]
     warm_up = list(make_turns(batch * CONNECTIONS * 2, size, seed="warm-up"))

@@ -12,7 +12,7 @@ from urllib.parse import urljoin
 import django
 
 from tests.benchmark import history
-from tests.benchmark.intake import median_ms
+from tests.benchmark.intake import medians_ms
 from tests.benchmark.population import populate
 from tests.support.records import turn
 
@@ -72,6 +72,10 @@ def requests(space):
         for n in range(500)
     ]
     api.post("/v1/turns", {"turns": [turn(turn_id="wide", calls=calls)]}, "application/json")
+    yesterday = (datetime.now(UTC) - timedelta(days=1)).isoformat()
+    long = [turn(turn_id=f"long-{n}", conversation_id="long", started_at=yesterday) for n in range(500)]
+    for start in range(0, len(long), 50):
+        api.post("/v1/turns", {"turns": long[start : start + 50]}, "application/json")
     diff = space.diffs.filter(status="pending").first() or propose(
         space, "recording", {"kept_days": 7, "required_pins": []}, reason="Benchmark", author=Person(admin)
     )
@@ -84,6 +88,7 @@ def requests(space):
         "conversations/(recent)/": f"conversations/{conversation_key(space, 'conversation-0')}/",
         "conversations/(promoted)/": f"conversations/{conversation_key(space, history.PROMOTED)}/",
         "conversations/(held)/": f"conversations/{conversation_key(space, history.HELD)}/",
+        "conversations/(500 turns)/": f"conversations/{conversation_key(space, 'long')}/",
         "complaints/(key)/": f"complaints/{conversation_key(space, history.PROMOTED)}/",
         "holds/(id)/": f"holds/{space.legal_holds.earliest('created_at').id}/",
         "erasures/(id)/": f"erasures/{space.erasures.first().pk}/",
@@ -112,7 +117,7 @@ def main(sizes):
         follow_builds()  # A job does this as turns arrive.
         if connection.vendor == "postgresql":
             connection.cursor().execute("VACUUM ANALYZE")  # What autovacuum would have done by then.
-        columns.append({name: median_ms([request] * 11) for name, request in requests(space).items()})
+        columns.append(medians_ms(requests(space), rounds=21))
     print(f"| Median ms | {' | '.join(f'{size:,} turns' for size in sizes)} |")
     print("|---" * (len(sizes) + 1) + "|")
     for name in columns[0]:

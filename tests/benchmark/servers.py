@@ -1,5 +1,6 @@
 """The console and its peer, each started on a database of its own, behind the same few questions."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 from uuid import UUID
@@ -65,6 +66,15 @@ class ConsoleThroughOtlp(Console):
 
     def open_turn(self, client, turn_id):
         return super().open_turn(client, f"otel-{UUID(turn_id).hex}")
+
+
+class FilledConsole(Console):
+    """Serves the installation that the environment names, with no jobs, and leaves it in place."""
+
+    def __init__(self, folder, key):
+        self.installation, self.key = Installation(folder), key
+        self.installation.env |= {name: os.environ[name] for name in ("NIADRA_DATA_DIR", "DATABASE_URL")}
+        self.process = self.installation.serve("--no-jobs")
 
 
 class Mlflow(Server):
