@@ -2,17 +2,13 @@
 
 from math import isinf
 
-from django.utils.formats import number_format
 from django.utils.translation import gettext as _
 
+from apps.console import numbers
+from apps.console.numbers import number
 from apps.console.templatetags.console import duration
 from apps.measurement.totals import Totals
 from apps.turns.totals import LATENCY_BOUNDS
-
-
-def _number(value: float, places: int, *, trim: bool = False) -> str:
-    digits = f"{value:.{places}f}"
-    return number_format(digits.rstrip("0").rstrip(".") if trim and places else digits, force_grouping=True)
 
 
 def compact(value: float | None) -> str:
@@ -20,8 +16,8 @@ def compact(value: float | None) -> str:
         return _("unknown")
     for size, suffix in ((10**9, "B"), (10**6, "M"), (1000, "k")):
         if value >= size:
-            return _number(value / size, 1, trim=True) + suffix
-    return _number(value, 1, trim=True)
+            return number(value / size, 1, trim=True) + suffix
+    return number(value, 1, trim=True)
 
 
 def percent(share: float | None) -> str:
@@ -29,16 +25,16 @@ def percent(share: float | None) -> str:
         return _("unknown")
     # Rounding must not turn "a few" into none, or "nearly all" into all.
     if 0 < share < 0.001:
-        return f"<{_number(0.1, 1)}%"
-    return _number(min(share * 100, 99.9) if share < 1 else 100, 1, trim=True) + "%"
+        return f"<{number(0.1, 1)}%"
+    return number(min(share * 100, 99.9) if share < 1 else 100, 1, trim=True) + "%"
 
 
 def dollars(amount: float | None) -> str:
     if amount is None:
         return _("unknown")
     if 0 < amount < 0.0001:
-        return f"<${_number(0.0001, 4)}"
-    return "$" + _number(amount, 4 if 0 < amount < 0.1 else 2)
+        return "<" + numbers.dollars(0.0001, 4)
+    return numbers.dollars(amount, 4 if 0 < amount < 0.1 else 2)
 
 
 def cost(totals: Totals, *, per_turn: bool = False) -> str:

@@ -6,9 +6,9 @@ from functools import cache, lru_cache
 from typing import Any
 
 from django import template
+from django.db.models import Model
 from django.utils import timezone
-from django.utils.formats import date_format, number_format
-from django.utils.html import format_html
+from django.utils.formats import date_format
 from django.utils.safestring import SafeString
 from django.utils.translation import get_language
 from django.utils.translation import gettext as _
@@ -17,6 +17,7 @@ from lucide.templatetags.lucide import lucide
 from apps.access.gate import Person
 from apps.access.rules import Action
 from apps.approvals.changes import MODE_NAMES
+from apps.console.numbers import number
 
 register = template.Library()
 
@@ -40,27 +41,30 @@ def moment(value: datetime | None, precision: str = "minutes") -> SafeString | s
         return "—"
     local = timezone.localtime(value)
     zone = _zone_name(local)
-    shown = f"{_day(local.date(), get_language())}, {local.time().isoformat(precision)}"
+    shown = f"{spell_day(local.date(), 'j M Y')}, {local.time().isoformat(precision)}"
     # Nothing here is anyone's text, so a long list need not pay to escape it.
     return SafeString(f'<time datetime="{value.isoformat()}">{shown} <small>{zone}</small></time>')
 
 
+def spell_day(day: date, form: str) -> str:
+    return _day(day, form, get_language())
+
+
 @lru_cache(maxsize=1024)
-def _day(day: date, _language: str | None) -> str:
-    return date_format(day, "j M Y")
+def _day(day: date, form: str, _language: str | None) -> str:
+    return date_format(day, form)
 
 
 @register.filter
 def clock(value: datetime) -> SafeString:
     """The time of day alone, for use under a heading that names the day and the zone."""
-    shown = f"{timezone.localtime(value):%H:%M:%S}"
-    return format_html('<time datetime="{}">{}</time>', value.isoformat(), shown)
+    return SafeString(f'<time datetime="{value.isoformat()}">{timezone.localtime(value):%H:%M:%S}</time>')
 
 
 @register.filter
 def day_and_zone(value: datetime) -> str:
     local = timezone.localtime(value)
-    return f"{date_format(local, 'l, j F Y')} ({_zone_name(local)})"
+    return f"{spell_day(local.date(), 'l, j F Y')} ({_zone_name(local)})"
 
 
 def _zone_name(local: datetime) -> str:
@@ -72,16 +76,20 @@ def _zone_name(local: datetime) -> str:
 def duration(milliseconds: float | None) -> str:
     if milliseconds is None:
         return _("unknown")
-    return (
-        f"{milliseconds:.0f} ms"
-        if milliseconds < 1000
-        else f"{number_format(round(milliseconds / 1000, 1))} s"
-    )
+    return f"{milliseconds:.0f} ms" if milliseconds < 1000 else f"{number(milliseconds / 1000, 1)} s"
 
 
 @register.filter
-def known(number: int | None) -> str:
-    return _("unknown") if number is None else number_format(number, force_grouping=True)
+def known(count: int | None) -> str:
+    return _("unknown") if count is None else number(count)
+
+
+@register.filter
+def label(row: Model, name: str) -> str:
+    """For lists: `get_FOO_display` translates every choice to show one."""
+    field: Any = row._meta.get_field(name)
+    value = getattr(row, name)
+    return str(next((text for choice, text in field.flatchoices if choice == value), value))
 
 
 @register.filter

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from django.utils.formats import number_format
 from django.utils.translation import gettext as _
 
+from apps.console.numbers import dollars
 from apps.measurement.pricing import estimate_usd
 from apps.spaces.models import Space
 from apps.turns.models import Turn
@@ -26,7 +26,7 @@ class Cost:
             return _("unknown")
         places = 2 if self.usd >= 1 or not self.usd else 4 if self.usd >= 0.0001 else 6
         sign = "≥ " if self.partial else "≈ " if self.estimated else ""
-        return f"{sign}${number_format(round(self.usd, places), places, force_grouping=True)}"
+        return sign + dollars(self.usd, places)
 
     @property
     def basis(self) -> str:

@@ -1,0 +1,27 @@
+"""Numbers as the reader's language writes them. A page has hundreds, and Django's formatter is slow."""
+
+from functools import cache
+
+from django.utils.formats import get_format
+from django.utils.translation import get_language
+
+
+def number(value: float, places: int = 0, *, trim: bool = False) -> str:
+    """`trim` drops zeros from the end of the decimals."""
+    digits = f"{value:,}" if isinstance(value, int) and not places else f"{value:,.{places}f}"
+    if trim and places:
+        digits = digits.rstrip("0").rstrip(".")
+    return digits.translate(_separators(get_language()))
+
+
+def dollars(amount: float, places: int) -> str:
+    """In Brazil a bare $ would be read as the real."""
+    return ("$" if get_language() == "en" else "US$\N{NO-BREAK SPACE}") + number(amount, places)
+
+
+@cache
+def _separators(language: str | None) -> dict[int, str]:
+    return {
+        ord(","): get_format("THOUSAND_SEPARATOR", language),
+        ord("."): get_format("DECIMAL_SEPARATOR", language),
+    }
