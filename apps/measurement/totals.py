@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import date
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Q, Sum
+from django.db.models import Q, QuerySet, Sum
 
 from apps.measurement.pricing import price_of, usd_at
 from apps.spaces.models import Space
@@ -26,6 +26,11 @@ DIMENSIONS = {
 }
 _GROUPS = {name: f"cohort__{path}" for name, path in DIMENSIONS.items()} | {"day": "day"}
 _TOKENS = ("tokens_in", "tokens_cached", "tokens_out")
+_TURN_SUMS = {column: Sum(column) for column in TURN_COLUMNS} | {
+    "errors": Sum("turns", filter=Q(cohort__flag_set__contains=",error,")),
+    "reporting": Sum("turns", filter=Q(cohort__reports_cost=True)),
+    "calls_to_price": Sum("model_calls", filter=Q(cohort__reports_cost=False)),
+}
 
 
 @dataclass
@@ -35,15 +40,22 @@ class Totals:
     counts: Counter[str] = field(default_factory=Counter)
     estimated_usd: float = 0
     unpriced_models: set[str] = field(default_factory=set)
+    # Tokens and their estimate only: turns and reported costs are not counted by model.
+    models: dict[str, "Totals"] = field(default_factory=lambda: defaultdict(Totals))
 
     @classmethod
     def of(cls, parts: Iterable["Totals"]) -> "Totals":
         whole = cls()
         for part in parts:
-            whole.counts.update(part.counts)
-            whole.estimated_usd += part.estimated_usd
-            whole.unpriced_models |= part.unpriced_models
+            whole.add(part)
         return whole
+
+    def add(self, part: "Totals") -> None:
+        self.counts.update(part.counts)
+        self.estimated_usd += part.estimated_usd
+        self.unpriced_models |= part.unpriced_models
+        for model, used in part.models.items():
+            self.models[model].add(used)
 
     @property
     def turns(self) -> int:
@@ -133,47 +145,28 @@ class Scope:
 
     def totals(self, since: date, until: date, *by: str) -> dict[tuple[Any, ...], Totals]:
         """`by` names dimensions, or `day`."""
-        groups = [_GROUPS[name] for name in by]
+        within = self.reaching("cohort") & Q(day__range=(since, until))
         found: dict[tuple[Any, ...], Totals] = defaultdict(Totals)
-        sums = {column: Sum(column) for column in TURN_COLUMNS} | {
-            "errors": Sum("turns", filter=Q(cohort__flag_set__contains=",error,")),
-            "replayable": Sum("turns", filter=self._replayable),
-            "reporting": Sum("turns", filter=Q(cohort__reports_cost=True)),
-            "calls_to_price": Sum("model_calls", filter=Q(cohort__reports_cost=False)),
-        }
-        rows = DailyTotal.objects.filter(self.reaching("cohort"), day__range=(since, until)).values_list(
-            *groups
-        )
-        for row in rows.annotate(**{f"sum_{name}": total for name, total in sums.items()}):
-            counts = zip(sums, row[len(groups) :], strict=True)
-            found[row[: len(groups)]].counts.update({name: int(count or 0) for name, count in counts})
-        self._add_tokens(found, since, until, groups)
+        turns = _turn_sums(by).filter(within).annotate(replayable=Sum("turns", filter=self._replayable))
+        for row in turns:
+            counts = zip((*_TURN_SUMS, "replayable"), row[len(by) :], strict=True)
+            found[row[: len(by)]].counts.update({name: int(count or 0) for name, count in counts})
+        for row in _token_sums(by).filter(within):
+            model, reports_cost, *sums = row[len(by) :]
+            totals, used = found[row[: len(by)]], self._used(model, reports_cost, *map(int, sums))
+            totals.add(used)
+            totals.models[model].add(used)
         return {key: totals for key, totals in found.items() if totals.turns}
 
-    def by_model(self, since: date, until: date) -> dict[str, Totals]:
-        """Tokens and their estimate only: turns and reported costs are not counted by model."""
-        found: dict[tuple[Any, ...], Totals] = defaultdict(Totals)
-        self._add_tokens(found, since, until, ["model"])
-        return {model: totals for (model,), totals in found.items()}
-
-    def _add_tokens(
-        self, found: dict[tuple[Any, ...], Totals], since: date, until: date, groups: list[str]
-    ) -> None:
-        rows = DailyTokens.objects.filter(self.reaching("cohort"), day__range=(since, until), calls__gt=0)
-        columns = ("calls", *_TOKENS)
-        for row in rows.values(*{*groups, "model", "cohort__reports_cost"}).annotate(
-            *(Sum(name) for name in columns)
-        ):
-            totals = found[tuple(row[group] for group in groups)]
-            counts = {column: int(row[f"{column}__sum"]) for column in columns}
-            totals.counts.update(counts)
-            if row["cohort__reports_cost"]:
-                continue
-            if price := price_of(self.space.measurement.prices, row["model"]):
-                totals.estimated_usd += usd_at(price, *(counts[column] for column in _TOKENS))
-                totals.counts["priced_calls"] += counts["calls"]
-            else:
-                totals.unpriced_models.add(row["model"])
+    def _used(self, model: str, reports_cost: bool, calls: int, *tokens: int) -> Totals:
+        used = Totals(Counter(dict(zip(_TOKENS, tokens, strict=True), calls=calls)))
+        if reports_cost:
+            return used
+        if price := price_of(self.space.measurement.prices, model):
+            used.estimated_usd, used.counts["priced_calls"] = usd_at(price, *tokens), calls
+        else:
+            used.unpriced_models.add(model)
+        return used
 
     @cached_property
     def _replayable(self) -> Q:
@@ -184,3 +177,22 @@ class Scope:
             if not blockers_of(Cohort(**shape), self.space.recording.required_pins):
                 condition |= Q(**{f"cohort__{name}": value for name, value in shape.items()})
         return condition
+
+
+# These two take longer to build than to run, so each is built once and only ever narrowed.
+
+
+@cache
+def _turn_sums(by: tuple[str, ...]) -> QuerySet[Any]:
+    rows = DailyTotal.objects.values_list(*(_GROUPS[name] for name in by))
+    return rows.annotate(**{f"sum_{name}": total for name, total in _TURN_SUMS.items()})
+
+
+@cache
+def _token_sums(by: tuple[str, ...]) -> QuerySet[Any]:
+    groups = (*(_GROUPS[name] for name in by), "model", "cohort__reports_cost")
+    return (
+        DailyTokens.objects.filter(calls__gt=0)
+        .values_list(*groups)
+        .annotate(*(Sum(name) for name in ("calls", *_TOKENS)))
+    )

@@ -1,11 +1,12 @@
 """The change log: the pins of each agent, and the documents of the space."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Min, QuerySet
 
 from apps.core.canonical import digest
 from apps.core.errors import Invalid
@@ -50,12 +51,13 @@ def list_changes(
 ) -> Page[Change]:
     """Newest first. A document's change shows under every agent."""
     until, skipped = _position(cursor) if cursor else (None, 0)
+    catch_up()
     switches = switches_of(space)
     if agent:
         switches = switches.filter(agent=agent)
     if until:
         switches = switches.filter(at__lte=until)
-    changes = build_changes(switches[: skipped + limit + 1]) + [
+    changes = build_changes(list(switches[: skipped + limit + 1])) + [
         Change(
             one.at,
             "config",
@@ -80,17 +82,27 @@ def list_changes(
 
 def switches_of(space: Space) -> QuerySet[Switch]:
     """Newest first, for `build_changes`."""
-    catch_up()
-    earlier = Switch.objects.filter(source=OuterRef("source"), agent=OuterRef("agent"), at__lt=OuterRef("at"))
-    return (
-        space.switches.filter(before__isnull=False)
-        .annotate(rollback=Exists(earlier.filter(after__build_hash=OuterRef("after__build_hash"))))
-        .prefetch_related("before", "after")
-        .order_by("-at", "source_id", "agent", "-id")
+    switches = space.switches.filter(before__isnull=False).select_related("before", "after")
+    return switches.order_by("-at", "source_id", "agent", "-id")
+
+
+def rollbacks_among(switches: Sequence[Switch]) -> set[Switch]:
+    """Those that went back to a build which their agent had run before."""
+    same_builds = Switch.objects.filter(
+        source_id__in={switch.source_id for switch in switches},
+        after__build_hash__in={switch.after.build_hash for switch in switches},
     )
+    first_runs = same_builds.values_list("source_id", "agent", "after__build_hash").annotate(Min("at"))
+    first_at = {row[:-1]: row[-1] for row in first_runs}
+    return {
+        one
+        for one in switches
+        if first_at.get((one.source_id, one.agent, one.after.build_hash), one.at) < one.at
+    }
 
 
-def build_changes(switches: QuerySet[Any]) -> list[Change]:
+def build_changes(switches: Sequence[Switch]) -> list[Change]:
+    rollbacks = rollbacks_among(switches)
     return [
         Change(
             switch.at,
@@ -98,12 +110,12 @@ def build_changes(switches: QuerySet[Any]) -> list[Change]:
             pin.name,
             pin.before,
             pin.after,
-            switch.rollback,
+            switch in rollbacks,
             switch.agent,
             switch.source_id,
         )
         for switch in switches
-        for pin in pin_changes(switch.before.pins, switch.after.pins)
+        for pin in pin_changes(switch.before.pins if switch.before else {}, switch.after.pins)
     ]
 
 

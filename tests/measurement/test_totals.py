@@ -122,8 +122,9 @@ def test_overview_groups_and_follows_the_pins_in_force(world):
 def test_build_changes_include_a_rollback(world):
     for days, prompt in ((9, "v1"), (6, "v1"), (6, "v2"), (5, "v2"), (3, "v1"), (1, "v1")):
         world.agent.send(days_ago(days, prompt))
+    follow_builds()
     report = world.pages().get(OVERVIEW, {"days": 7}).context["report"]
-    changes = [(row["pins"][0].after, row["switch"].rollback) for row in report.changes()]
+    changes = [(row["pins"][0].after, row["rollback"]) for row in report.changes()]
     assert changes == [("v1", True), ("v2", False)]
     assert report.panels()[0].chart.marks == "M0.5 0V100M3.5 0V100"
 
@@ -136,8 +137,7 @@ def test_overview_queries_do_not_grow(world):
         with CaptureQueriesContext(connection) as queries:
             assert pages.get(OVERVIEW, {"by": "agent"}).status_code == 200
         counts.append(len(queries))
-        # The one that reads turns asks whether any is newer than the last build scan.
-        assert sum('"turns_turn"' in query["sql"] for query in queries) == 1
+        assert not any('"turns_turn"' in query["sql"] for query in queries)
     assert counts[0] == counts[1]
 
 

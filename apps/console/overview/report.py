@@ -7,16 +7,16 @@ from typing import Any
 from uuid import UUID
 
 from django.utils import timezone
-from django.utils.formats import date_format
 from django.utils.translation import gettext as _
 
 from apps.console.overview import figures
 from apps.console.overview.charts import Chart, Series, draw
-from apps.console.templatetags.console import duration, known
+from apps.console.templatetags.console import duration, known, spell_day
 from apps.core.days import day_of
 from apps.measurement.builds import agents_by_day, switches_in
 from apps.measurement.pricing import price_of
 from apps.measurement.totals import Scope, Totals
+from apps.replay.changes import rollbacks_among
 from apps.replay.pins import pin_changes
 
 MAX_ROWS = 50
@@ -41,7 +41,7 @@ class Report:
         self.until = day_of(timezone.now())
         self.days = [self.until - timedelta(days=back) for back in reversed(range(length))]
         self.since = self.days[0]
-        self._labels = [date_format(day, "j M") for day in self.days]
+        self._labels = [spell_day(day, "j M") for day in self.days]
         by_day = scope.totals(self.since - timedelta(days=length), self.until, "day")
         self.daily = [by_day.get((day,), Totals()) for day in self.days]
         self.whole = Totals.of(self.daily)
@@ -144,13 +144,16 @@ class Report:
         }
 
     def changes(self) -> list[dict[str, Any]]:
+        latest = list(self._switches[:MAX_CHANGES])
+        rollbacks = rollbacks_among(latest)
         return [
             {
                 "switch": switch,
+                "rollback": switch in rollbacks,
                 "source": self._source_names[switch.source_id],
                 "pins": pin_changes(switch.before.pins if switch.before else {}, switch.after.pins),
             }
-            for switch in self._switches[:MAX_CHANGES]
+            for switch in latest
         ]
 
     def breakdown(self, by: str) -> list[dict[str, Any]]:
@@ -195,7 +198,7 @@ class Report:
         return figures.dollars(amount) if amount else ""
 
     def models(self) -> list[dict[str, Any]]:
-        found = self.scope.by_model(self.since, self.until)
+        found = self.whole.models
         return [
             {
                 "name": model or _("Not named"),

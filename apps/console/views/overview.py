@@ -15,7 +15,7 @@ from apps.console.pages import FORM, PageRequest, page
 from apps.core.days import day_of
 from apps.core.errors import NotFound
 from apps.measurement.costs import DEFAULT_DAYS
-from apps.measurement.totals import DIMENSIONS, Scope
+from apps.measurement.totals import DIMENSIONS, Scope, Totals
 from apps.spaces.documents import as_json
 from apps.spaces.models import Space
 
@@ -62,9 +62,8 @@ def by_day(request: PageRequest, space: Space) -> HttpResponse:
 def prices(request: PageRequest, space: Space) -> HttpResponse:
     document = as_json(space.measurement)
     today = day_of(timezone.now())
-    used = Scope(space, list(space.sources.values_list("id", flat=True))).by_model(
-        today - timedelta(days=90), today
-    )
+    everything = Scope(space, list(space.sources.values_list("id", flat=True)))
+    used = Totals.of(everything.totals(today - timedelta(days=90), today, "source").values()).models
     unpriced = sorted(model for model, totals in used.items() if model and totals.unpriced_models)[:MAX_ROWS]
     listed = [{"model": model, **price} for model, price in sorted(document["prices"].items())]
     rows = PriceFormSet(request.POST or None, initial=listed + [{"model": model} for model in unpriced])
