@@ -87,7 +87,7 @@ class Person:
     @cached_property
     def _vendor_sources(self) -> dict[UUID, UUID]:
         ids = [pk for pk, roles in self._held.items() if "vendor" in roles]
-        return dict(Source.objects.filter(id__in=ids).values_list("id", "space_id"))
+        return dict(Source.objects.filter(id__in=ids).values_list("id", "space_id")) if ids else {}
 
 
 class KeyHolder:

@@ -15,12 +15,12 @@ def _stored_id(session_key: str | None) -> str:
 
 class SessionStore(db.SessionStore):
     def load(self) -> dict[str, Any]:
-        row = self.model.objects.filter(
-            session_key=_stored_id(self.session_key), expire_date__gt=timezone.now()
-        ).first()
-        if not row:
+        try:
+            row = self.model.objects.get(pk=_stored_id(self.session_key), expire_date__gt=timezone.now())
+        except self.model.DoesNotExist:
             self._session_key = None
-        return self.decode(row.session_data) if row else {}
+            return {}
+        return self.decode(row.session_data)
 
     def exists(self, session_key: str) -> bool:
         return super().exists(_stored_id(session_key))

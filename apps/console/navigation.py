@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import groupby
 from typing import Any, Literal
 
@@ -47,11 +48,16 @@ class Link:
 
 
 def links_for(person: Person, space: Space | None) -> list[Link]:
+    return [link for link in _links(space and space.slug) if person.may(link.entry.action, space)]
+
+
+@lru_cache(maxsize=256)
+def _links(slug: str | None) -> list[Link]:
     entries = [entry for module in modules_of(views) for entry in getattr(module, "NAVIGATION", ())]
     return [
-        Link(entry, reverse(entry.url_name, args=[space.slug] if space and entry.in_space else []))
+        Link(entry, reverse(entry.url_name, args=[slug] if entry.in_space else []))
         for entry in sorted(entries, key=lambda entry: (list(SECTIONS).index(entry.section), entry.position))
-        if (space or not entry.in_space) and person.may(entry.action, space)
+        if slug or not entry.in_space
     ]
 
 

@@ -4,12 +4,13 @@ from itertools import islice
 from typing import NamedTuple, TypeVar
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 
 from apps.conversations.handles import Handle
 from apps.conversations.items import StoredItem
 from apps.conversations.models import Alias, Conversation, HandleLink, Message
 from apps.core import wire
+from apps.core.conditions import condition
 from apps.core.vault import vault_of
 from apps.spaces.models import Space
 
@@ -94,6 +95,17 @@ def belonging_to(keys: Iterable[UUID] | QuerySet) -> Q:
 
 def held_keys(space: Space) -> QuerySet:
     return Conversation.objects.filter(space=space, held=True).values("id")
+
+
+def is_held(space: Space) -> Q:
+    """Matches the turns, or the messages, whose conversation or task is held."""
+    held = "(SELECT id FROM conversations_conversation AS hold WHERE hold.held AND hold.space_id = {space})"
+    return condition(
+        f"{{conversation}} IN {held} OR {{task}} IS NOT NULL AND {{task}} IN {held}",
+        conversation=F("conversation_id"),
+        task=F("task_id"),
+        space=space.id,
+    )
 
 
 def marked_conversations(anchors: Iterable[Anchor]) -> dict[UUID, Conversation]:

@@ -1,6 +1,5 @@
 """Opens a turn's content. Its receipt is committed before anything is handed over."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -18,9 +17,8 @@ from apps.turns.cohorts import Blocker, blockers_of
 from apps.turns.frames import Frame, open_contents, open_frame
 from apps.turns.models import Turn
 from apps.turns.record import Blob, TurnRecord
-from apps.turns.retention import expires_at, live_turns
+from apps.turns.retention import expires_at, live_turn
 
-_TURN_ID = re.compile(r"[A-Za-z0-9._-]{1,64}")
 # The protocol requires a digest, and the real one would let a short argument be guessed.
 WITHHELD_DIGEST = "sha256:" + "0" * 64
 
@@ -47,10 +45,8 @@ class OpenTurn:
 
 
 def read_turn(space: Space, turn_id: str, *, with_values: bool = True, actor: Actor) -> OpenTurn:
-    turns = live_turns(space).select_related("cohort", "conversation", "body")
-    if not with_values:
-        turns = turns.defer("body__contents")
-    turn = turns.filter(turn_id=turn_id).first() if _TURN_ID.fullmatch(turn_id) else None
+    unread = () if with_values else ("body__contents",)
+    turn = live_turn(space, turn_id, "conversation", "body", defer=unread)
     if not turn:
         raise NotFound(_("This turn has expired, or was never recorded."))
     opened = open_turn(space, turn, with_values=with_values)

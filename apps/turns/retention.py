@@ -4,14 +4,31 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
-from apps.conversations.models import Alias, Message
-from apps.conversations.selectors import belonging_to, held_keys
+from apps.conversations.models import Message
+from apps.conversations.selectors import is_held
+from apps.core.conditions import condition
 from apps.spaces.documents import SHORT_TIER, Recording
 from apps.spaces.models import Space
 from apps.turns.models import Turn
+
+_STILL_KEPT = "({kept_since} > {kept_cutoff} OR {last_run_at} > {run_cutoff}) IS TRUE"
+_KEPT_TURN = "SELECT 1 FROM turns_turn AS turn WHERE " + (
+    _STILL_KEPT.replace("{kept_since}", "turn.kept_since").replace("{last_run_at}", "turn.last_run_at")
+)
+# It is promoted, or it has a kept turn under any id that it goes by.
+_CONVERSATION_IS_KEPT = f"""
+    EXISTS (SELECT 1 FROM conversations_conversation AS own
+        WHERE own.id = {{key}} AND own.promoted_at > {{kept_cutoff}})
+    OR EXISTS ({_KEPT_TURN} AND turn.conversation_id = {{key}})
+    OR EXISTS ({_KEPT_TURN} AND turn.task_id = {{key}})
+    OR EXISTS (SELECT 1 FROM conversations_alias AS link
+        WHERE link.conversation_id = {{key}} AND EXISTS ({_KEPT_TURN} AND turn.conversation_id = link.alias_key))
+    OR EXISTS (SELECT 1 FROM conversations_alias AS link
+        WHERE link.alias_key = {{key}} AND EXISTS ({_KEPT_TURN} AND turn.conversation_id = link.conversation_id))
+"""
 
 
 def in_sample(conversation_key: UUID, rate: float) -> bool:
@@ -31,12 +48,20 @@ def expires_at(turn: Turn, recording: Recording) -> datetime:
 
 def live_turns(space: Space) -> QuerySet[Turn]:
     """Every read starts here: an expired turn is unreadable before the sweep reaches it."""
+    return space.turns.filter(is_live_turn(space))
+
+
+def is_live_turn(space: Space) -> Q:
     now = timezone.now()
-    return space.turns.filter(
-        Q(arrived_at__gt=now - SHORT_TIER)
-        | _still_kept(space.recording, now)
-        | belonging_to(held_keys(space))
-    )
+    return Q(arrived_at__gt=now - SHORT_TIER) | _still_kept(space.recording, now) | is_held(space)
+
+
+def live_turn(space: Space, turn_id: str, *related: str, defer: Sequence[str] = ()) -> Turn | None:
+    """With its cohort, and any other `related` rows."""
+    if not turn_id.isprintable():  # PostgreSQL refuses to compare with NUL.
+        return None
+    found = live_turns(space).filter(turn_id=turn_id).select_related("cohort", *related).defer(*defer)
+    return next(iter(found), None)
 
 
 def expired_turns(space: Space, recording: Recording) -> list[QuerySet[Turn]]:
@@ -65,15 +90,16 @@ def _expired_by(
 ) -> list[QuerySet[Turn]]:
     short = turns.filter(kept_since=None, arrived_at__lte=moment - SHORT_TIER)
     kept = turns.filter(kept_since__lte=moment - timedelta(days=recording.kept_days))
-    return [
-        tier.exclude(_still_kept(recording, moment) | belonging_to(held_keys(space)))
-        for tier in (short, kept)
-    ]
+    return [tier.exclude(_still_kept(recording, moment) | is_held(space)) for tier in (short, kept)]
 
 
 def live_messages(space: Space) -> QuerySet[Message]:
+    return space.messages.filter(is_live_message(space))
+
+
+def is_live_message(space: Space) -> Q:
     now = timezone.now()
-    return space.messages.filter(Q(arrived_at__gt=now - SHORT_TIER) | _conversation_stays(space, now))
+    return Q(arrived_at__gt=now - SHORT_TIER) | _conversation_stays(space, now)
 
 
 def expired_messages(space: Space) -> QuerySet[Message]:
@@ -88,20 +114,17 @@ def expired_messages_among(space: Space, ids: Sequence[UUID]) -> QuerySet[Messag
 
 
 def _still_kept(recording: Recording, now: datetime) -> Q:
-    return Q(kept_since__gt=now - timedelta(days=recording.kept_days)) | Q(
-        last_run_at__gt=now - timedelta(days=recording.scenario_days)
-    )
+    columns = {name: F(name) for name in ("kept_since", "last_run_at")}
+    return condition(_STILL_KEPT, **columns, **_cutoffs(recording, now))
 
 
 def _conversation_stays(space: Space, now: datetime) -> Q:
-    recording = space.recording
-    kept_turns = Turn.objects.filter(_still_kept(recording, now))
-    stays = Q(conversation__promoted_at__gt=now - timedelta(days=recording.kept_days)) | belonging_to(
-        held_keys(space)
-    )
-    for column in ("conversation_id", "task_id"):
-        stays |= Q(Exists(kept_turns.filter(Q((column, OuterRef("conversation_id"))))))
-    for own, other in (("conversation_id", "alias_key"), ("alias_key", "conversation_id")):
-        kept_there = Exists(kept_turns.filter(conversation_id=OuterRef(other)))
-        stays |= Q(Exists(Alias.objects.filter(kept_there, Q((own, OuterRef("conversation_id"))))))
-    return stays
+    cutoffs = _cutoffs(space.recording, now)
+    return is_held(space) | condition(_CONVERSATION_IS_KEPT, key=F("conversation_id"), **cutoffs)
+
+
+def _cutoffs(recording: Recording, now: datetime) -> dict[str, datetime]:
+    return {
+        "kept_cutoff": now - timedelta(days=recording.kept_days),
+        "run_cutoff": now - timedelta(days=recording.scenario_days),
+    }

@@ -14,7 +14,7 @@ from apps.spaces.models import Space
 from apps.turns.cohorts import blockers_of
 from apps.turns.listing import NEWEST_FIRST, OLDEST_FIRST, Order, page_of_cohorts
 from apps.turns.models import Turn
-from apps.turns.retention import live_turns
+from apps.turns.retention import live_turn, live_turns
 
 
 @dataclass(frozen=True)
@@ -61,11 +61,13 @@ def search_turns(space: Space, wanted: TurnFilter, cursor: str | None = None, li
 
 
 def _page(space: Space, wanted: TurnFilter, order: Order, cursor: str | None, limit: int) -> Page[Turn]:
-    # A conversation's own index is the narrowest of all.
-    cohort_ids = None if wanted.conversation_key else _matching_cohorts(space, wanted)
-    if cohort_ids:
-        return page_of_cohorts(space, _in_any_cohort(space, wanted), cohort_ids, order, cursor, limit)
-    return paginate(matching_turns(space, wanted), order, cursor, limit)
+    cohort_ids = _matching_cohorts(space, wanted)
+    turns = _in_any_cohort(space, wanted)
+    if cohort_ids is None:
+        return paginate(turns, order, cursor, limit)
+    if cohort_ids and not wanted.conversation_key:  # A conversation's own index is the narrowest of all.
+        return page_of_cohorts(space, turns, cohort_ids, order, cursor, limit)
+    return paginate(turns.filter(cohort_id__in=cohort_ids), order, cursor, limit)
 
 
 def neighbours(space: Space, wanted: TurnFilter, turn: Turn) -> tuple[Turn | None, Turn | None]:
@@ -79,12 +81,13 @@ def neighbours(space: Space, wanted: TurnFilter, turn: Turn) -> tuple[Turn | Non
 
 def relatives(space: Space, turn: Turn, most: int = 100) -> tuple[Turn | None, list[Turn]]:
     """The turn that opened this one, if it is still here, and those that this one opened."""
-    turns = live_turns(space).select_related("cohort")
     parent = live_turn(space, turn.parent_turn_id) if turn.parent_turn_id else None
     # The second condition is the one that the partial index has.
-    children = turns.filter(parent_turn_id=turn.turn_id, parent_turn_id__gt="")
-    # Sorted here: asked to sort, SQLite walks the whole space by time instead of that index.
-    return parent, sorted(children[:most], key=lambda child: (child.started_at, child.id))
+    children = live_turns(space).filter(parent_turn_id=turn.turn_id, parent_turn_id__gt="")
+    # Sorted here: asked to sort, a planner may walk the whole space by time instead of that index.
+    return parent, sorted(
+        children.select_related("cohort")[:most], key=lambda child: (child.started_at, child.id)
+    )
 
 
 def names_in_use(space: Space) -> tuple[list[str], list[str]]:
@@ -92,12 +95,6 @@ def names_in_use(space: Space) -> tuple[list[str], list[str]]:
     pairs = list(space.cohorts.values_list("agent", "model").distinct())
     agents, models = {agent for agent, _model in pairs}, {model for _agent, model in pairs if model}
     return sorted(agents, key=str.casefold), sorted(models, key=str.casefold)
-
-
-def live_turn(space: Space, turn_id: str) -> Turn | None:
-    turns = live_turns(space).select_related("cohort")
-    # PostgreSQL refuses to compare with NUL.
-    return turns.filter(turn_id=turn_id).first() if turn_id.isprintable() else None
 
 
 def locate(space: Space, sender_id: str) -> Turn | Conversation | None:

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Count, Max, Min, Q, Sum
+from django.db.models import Count, Max, Min, Q, QuerySet, Sum
 from django.utils.translation import gettext as _
 
 from apps.audit.actors import Actor
@@ -13,26 +13,48 @@ from apps.audit.models import Receipt
 from apps.audit.services import write_receipt
 from apps.conversations.items import Event, StoredItem
 from apps.conversations.models import Conversation, Message
-from apps.conversations.selectors import belonging_to, held_keys, open_message, with_aliases
+from apps.conversations.selectors import belonging_to, is_held, open_message, with_aliases
 from apps.core.errors import NotFound
 from apps.core.paging import Page, cursor_at, paginate
 from apps.spaces.documents import SHORT_TIER
 from apps.spaces.models import Space
+from apps.turns.frames import open_frame
 from apps.turns.models import Turn
-from apps.turns.reading import OpenTurn, open_turn
-from apps.turns.retention import expires_at, live_messages, live_turns
+from apps.turns.reading import OpenTurn
+from apps.turns.retention import expires_at, is_live_message, is_live_turn, live_messages, live_turns
 
 PAGE_SIZE = 100
 _TURN_ORDER = ("started_at", "id")
 _MESSAGE_ORDER = ("occurred_at", "id")
 _MOST_PROMPTING_MESSAGES = 5
 
+# These two take longer to build than to run, so each is built once and only ever narrowed.
+_TURN_SUMS: QuerySet[Any, Any] = Turn.objects.values(
+    "cohort__agent", "cohort__model", "cohort__flag_set", "cohort_id", short=Q(kept_since=None)
+).annotate(
+    turns=Count("id"),
+    with_tokens=Count("tokens_in"),
+    first=Min("started_at"),
+    last=Max("started_at"),
+    first_arrival=Min("arrived_at"),
+    last_arrival=Max("arrived_at"),
+    last_kept=Max("kept_since"),
+    last_run=Max("last_run_at"),
+    input=Sum("tokens_in"),
+    cached=Sum("tokens_cached"),
+    output=Sum("tokens_out"),
+    micro_usd=Sum("cost_micro_usd"),
+)
+_MESSAGE_SUMS: QuerySet[Any, Any] = Message.objects.values("space_id").annotate(
+    messages=Count("id"), first=Min("occurred_at"), last=Max("occurred_at"), last_arrival=Max("arrived_at")
+)
+
 
 @dataclass(frozen=True)
 class Summary:
     """Of the whole conversation, whichever page is open."""
 
-    # Sums of its turns, one row for each cohort.
+    # Sums of its turns, a row for each cohort, tier and hold.
     groups: list[dict[str, Any]]
     turns: int
     short_turns: int
@@ -46,10 +68,18 @@ class Summary:
 
 
 @dataclass(frozen=True)
+class Step:
+    """A turn as its conversation shows it."""
+
+    turn: Turn
+    tools: list[str]
+
+
+@dataclass(frozen=True)
 class Timeline:
     conversation: Conversation
     summary: Summary
-    page: Page[OpenTurn | StoredItem]
+    page: Page[Step | StoredItem]
 
 
 def read_conversation(space: Space, key: UUID, cursor: str = "", *, actor: Actor) -> Timeline:
@@ -57,7 +87,7 @@ def read_conversation(space: Space, key: UUID, cursor: str = "", *, actor: Actor
     conversations = sorted(space.conversations.filter(id__in=keys), key=lambda found: found.id != key)
     summary = _summarise(space, keys, conversations)
     page = _entries(space, keys, cursor)
-    turn_ids = [entry.turn.turn_id for entry in page.items if isinstance(entry, OpenTurn)]
+    turn_ids = [entry.turn.turn_id for entry in page.items if isinstance(entry, Step)]
     write_receipt(
         space.id,
         "conversation.read",
@@ -90,21 +120,21 @@ def exchange_of(space: Space, opened: OpenTurn) -> list[StoredItem]:
     return sorted(items, key=lambda item: item.occurred_at)
 
 
-def _entries(space: Space, keys: set[UUID], cursor: str) -> Page[OpenTurn | StoredItem]:
+def _entries(space: Space, keys: set[UUID], cursor: str) -> Page[Step | StoredItem]:
     """Merges two lists, so its cursor is a place in each."""
     turn_cursor, _dot, message_cursor = cursor.partition(".")
     turns = live_turns(space).filter(belonging_to(keys))
-    turns = turns.select_related("cohort", "conversation", "task", "body").defer("body__contents")
+    turns = turns.select_related("cohort", "body").defer("body__contents")
     turn_page = paginate(turns, _TURN_ORDER, turn_cursor, PAGE_SIZE)
     messages = live_messages(space).filter(belonging_to(keys))
     message_page = paginate(messages, _MESSAGE_ORDER, message_cursor, PAGE_SIZE)
 
     rows: list[Turn | Message] = [*message_page.items, *turn_page.items]
     rows.sort(key=lambda row: row.started_at if isinstance(row, Turn) else row.occurred_at)
-    entries: list[OpenTurn | StoredItem] = []
+    entries: list[Step | StoredItem] = []
     for row in rows[:PAGE_SIZE]:
         if isinstance(row, Turn):
-            entries.append(open_turn(space, row, with_values=False))
+            entries.append(_step(space, row))
             turn_cursor = cursor_at(row, _TURN_ORDER)
         else:
             entries.append(open_message(row))
@@ -113,40 +143,16 @@ def _entries(space: Space, keys: set[UUID], cursor: str) -> Page[OpenTurn | Stor
     return Page(entries, f"{turn_cursor}.{message_cursor}" if more else None)
 
 
+def _step(space: Space, turn: Turn) -> Step:
+    calls = open_frame(space.vault, turn.turn_id, turn.body.frame).record.calls
+    return Step(turn, list(dict.fromkeys(call.name or call.call_id for call in calls if call.kind == "tool")))
+
+
 def _summarise(space: Space, keys: set[UUID], conversations: list[Conversation]) -> Summary:
-    held = belonging_to(held_keys(space))
-    short = Q(kept_since=None) & ~held
-    by_cohort = live_turns(space).filter(belonging_to(keys))
-    groups: list[Any] = list(
-        by_cohort.values("cohort_id", "cohort__agent", "cohort__model", "cohort__flag_set").annotate(
-            turns=Count("id"),
-            short=Count("id", filter=short),
-            held=Count("id", filter=held),
-            with_tokens=Count("tokens_in"),
-            first=Min("started_at"),
-            last=Max("started_at"),
-            first_short_arrival=Min("arrived_at", filter=short),
-            last_arrival=Max("arrived_at"),
-            last_kept=Max("kept_since"),
-            last_run=Max("last_run_at"),
-            input=Sum("tokens_in"),
-            cached=Sum("tokens_cached"),
-            output=Sum("tokens_out"),
-            micro_usd=Sum("cost_micro_usd"),
-        )
-    )
-    said = (
-        live_messages(space)
-        .filter(belonging_to(keys))
-        .aggregate(
-            count=Count("id"),
-            held=Count("id", filter=held),
-            first=Min("occurred_at"),
-            last=Max("occurred_at"),
-            arrival=Max("arrived_at"),
-        )
-    )
-    if not (conversations and (groups or said["count"])):
+    wanted = Q(space=space) & belonging_to(keys)
+    groups = list(_TURN_SUMS.filter(is_live_turn(space), wanted).annotate(held=is_held(space)))
+    said = list(_MESSAGE_SUMS.filter(is_live_message(space), wanted).annotate(held=is_held(space)))
+    if not (conversations and (groups or said)):
         raise NotFound(_("This conversation has expired, or was never recorded."))
 
     ends = [
@@ -156,20 +162,19 @@ def _summarise(space: Space, keys: set[UUID], conversations: list[Conversation])
         )
         for row in groups
     ]
-    if said["count"]:
+    if said:
         kept_for = timedelta(days=space.recording.kept_days)
-        ends.append(said["arrival"] + SHORT_TIER)
+        ends += [row["last_arrival"] + SHORT_TIER for row in said]
         ends += [found.promoted_at + kept_for for found in conversations if found.promoted_at]
-    spans = [*groups, said] if said["count"] else groups
+    spans = groups + said
+    short = [row for row in groups if row["short"] and not row["held"]]
     return Summary(
         groups=groups,
         turns=sum(row["turns"] for row in groups),
-        short_turns=sum(row["short"] for row in groups),
-        messages=said["count"],
+        short_turns=sum(row["turns"] for row in short),
+        messages=sum(row["messages"] for row in said),
         began_at=min(span["first"] for span in spans),
         last_seen_at=max(span["last"] for span in spans),
-        first_loss_at=min(
-            (row["first_short_arrival"] + SHORT_TIER for row in groups if row["short"]), default=None
-        ),
+        first_loss_at=min((row["first_arrival"] + SHORT_TIER for row in short), default=None),
         last_loss_at=None if any(span["held"] for span in spans) else max(ends),
     )

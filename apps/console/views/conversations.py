@@ -11,13 +11,11 @@ from apps.console.viewer.costs import cost_of_groups
 from apps.console.viewer.forms import KeepForm
 from apps.console.viewer.messages import line_of
 from apps.console.viewer.rows import row_of
-from apps.console.viewer.values import name_of
 from apps.conversations.items import StoredItem
 from apps.privacy.selectors import holds_on
 from apps.spaces.models import Space
-from apps.turns.reading import OpenTurn
 from apps.turns.record import FLAGS
-from apps.turns.timeline import read_conversation
+from apps.turns.timeline import Step, read_conversation
 
 
 @page(Action.READ_TURNS)
@@ -35,17 +33,16 @@ def conversation(request: PageRequest, space: Space, key: UUID) -> HttpResponse:
             flag for flag in FLAGS if any(f",{flag}," in group["cohort__flag_set"] for group in groups)
         ],
         "cost": cost_of_groups(space, groups),
-        "holds": holds_on(space, timeline.conversation.id),
+        "holds": [] if timeline.summary.last_loss_at else holds_on(space, timeline.conversation.id),
         "keep_form": KeepForm(),
     }
     return render(request, "conversations/detail.html", context)
 
 
-def _entry(space: Space, item: OpenTurn | StoredItem) -> dict[str, Any]:
-    if not isinstance(item, OpenTurn):
+def _entry(space: Space, item: Step | StoredItem) -> dict[str, Any]:
+    if not isinstance(item, Step):
         return {"at": item.occurred_at, "line": line_of(item)}
-    tools = list(dict.fromkeys(name_of(call) for call in item.frame.record.calls if call.kind == "tool"))
-    return {"at": item.turn.started_at, "row": row_of(space, item.turn), "tools": tools}
+    return {"at": item.turn.started_at, "row": row_of(space, item.turn), "tools": item.tools}
 
 
 urlpatterns = [path("s/<slug:space>/conversations/<uuid:key>/", conversation, name="conversation")]

@@ -10,7 +10,8 @@ from apps.console.viewer.rows import row_of
 from apps.core.errors import Invalid
 from apps.spaces.models import Space
 from apps.turns.reading import OpenTurn, read_turn
-from apps.turns.search import TurnFilter, live_turn, search_turns
+from apps.turns.retention import live_turn
+from apps.turns.search import TurnFilter, search_turns
 
 
 @page(Action.READ_TURNS)
