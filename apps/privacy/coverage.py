@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from uuid import UUID
 
-from django.db.models import Count, Q
+from django.db.models import Count, Exists, OuterRef, Q
 
 from apps.audit.actors import Actor
 from apps.audit.models import Receipt
@@ -63,11 +63,10 @@ def scope_of(target: Target) -> Scope:
 def shared_tasks(among: Collection[UUID], theirs: Collection[UUID]) -> set[UUID]:
     """Those in which some conversation names a person and is not one of `theirs`."""
     shared = set()
+    names_a_person = Exists(HandleLink.objects.filter(conversation_id=OuterRef("conversation_id")))
     for chunk in in_chunks(among):
         for model in (Turn, Message):
-            named = model.objects.filter(
-                task_id__in=chunk, conversation_id__in=HandleLink.objects.values("conversation_id")
-            )
+            named = model.objects.filter(names_a_person, task_id__in=chunk)
             pairs = named.values_list("task_id", "conversation_id").distinct()
             shared |= {task for task, conversation in pairs if conversation not in theirs}
     return shared
