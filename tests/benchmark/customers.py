@@ -63,9 +63,12 @@ def converse(source, name, turns, *, handle=None, as_task=False):
 
 def add_customers(space):
     """Once. It is all dated yesterday and sealed, so that case files carry inclusion proofs."""
-    if space.turns.filter(turn_id="long-0").exists():
+    if space.turns.filter(turn_id="many-0").exists():
         return
-    source, conversations = space.sources.earliest("created_at"), space.turns.count() // SHORT
+    source, conversations = (
+        space.sources.earliest("created_at"),
+        space.turns.filter(turn_id__startswith="turn-").count() // SHORT,
+    )
     with time_machine.travel(datetime.now(UTC).replace(hour=12) - timedelta(days=1)):
         send_messages(
             source,
@@ -80,7 +83,7 @@ def add_customers(space):
         for n in range(HOLDS):
             held = conversation_target(space, f"conversation-{conversations - 2 - n}")
             place_hold(space, held, reason="Benchmark", actor=operator())
-        for name, turns in (("short", SHORT), ("long", LONG)):
+        for name, turns in (("few", SHORT), ("many", LONG)):
             converse(source, name, turns, handle=phone(10**7 + turns))
             promote(space, conversation_key=conversation_key(space, name), reason="review", actor=operator())
         add_reads(space, conversations * 2)

@@ -3,7 +3,6 @@
 import html
 import io
 import re
-import time
 from contextlib import redirect_stdout
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -11,7 +10,6 @@ from itertools import product
 from tempfile import NamedTemporaryFile
 from typing import NamedTuple
 
-from allauth.account.internal.flows.login import AUTHENTICATION_METHODS_SESSION_KEY
 from django.core.management import call_command
 from django.test import Client
 
@@ -19,6 +17,7 @@ from apps.access.selectors import organisation_admins
 from apps.access.services.tokens import issue_token
 from apps.audit.actors import operator
 from apps.audit.models import Chain
+from apps.audit.selectors import ReceiptFilter, receipts_matching
 from apps.complaints.id_lists import MAX_IDS
 from apps.conversations.selectors import conversation_key
 from apps.core.signing import public_key
@@ -30,7 +29,7 @@ from apps.turns.retention import in_sample
 from tests.benchmark.customers import LONG, SHORT, converse, email, fresh_name, phone, send_turns
 from tests.benchmark.features import seconds_of
 from tests.support.records import message, turn
-from tests.support.world import Api
+from tests.support.world import PASSWORD, Api
 
 
 class Size(NamedTuple):
@@ -45,7 +44,7 @@ class Size(NamedTuple):
         return f"{self.turns:,} turns"
 
 
-SMALL, LARGE = Size("short", SHORT), Size("long", LONG)
+SMALL, LARGE = Size("few", SHORT), Size("many", LONG)
 
 
 class Doors:
@@ -56,9 +55,6 @@ class Doors:
         self.agent = Api(issue_key(self.source, scopes=["track", "context"], actor=operator()).secret)
         self.browser = Client(SERVER_NAME="localhost")
         self.browser.force_login(admin)
-        session = self.browser.session
-        session[AUTHENTICATION_METHODS_SESSION_KEY] = [{"method": "password", "at": time.time()}]
-        session.save()
 
     def get(self, path, **query):
         return answered(self.person.get(path, **query)).json()
@@ -68,7 +64,9 @@ class Doors:
 
     def submit(self, path, **form):
         """Posts a form, and gives the page or the download that it leads to."""
-        return answered(self.browser.post(f"/s/{self.space.slug}/{path}", form, follow=True))
+        response = answered(self.browser.post(f"/s/{self.space.slug}/{path}", form, follow=True))
+        assert response.request["PATH_INFO"].startswith("/s/"), response.redirect_chain
+        return response
 
     def download(self, path, form, at_least):
         lines = sum(part.count(b"\n") for part in self.submit(path, format=form).streaming_content)
@@ -95,6 +93,9 @@ def erasure(doors, size):
         assert (done["status"], done["erased"]["turns"]) == ("completed", turns), done
         assert done["erased"].get("mentions", 0) == mentions, done
 
+    def preview(typed):
+        assert f"<strong>{size.turns:,}</strong>" in doors.submit("erasures/", kind="typed", value=typed).text
+
     name = fresh_name()
     converse(doors.source, name, size.turns)
     yield "Erase a conversation", size, partial(erase, size.turns, conversation_id=name)
@@ -107,7 +108,8 @@ def erasure(doors, size):
     handle = email(name)
     converse(doors.source, name, size.turns, handle=handle, as_task=True)
     send_turns(doors.source, [turn(conversation_id=other, args=handle["value"]) for _ in range(mentions)])
-    yield "Preview an erasure", size, partial(doors.submit, "erasures/", kind="typed", value=handle["value"])
+    doors.browser.post("/account/reauthenticate/", {"password": PASSWORD})
+    yield "Preview an erasure", size, partial(preview, handle["value"])
     yield "Place a hold", size, partial(doors.post, "/v1/legal-holds", handle=handle, reason="Benchmark")
     release = f"/v1/legal-holds/{doors.get('/v1/legal-holds')['items'][0]['hold_id']}/release"
     yield "Release it", size, partial(doors.post, release, reason="Benchmark")
@@ -130,10 +132,9 @@ def export(doors, size):
             partial(doors.download, f"turns/-/export/?{query}", form, turns),
         )
 
-    query, count = size.pick(
-        ("action=legal_hold.created", 100), ("", Chain.objects.get(id=doors.space.id).seq)
-    )
-    given = size.pick("100 receipts", f"{round(count, -3):,} receipts")
+    action = size.pick("legal_hold.created", "")
+    query, count = f"action={action}", receipts_matching(doors.space.id, ReceiptFilter(action=action)).count()
+    given = f"{count:,} receipts"
     yield "Export the audit log", given, partial(doors.download, f"audit/export/?{query}", "csv", count)
 
 
@@ -146,7 +147,7 @@ def evidence(doors, size):
         yield "Make a case file, with its proofs", size, make
         yield "`verify-case`", size, partial(command, "verify-case", file.name, "--public-key", public_key())
 
-    day, limit = doors.space.index_entries.get(turn_id="long-0").day, size.pick(50, 1000)
+    day, limit = doors.space.index_entries.get(turn_id="many-0").day, size.pick(50, 1000)
     yield "Read a day's index", f"{limit:,} rows", partial(doors.get, f"/v1/turns/index/{day}", limit=limit)
     if size is LARGE:
         kept, receipts = doors.space.index_entries.count(), Chain.objects.get(id=doors.space.id).seq
@@ -243,7 +244,7 @@ def approvals(doors, size):
 def lists(doors, size):
     """Only the slowest has a row."""
     space, limit = doors.space, size.pick(10, 100)
-    day = space.index_entries.get(turn_id="long-0").day
+    day = space.index_entries.get(turn_id="many-0").day
     paths = [
         *(
             "receipts",
