@@ -31,6 +31,7 @@ from apps.turns.rewriting import Rewrite
 
 MAX_SPANS = 10_000
 MAX_EVENTS = 20_000
+MAX_INHERITED_BYTES = 64 * 2**20
 _LONGEST_MESSAGE = 500
 
 
@@ -71,11 +72,15 @@ class _Export:
         self.arrivals: dict[str, list[Arrival]] = defaultdict(list)
         self.threads: list[tuple[int, Thread]] = []
         self.events = 0
+        self.inherited_bytes = 0
 
     def read(self, position: int, span: Span | Invalid) -> None:
         if isinstance(span, Invalid):
             self.report.rejected[position] = span
             return
+        self.inherited_bytes += span.inherited_bytes
+        if self.inherited_bytes > MAX_INHERITED_BYTES:
+            raise TooLarge("A request has at most 64 MiB of resource attributes, counted once for each span.")
         try:
             self._read(position, span)
         except Problem as problem:

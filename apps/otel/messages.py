@@ -58,9 +58,10 @@ def read_events(span: Span, known: Known, source: Source, handles: list[Handle])
     # A microsecond apart, to keep their order.
     times = [span.start - 1000 * n for n in range(len(inputs), 0, -1)]
     times += [max(span.start, span.end) + 1000 * n for n in range(len(outputs))]
-    seen: Counter[Said] = Counter()
+    said = inputs + outputs
+    seen = Counter(said[:-MAX_MESSAGES])
     events = []
-    for time, (role, text) in zip(times, inputs + outputs, strict=True):
+    for time, (role, text) in zip(times[-MAX_MESSAGES:], said[-MAX_MESSAGES:], strict=True):
         seen[role, text] += 1
         events.append(
             Event(

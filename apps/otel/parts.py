@@ -129,13 +129,17 @@ def _values(part: Part, known: Known, recording: Recording) -> dict[str, Value]:
         if sent is UNSET:
             continue
         name = f"gen_ai.tool.call.{attribute}"
-        if value := read_value(parsed(sent, name) if type(sent) is str else _finite(sent), name, normalizers):
+        if value := read_value(_as_json(sent, name), name, normalizers):
             values[key] = value
         else:
             part.lost_a_value = True
     if arguments := values.get(part.arguments_key):
         part.args_hash = arguments.normalized_digest
     return values
+
+
+def _as_json(sent: Any, attribute: str) -> Any:
+    return parsed(sent, attribute) if type(sent) is str else _finite(sent)
 
 
 def _finite(value: Any) -> Any:
@@ -183,6 +187,6 @@ def _exposure(event: Event, part: Part) -> Presented:
         for suffix, member in _EXPOSURE_MEMBERS.items()
         if (name := f"{EXPOSURE}.{suffix}") in event.attributes
     }
-    items = _finite(parsed(event.attributes.get(f"{EXPOSURE}.items"), f"{EXPOSURE}.items"))
+    items = _as_json(event.attributes.get(f"{EXPOSURE}.items"), f"{EXPOSURE}.items")
     members |= {"items": items, "method": "otel", "delivered_at": moment(event.time or part.start)}
     return wire.convert(members, Presented, EXPOSURE, strict=False)

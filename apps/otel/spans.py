@@ -32,6 +32,8 @@ class Span(msgspec.Struct):
     # The resource's, overridden by the span's.
     attributes: Attributes
     exposures: list[Event]
+    # The size of its resource's attributes, which are sent once and read again for each span.
+    inherited_bytes: int = 0
 
     def check(self) -> None:
         if len(self.trace_id) != 32 or not self.trace_id.strip("0"):
@@ -42,3 +44,7 @@ class Span(msgspec.Struct):
             raise Invalid("parentSpanId", "expected 8 bytes or none")
         if not self.start:
             raise Invalid("startTimeUnixNano", "required")
+
+
+def size_of(attributes: Attributes) -> int:
+    return len(msgspec.json.encode(attributes))

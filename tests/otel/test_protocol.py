@@ -65,6 +65,22 @@ def test_one_unreadable_json_span_refuses_no_other(world, value):
     assert record(world)["calls"] == []
 
 
+def test_deeply_nested_exposure_refuses_only_its_span(world):
+    shown = {"niadra.exposure.id": "0" * 32, "niadra.exposure.items": "[" * 700 + "]" * 700}
+    partial = export(world.agent, agent(), span(2, shown, name="niadra.exposure"))
+    assert partial.rejected_spans == 1
+    assert "niadra.exposure.items" in partial.error_message
+
+
+@pytest.mark.parametrize("in_json", [False, True])
+def test_large_resource_cannot_be_multiplied_by_its_spans(world, in_json):
+    sent = request(*(chat(number) for number in range(2, 70)), resource={"llm.notes": "x" * 2**20})
+    body = (json.dumps(as_json(sent)), JSON) if in_json else (sent.SerializeToString(),)
+    response = post(world.agent, *body)
+    assert response.status_code == 413
+    assert b"resource attributes" in response.content
+
+
 @pytest.mark.parametrize(("body", "content_type"), [(b"", "application/x-protobuf"), (b"{}", JSON)])
 def test_empty_export_succeeds(world, body, content_type):
     assert post(world.agent, body, content_type).status_code == 200

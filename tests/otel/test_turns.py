@@ -220,6 +220,14 @@ def test_trimmed_history_loses_and_repeats_no_message(world):
     assert "".join(text for *_, text in messages()) == "abcdef"
 
 
+def test_long_history_gives_its_last_messages_once(world):
+    for number, length in enumerate([502, 504], start=1):
+        export(
+            world.agent, chat(2, said(["ok"] * length), trace=f"{number:032x}"), agent(trace=f"{number:032x}")
+        )
+    assert len(messages()) == 502
+
+
 def test_bad_handle_keeps_the_call_and_refuses_its_text(world):
     partial = export(world.agent, chat(2, said(["Hi"]) | {"niadra.handle.phone_e164": "call me"}))
     assert partial.rejected_spans == 0 and "country code" in partial.error_message

@@ -9,7 +9,7 @@ from msgspec import Meta, Raw, field
 
 from apps.core import wire
 from apps.core.errors import Invalid
-from apps.otel.spans import ERROR_STATUS, EXPOSURE, READ_PREFIXES, Attributes, Event, Span
+from apps.otel.spans import ERROR_STATUS, EXPOSURE, READ_PREFIXES, Attributes, Event, Span, size_of
 
 CONTENT_TYPE = "application/json"
 
@@ -112,13 +112,14 @@ class _Request(_Message, Generic[T]):
 def read_spans(body: bytes) -> Iterator[Span | Invalid]:
     for group in _groups(body):
         resource = _resource(group.resource)
+        inherited_bytes = 0 if isinstance(resource, Invalid) else size_of(resource)
         for scope in group.scope_spans or ():
             for sent in scope.spans or ():
                 try:
                     yield (
                         resource
                         if isinstance(resource, Invalid)
-                        else _span(_read(sent, _Span, "span"), resource)
+                        else _span(_read(sent, _Span, "span"), resource, inherited_bytes)
                     )
                 except Invalid as problem:
                     yield problem
@@ -156,7 +157,7 @@ def _resource(sent: Any) -> Attributes | Invalid:
     return resource.read_attributes() if resource else {}
 
 
-def _span(span: _Span, resource: Attributes) -> Span:
+def _span(span: _Span, resource: Attributes, inherited_bytes: int) -> Span:
     start, attributes = int(span.start_time_unix_nano or 0), resource | span.read_attributes()
     exposures = [
         Event(int(event.time_unix_nano or 0), event.read_attributes())
@@ -175,4 +176,5 @@ def _span(span: _Span, resource: Attributes) -> Span:
         int(span.dropped_attributes_count or 0) > 0,
         attributes,
         exposures,
+        inherited_bytes,
     )

@@ -11,7 +11,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
 from apps.core.errors import Invalid
-from apps.otel.spans import ERROR_STATUS, EXPOSURE, READ_PREFIXES, Attributes, Event, Span
+from apps.otel.spans import ERROR_STATUS, EXPOSURE, READ_PREFIXES, Attributes, Event, Span, size_of
 
 CONTENT_TYPE = "application/x-protobuf"
 
@@ -23,6 +23,7 @@ def read_spans(body: bytes) -> Iterator[Span | Invalid]:
         raise Invalid("body", "not an ExportTraceServiceRequest in protobuf") from None
     for group in request.resource_spans:
         resource = _attributes(group.resource.attributes)
+        inherited_bytes = size_of(resource)
         for scope in group.scope_spans:
             for span in scope.spans:
                 attributes = resource | _attributes(span.attributes)
@@ -43,6 +44,7 @@ def read_spans(body: bytes) -> Iterator[Span | Invalid]:
                     span.dropped_attributes_count > 0,
                     attributes,
                     exposures,
+                    inherited_bytes,
                 )
 
 
