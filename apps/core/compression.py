@@ -1,43 +1,30 @@
 """How a payload is compressed. Each format stays readable for ever."""
 
 import threading
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
-import brotli
 import zstandard
 
-PLAIN_ZSTD = b"\x01"
-# With a dictionary of the words that frames and events repeat. It is part of the format, so it never changes.
-RECORD_ZSTD = b"\x02"
-# About a tenth smaller than zstd on a few kilobytes of JSON, and too slow for much more.
-BROTLI = b"\x03"
+PLAIN = b"\x01"
+# With a dictionary of the words that records and JSON repeat. It is part of the format, so it never changes.
+WITH_DICTIONARY = b"\x02"
+# The same, less the four bytes that start every zstd frame.
+HEADLESS = b"\x03"
 
-_MOST_FOR_BROTLI = 8192
-_RECORD_DICTIONARY = Path(__file__).with_name("records.zdict").read_bytes()
-_RECORD_OPENINGS = (b'{"record":', b'{"type":"event"')
-
-_Codec = Callable[[bytes], bytes]
+# Past this the dictionary gains little, and the higher level costs too much time.
+_SMALL = 8192
+_DICTIONARY = Path(__file__).with_name("records.zdict").read_bytes()
 
 
 class _Codecs(threading.local):
     """zstandard's contexts are not thread-safe, and costly to make."""
 
     def __init__(self) -> None:
-        dictionary = zstandard.ZstdCompressionDict(_RECORD_DICTIONARY)
-        self.compressors: dict[bytes, _Codec] = {
-            PLAIN_ZSTD: zstandard.ZstdCompressor(level=1).compress,
-            RECORD_ZSTD: zstandard.ZstdCompressor(
-                level=6, dict_data=dictionary, write_dict_id=False
-            ).compress,
-            BROTLI: partial(brotli.compress, quality=5, lgwin=16),
-        }
-        self.decompressors: dict[bytes, _Codec] = {
-            PLAIN_ZSTD: zstandard.ZstdDecompressor().decompress,
-            RECORD_ZSTD: zstandard.ZstdDecompressor(dictionary).decompress,
-            BROTLI: brotli.decompress,
-        }
+        dictionary = zstandard.ZstdCompressionDict(_DICTIONARY)
+        self.fast = zstandard.ZstdCompressor(level=1)
+        self.thorough = zstandard.ZstdCompressor(level=6, dict_data=dictionary, write_dict_id=False)
+        self.plain_reader = zstandard.ZstdDecompressor()
+        self.dictionary_reader = zstandard.ZstdDecompressor(dictionary)
 
 
 _codecs = _Codecs()
@@ -45,12 +32,16 @@ _codecs = _Codecs()
 
 def compress(data: bytes) -> tuple[bytes, bytes]:
     """The byte that names the format, and the data in that format."""
-    if data.startswith(_RECORD_OPENINGS):
-        version = RECORD_ZSTD
-    else:
-        version = BROTLI if len(data) <= _MOST_FOR_BROTLI else PLAIN_ZSTD
-    return version, _codecs.compressors[version](data)
+    if len(data) > _SMALL:
+        return PLAIN, _codecs.fast.compress(data)
+    return HEADLESS, _codecs.thorough.compress(data).removeprefix(zstandard.FRAME_HEADER)
 
 
 def decompress(version: bytes, compressed: bytes) -> bytes:
-    return _codecs.decompressors[version](compressed)
+    """Raises `KeyError` for a format that a later release added."""
+    reader, head = {
+        PLAIN: (_codecs.plain_reader, b""),
+        WITH_DICTIONARY: (_codecs.dictionary_reader, b""),
+        HEADLESS: (_codecs.dictionary_reader, zstandard.FRAME_HEADER),
+    }[version]
+    return reader.decompress(head + compressed)
