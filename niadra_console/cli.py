@@ -6,6 +6,7 @@ from platformdirs import user_data_path
 
 
 def main() -> None:
+    os.umask(0o077)  # The database and whatever else it writes are for this user alone.
     command = sys.argv[1] if len(sys.argv) > 1 else ""
     if command == "verify-case":
         # Before Django: whoever checks a case file has no database, data folder or master key.

@@ -20,6 +20,13 @@ MIN_MASTER_KEY_LENGTH = 32
 SQLITE_PRAGMAS = (
     "PRAGMA page_size=16384; PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON"
 )
+# A host that goes silent must count as down, so that intake spools instead of waiting for it.
+POSTGRESQL_TIMEOUTS = {
+    "connect_timeout": 3,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "tcp_user_timeout": 15_000,
+}
 
 
 def data_dir() -> Path:
@@ -105,8 +112,21 @@ def database(folder: Path) -> dict[str, Any]:
             "CONN_MAX_AGE": None,
             "OPTIONS": {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": SQLITE_PRAGMAS},
         }
-    if urlsplit(url).scheme not in ("postgres", "postgresql"):
+    if not url.lower().startswith(("postgres://", "postgresql://")):
         raise ImproperlyConfigured("DATABASE_URL starts with postgresql://. Unset it to use SQLite.")
-    config = dict(dj_database_url.parse(url, conn_max_age=None, conn_health_checks=True))
-    config["OPTIONS"] = {"connect_timeout": 3, **config.get("OPTIONS", {})}  # type: ignore[dict-item]
-    return config
+    try:
+        config: dict[str, Any] = dict(dj_database_url.parse(url, conn_max_age=None, conn_health_checks=True))
+    except dj_database_url.ParseError:
+        raise ImproperlyConfigured(
+            "DATABASE_URL is not a valid URL. Percent-encode any of : / ? # [ ] @ in its password."
+        ) from None
+    return config | {"OPTIONS": POSTGRESQL_TIMEOUTS | config.get("OPTIONS", {})}
+
+
+def broker_url() -> str:
+    url = os.environ.get("REDIS_URL", "").strip()
+    if url and not url.startswith(("redis://", "rediss://", "redis+socket://")):
+        raise ImproperlyConfigured(
+            "REDIS_URL starts with redis:// or rediss://. Unset it to run without Redis."
+        )
+    return url or "memory://localhost"

@@ -167,7 +167,7 @@ WEBHOOK_PRIVATE_NETWORKS = environment.networks("NIADRA_WEBHOOK_PRIVATE_NETWORKS
 
 # Jobs
 
-CELERY_BROKER_URL = os.environ.get("REDIS_URL") or "memory://localhost"
+CELERY_BROKER_URL = environment.broker_url()
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 # Celery would otherwise connect to the database anew for each run, several times a second.
 CELERY_DB_REUSE_MAX = 10**9

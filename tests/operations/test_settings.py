@@ -37,3 +37,32 @@ def test_mail_settings_that_could_never_send_are_refused(monkeypatch, name, valu
     monkeypatch.setenv(name, value)
     with pytest.raises(ImproperlyConfigured, match=name):
         runpy.run_path(mail.__file__)
+
+
+@pytest.mark.parametrize("url", ["mysql://db/x", "postgresql://u:p/ss@db:port/x", "postgresql://[db/x"])
+def test_database_url_that_cannot_work_is_named_and_not_quoted(monkeypatch, tmp_path, url):
+    monkeypatch.setenv("DATABASE_URL", url)
+    with pytest.raises(ImproperlyConfigured, match="DATABASE_URL") as refusal:
+        environment.database(tmp_path)
+    assert "db/" not in str(refusal.value)
+
+
+def test_database_url_overrides_a_timeout(monkeypatch, tmp_path):
+    monkeypatch.setenv("DATABASE_URL", "postgresql://db/x?tcp_user_timeout=0")
+    options = environment.database(tmp_path)["OPTIONS"]
+    assert (options["tcp_user_timeout"], options["connect_timeout"]) == (0, 3)
+
+
+def test_redis_url_with_no_scheme_is_named(monkeypatch):
+    monkeypatch.setenv("REDIS_URL", "localhost:6379")
+    with pytest.raises(ImproperlyConfigured, match="REDIS_URL"):
+        environment.broker_url()
+
+
+@pytest.mark.sqlite
+def test_only_its_owner_reads_the_database_and_a_lost_cache_table_comes_back(installation):
+    installation.run("retain")
+    assert (installation.folder / "data/console.sqlite3").stat().st_mode & 0o077 == 0
+    installation.ask("DROP TABLE core_cache")
+    installation.run("retain")
+    assert installation.ask("SELECT count(*) FROM core_cache") == [(0,)]

@@ -40,9 +40,9 @@ def prepare_database() -> None:
     with _alone():
         if DataKey._meta.db_table in connection.introspection.table_names() and DataKey.objects.exists():
             vault_of(ORGANISATION)  # Refuses the wrong master key before anything is changed.
+        call_command("createcachetable", verbosity=0)
         executor = MigrationExecutor(connection)
         if executor.migration_plan(executor.loader.graph.leaf_nodes()) or not DataKey.objects.exists():
-            call_command("createcachetable", verbosity=0)
             call_command("migrate", verbosity=0, interactive=False)
 
 
