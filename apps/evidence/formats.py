@@ -61,10 +61,10 @@ def record_history(first_digest: str, rewrites: Iterable[Mapping[str, str]]) -> 
 
 
 def values_match(record: Mapping[str, Any], values: Mapping[str, msgspec.Raw]) -> bool:
-    """Whether each value has the digest that the record gives it, and a whole stored record lacks none."""
+    """Whether each value has the digest that the record gives it, and none that it had is gone."""
     blobs = record["blobs"]
     whole = (record["content_mode"], record["completeness"]) == ("stored", "complete")
-    if whole and blobs.keys() - values.keys():
+    if (whole and blobs.keys() - values.keys()) or len(values) < record.get("value_count", 0):
         return False
     return all(
         key in blobs and digest(msgspec.json.decode(value)) == blobs[key]["sha256"]

@@ -38,6 +38,7 @@ class SealedBody:
     record_json: bytes
 
 
+_VALUE_COUNT = re.compile(rb',"value_count":[0-9]+\}\Z')
 _SALT = re.compile(rb'\A\{"salt":"[0-9a-f]{32}",')
 
 _encode = msgspec.json.Encoder().encode
@@ -48,7 +49,7 @@ _decode_contents = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 def seal_body(vault: Vault, frame: Frame, contents: dict[str, Any]) -> SealedBody:
     """`frame.record` has no content left in its blobs."""
-    turn_id, record_json = frame.record.turn_id, _encode(frame.record)
+    turn_id, record_json = frame.record.turn_id, _counted(frame.record, contents)
     rest = b"{" + record_json[len(_opening(turn_id)) :]
     stored = _StoredFrame(msgspec.Raw(rest), frame.masked, frame.original_args_hashes)
     if frame.spans:
@@ -58,6 +59,14 @@ def seal_body(vault: Vault, frame: Frame, contents: dict[str, Any]) -> SealedBod
         vault.encrypt(_encode(contents), f"contents:{turn_id}") if contents else None,
         _salted(vault, record_json),
     )
+
+
+def _counted(record: TurnRecord, contents: dict[str, Any]) -> bytes:
+    """A record that may lack values ends with `value_count`, so that a seal shows when they are deleted."""
+    record_json = _encode(record)
+    if record.completeness == "complete" or not contents:
+        return record_json
+    return b'%b,"value_count":%d}' % (record_json[:-1], len(contents))
 
 
 def _opening(turn_id: str) -> bytes:
@@ -80,7 +89,7 @@ def _salted(vault: Vault, record_json: bytes) -> bytes:
 
 
 def read_record(record_json: bytes) -> TurnRecord:
-    return _decode_record(_SALT.sub(b"{", record_json, count=1))
+    return _decode_record(_VALUE_COUNT.sub(b"}", _SALT.sub(b"{", record_json, count=1)))
 
 
 def open_frame(vault: Vault, turn_id: str, payload: bytes | memoryview) -> Frame:

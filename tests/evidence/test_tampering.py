@@ -5,6 +5,7 @@ from datetime import timedelta
 from io import StringIO
 from uuid import uuid4
 
+import msgspec
 import pytest
 from django.core.management import CommandError, call_command
 
@@ -20,7 +21,9 @@ from apps.evidence.verification import turns as turn_checks
 from apps.evidence.verification.days import days_of, verify_day
 from apps.privacy import tasks
 from apps.privacy.sweep import sweep_all
+from apps.turns import frames
 from apps.turns.models import Cohort, IndexEntry, Turn, TurnBody
+from tests.support.records import blob
 from tests.support.tampering import guards_off
 
 
@@ -333,3 +336,23 @@ def test_job_checks_each_new_seal_and_then_the_oldest_check(scene, history):
     for _run in range(Seal.objects.count()):
         checks.run_routine()
     assert DayCheck.objects.get(break_count=1).day == scene.day
+
+
+@pytest.mark.parametrize("completeness", ["partial", "incomplete", "unknown"])
+def test_values_deleted_from_a_record_that_is_not_complete(scene, history, completeness):
+    blobs = {"b:1": blob({"order": "1042"}), "b:2": blob("never sent", "hash_only")}
+    history.keep("emptied", "rewritten", "whole", completeness=completeness, blobs=blobs)
+    history.rewrite("rewritten")
+    day = history.end_day()
+    assert scene.breaks() == set()
+    body("emptied").update(contents=None)
+    assert scene.breaks() == {(day, "values_mismatch", "emptied")}
+
+
+def test_record_sealed_without_a_count_of_its_values_still_verifies(scene, history, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(frames, "_counted", lambda record, contents: msgspec.json.encode(record))
+        history.keep("old", "rewritten", completeness="partial")
+    history.end_day()
+    history.rewrite("rewritten")
+    assert scene.breaks() == set()
