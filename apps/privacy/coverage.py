@@ -10,7 +10,7 @@ from apps.audit.actors import Actor
 from apps.audit.models import Receipt
 from apps.audit.services import write_receipt
 from apps.conversations.models import HandleLink, Message
-from apps.conversations.selectors import belonging_to, held_keys, in_chunks
+from apps.conversations.selectors import in_chunks, is_held
 from apps.privacy.models import LegalHold
 from apps.privacy.selectors import holds_on_any
 from apps.privacy.targets import Target, handles_seen_in, keys_of
@@ -75,8 +75,8 @@ def shared_tasks(among: Collection[UUID], theirs: Collection[UUID]) -> set[UUID]
 def contents_of(space: Space, scope: Scope) -> Contents:
     """Counts what is stored, expired or not: a hold or an erasure acts on both."""
     contents = Contents()
-    held = Count("id", filter=belonging_to(held_keys(space)))
-    pointers = Count("id", filter=Q(cohort__content_mode="pointer") & ~belonging_to(held_keys(space)))
+    held = Count("id", filter=is_held(space))
+    pointers = Count("id", filter=Q(cohort__content_mode="pointer") & ~is_held(space))
     for column, keys in (("conversation_id", scope.keys), ("task_id", scope.whole)):
         for chunk in in_chunks(keys):
             turns, messages = (

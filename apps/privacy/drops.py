@@ -15,7 +15,7 @@ from apps.audit.services import write_receipt
 from apps.conversations.intake import CLOCK_SKEW
 from apps.conversations.models import Message
 from apps.conversations.redaction import drop_text
-from apps.conversations.selectors import belonging_to, held_keys, open_message
+from apps.conversations.selectors import is_held, open_message
 from apps.conversations.services import seal_message
 from apps.core import wire
 from apps.core.errors import Invalid
@@ -73,7 +73,7 @@ class DropPreview(msgspec.Struct):
 
 
 def preview_drop(selection: Selection) -> DropPreview:
-    counts = {"all": Count("id"), "held": Count("id", filter=belonging_to(held_keys(selection.source.space)))}
+    counts = {"all": Count("id"), "held": Count("id", filter=is_held(selection.source.space))}
     turns, messages = selection.turns().aggregate(**counts), selection.messages().aggregate(**counts)
     return DropPreview(
         turns["all"] - turns["held"], messages["all"] - messages["held"], turns["held"], messages["held"]
@@ -104,7 +104,7 @@ def _run(drop: ValueDrop) -> None:
     selection = Selection(drop.source, drop.since, drop.until, drop.with_messages)
     turns = selection.turns().filter(arrived_at__lte=drop.requested_at)
     messages = selection.messages().filter(arrived_at__lte=drop.requested_at)
-    held = belonging_to(held_keys(drop.space))
+    held = is_held(drop.space)
 
     for cohort_id in set(turns.values_list("cohort_id", flat=True).distinct()):
         for ids in candidates(turns.filter(cohort_id=cohort_id).exclude(held), "started_at", BATCH):
@@ -128,9 +128,7 @@ def _run(drop: ValueDrop) -> None:
 
 def _drop_from_turns(source: Source, ids: list[int]) -> int:
     space = source.space
-    free = Turn.objects.filter(id__in=ids, cohort__content_mode="stored").exclude(
-        belonging_to(held_keys(space))
-    )
+    free = Turn.objects.filter(id__in=ids, cohort__content_mode="stored").exclude(is_held(space))
     rewrites = [
         Rewrite(
             turn, prepare(source, _without_values(open_frame(space.vault, turn.turn_id, turn.body.frame)), {})
@@ -161,7 +159,7 @@ def _without_values(frame: Frame) -> Frame:
 
 def _drop_from_messages(source: Source, ids: list[UUID]) -> int:
     changed = []
-    for message in Message.objects.filter(id__in=ids).exclude(belonging_to(held_keys(source.space))):
+    for message in Message.objects.filter(id__in=ids).exclude(is_held(source.space)):
         item = open_message(message)
         before = msgspec.json.encode(item)
         drop_text(item)

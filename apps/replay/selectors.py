@@ -6,7 +6,7 @@ from django.db.models import OuterRef, QuerySet, Subquery
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from apps.conversations.selectors import belonging_to, held_keys, with_aliases
+from apps.conversations.selectors import belonging_to, is_held, with_aliases
 from apps.core.errors import NotFound
 from apps.replay.models import Judgement, Run, Scenario, Step
 from apps.spaces.documents import Recording
@@ -81,7 +81,7 @@ def latest_judgements(
 def scenarios_broken_by(space: Space, recording: Recording) -> list[Scenario]:
     """The active scenarios with a turn that would stop being replayable, or expire at once, under it."""
     active, now = space.scenarios.filter(status=Scenario.Status.ACTIVE), timezone.now()
-    held = set(turns_of(space, active).filter(belonging_to(held_keys(space))).values_list("id", flat=True))
+    held = set(turns_of(space, active).filter(is_held(space)).values_list("id", flat=True))
 
     def breaks(turn: Turn) -> bool:
         if turn.id not in held and expires_at(turn, recording) <= now:

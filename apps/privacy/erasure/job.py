@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from apps.audit.actors import system
 from apps.conversations.models import Message
-from apps.conversations.selectors import belonging_to, held_keys, in_chunks
+from apps.conversations.selectors import held_keys, in_chunks, is_held
 from apps.privacy import batches
 from apps.privacy.batches import alone
 from apps.privacy.erasure import copies, mentions, objects, receipts, scenarios
@@ -77,14 +77,14 @@ def _covered(erasure: Erasure, rows: QuerySet[Row]) -> QuerySet[Row]:
 
 
 def _erasable(erasure: Erasure, rows: QuerySet[Row]) -> QuerySet[Row]:
-    return _covered(erasure, rows).exclude(belonging_to(held_keys(erasure.space)))
+    return _covered(erasure, rows).exclude(is_held(erasure.space))
 
 
 def _erase_turns(erasure: Erasure, ids: list[int]) -> None:
     space = erasure.space
     found = copies.find_turn_copies(space, Turn.objects.filter(id__in=ids))
     with alone(space.id):
-        free = Turn.objects.filter(id__in=ids).exclude(belonging_to(held_keys(space)))
+        free = Turn.objects.filter(id__in=ids).exclude(is_held(space))
         turns = list(free.only("turn_id", "conversation_id", "task_id"))
         objects.save(erasure, objects.of_turns(space, free))
         scenarios.forget_turns([turn.id for turn in turns])
@@ -98,7 +98,7 @@ def _erase_turns(erasure: Erasure, ids: list[int]) -> None:
 def _erase_messages(erasure: Erasure, ids: list[UUID]) -> None:
     space = erasure.space
     with alone(space.id):
-        messages = list(Message.objects.filter(id__in=ids).exclude(belonging_to(held_keys(space))))
+        messages = list(Message.objects.filter(id__in=ids).exclude(is_held(space)))
         items = copies.open_readable(messages)
         objects.save(erasure, objects.of_items(item for _message, item in items))
         deleted, _by_model = Message.objects.filter(id__in=[message.id for message in messages]).delete()
@@ -143,7 +143,7 @@ def _finish(erasure: Erasure) -> bool:
         if erasure.due_at != due_at:
             return erasure.due_at is None
         turns, messages = _covered(erasure, Turn.objects.all()), _covered(erasure, Message.objects.all())
-        held = belonging_to(held_keys(space))
+        held = is_held(space)
         if turns.exclude(held).exists() or messages.exclude(held).exists():
             return False
         if erasure.awaits_search:

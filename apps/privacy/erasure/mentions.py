@@ -14,7 +14,7 @@ from django.utils import timezone
 from apps.audit.actors import Actor
 from apps.conversations.handles import Handle
 from apps.conversations.models import Message
-from apps.conversations.selectors import belonging_to, held_keys, in_chunks, open_message
+from apps.conversations.selectors import in_chunks, is_held, open_message
 from apps.conversations.services import seal_message
 from apps.core import wire
 from apps.core.vault import Unreadable
@@ -134,7 +134,7 @@ def erase_mentions(erasure: Erasure, ids: list[int], *, actor: Actor) -> int:
     space, mentions = erasure.space, erasure.mentions.filter(id__in=ids)
     if not mentions.exists():
         return 0
-    spelling, held = _spelling(erasure), belonging_to(held_keys(space))
+    spelling, held = _spelling(erasure), is_held(space)
     turns = Turn.objects.filter(id__in=mentions.values("turn_row"))
     messages = Message.objects.filter(id__in=mentions.values("message_key"))
 
