@@ -126,6 +126,10 @@ class Call(Wire):
     def failed(self) -> bool:
         return self.status in ("error", "timeout")
 
+    @property
+    def label(self) -> str:
+        return self.name or self.call_id
+
 
 class Read(Wire):
     surface: Literal[

@@ -145,7 +145,7 @@ def _entries(space: Space, keys: set[UUID], cursor: str) -> Page[Step | StoredIt
 
 def _step(space: Space, turn: Turn) -> Step:
     calls = open_frame(space.vault, turn.turn_id, turn.body.frame).record.calls
-    return Step(turn, list(dict.fromkeys(call.name or call.call_id for call in calls if call.kind == "tool")))
+    return Step(turn, list(dict.fromkeys(call.label for call in calls if call.kind == "tool")))
 
 
 def _summarise(space: Space, keys: set[UUID], conversations: list[Conversation]) -> Summary:

@@ -7,7 +7,6 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from apps.console.templatetags.console import words
-from apps.console.viewer.values import name_of
 from apps.turns import statements
 from apps.turns.record import TurnRecord
 from apps.turns.statements import Claim, ClaimValue, Interaction
@@ -52,7 +51,7 @@ def claim_rows(record: TurnRecord) -> list[ClaimRow]:
                 value=_claimed(claim.value) if claim.value else "",
                 tone=_TONES.get(claim.verdict, "warning"),
                 call_position=position,
-                call_name="" if position is None else name_of(record.calls[position]),
+                call_name="" if position is None else record.calls[position].label,
                 anchor_key=evidence.anchor if evidence.anchor in record.blobs else None,
             )
         )

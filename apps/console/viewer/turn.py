@@ -12,7 +12,6 @@ from apps.console.viewer.values import (
     CALL_VALUES,
     OUTPUT_VALUES,
     labels_by_digest,
-    name_of,
     value_of,
     values_of,
 )
@@ -84,7 +83,7 @@ def _call_rows(record: TurnRecord, turn_latency: int | None) -> list[CallRow]:
             position=str(position),
             indent=str(min(depth, _DEEPEST_INDENT)),
             bar="" if call.latency_ms is None else f"{max(100 * call.latency_ms / longest, 1.5):.1f}",
-            name=name_of(call),
+            name=call.label,
             call=call,
             detached=detached,
             starts_open=position == first_failure,

@@ -7,7 +7,7 @@ from django.utils.translation import gettext_lazy
 
 from apps.core.errors import NotFound
 from apps.turns.reading import OpenTurn
-from apps.turns.record import Blob, Call, TurnRecord
+from apps.turns.record import Blob, TurnRecord
 
 # A longer value waits for a click of its own.
 INLINE_BYTES = 256 * 1024
@@ -55,16 +55,12 @@ def values_of(opened: OpenTurn, owner: object, labels: dict) -> list[Value]:
     ]
 
 
-def name_of(call: Call) -> str:
-    return call.name or call.call_id
-
-
 def labels_by_digest(record: TurnRecord) -> dict[str, str]:
     """What a dropped file would turn out to be."""
     labels = {blob.sha256: key for key, blob in record.blobs.items()}
     for where, position, member, key in reversed(list(record.blob_uses())):
         if where == "calls":
-            label = f"{name_of(record.calls[position])} · {CALL_VALUES[member]}"
+            label = f"{record.calls[position].label} · {CALL_VALUES[member]}"
         else:
             label = record.reads[position].surface if where == "reads" else str(OUTPUT_VALUES[member])
         labels[record.blobs[key].sha256] = label
