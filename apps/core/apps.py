@@ -1,7 +1,8 @@
 from django.apps import AppConfig
+from django.db.backends.signals import connection_created
 from django.db.models.signals import post_migrate
 
-from apps.core.planner import fix_statistics
+from apps.core.planner import fix_statistics, turn_jit_off
 
 
 class CoreConfig(AppConfig):
@@ -9,3 +10,4 @@ class CoreConfig(AppConfig):
 
     def ready(self) -> None:
         post_migrate.connect(fix_statistics, sender=self)
+        connection_created.connect(turn_jit_off)

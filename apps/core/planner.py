@@ -1,8 +1,4 @@
-"""Tells SQLite's planner what the data looks like, once and for all.
-
-With no statistics it takes any index that starts with the space for a narrow one, and reads the whole space.
-Measured ones would go stale, and open connections would not reload them.
-"""
+"""What each database's planner must be told."""
 
 from typing import Any
 
@@ -20,7 +16,18 @@ _LARGE_TABLES = (
 )
 
 
+def turn_jit_off(connection: Any, **_: Any) -> None:
+    """PostgreSQL overrates the retention subqueries, and then compiles for far longer than a query runs."""
+    if connection.vendor == "postgresql":
+        connection.connection.execute("SET jit = off")
+
+
 def fix_statistics(**_: Any) -> None:
+    """Tells SQLite what the data looks like, once and for all.
+
+    With no statistics it takes any index that starts with the space for a narrow one, and reads the whole space.
+    Measured ones would go stale, and open connections would not reload them.
+    """
     if connection.vendor != "sqlite":
         return
     with connection.cursor() as cursor:
