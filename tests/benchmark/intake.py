@@ -5,6 +5,7 @@ DATABASE_URL=postgresql://... python -m tests.benchmark.intake --mlflow PATH/TO/
 
 import argparse
 import os
+import random
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -51,11 +52,11 @@ def median_ms(requests):
 
 
 def medians_ms(requests, rounds):
-    """By name. The requests take turns, so that a busy moment on the machine slows them all alike."""
+    """By name. Each round takes them in another order, so that a busy moment slows them all alike."""
     times = {name: [] for name in requests}
-    for _round in range(rounds):
-        for name, request in requests.items():
-            times[name].append(median_ms([request]))
+    for seed in range(rounds):
+        for name in random.Random(seed).sample(list(requests), len(requests)):
+            times[name].append(median_ms([requests[name]]))
     return {name: median(taken) for name, taken in times.items()}
 
 

@@ -76,9 +76,11 @@ def requests(space):
     long = [turn(turn_id=f"long-{n}", conversation_id="long", started_at=yesterday) for n in range(500)]
     for start in range(0, len(long), 50):
         api.post("/v1/turns", {"turns": long[start : start + 50]}, "application/json")
-    diff = space.diffs.filter(status="pending").first() or propose(
-        space, "recording", {"kept_days": 7, "required_pins": []}, reason="Benchmark", author=Person(admin)
-    )
+    # The second takes replay from every turn, and its consequences count them.
+    diff, sweeping = space.diffs.filter(status="pending").order_by("created_at")[:2] or [
+        propose(space, "recording", body, reason="Benchmark", author=Person(admin))
+        for body in ({"kept_days": 7, "required_pins": []}, {"required_pins": ["assembler"]})
+    ]
 
     home = f"/s/{space.slug}/"
     paths = {path: path for path in (*PAGES, *(f"turns/?{query}" for query in FILTERS))} | {
@@ -96,6 +98,7 @@ def requests(space):
         "audit/seals/(day)/": f"audit/seals/{datetime.now(UTC) - timedelta(days=20):%Y-%m-%d}/",
         "diffs/(id)/": f"diffs/{diff.id}/",
         "diffs/(id)/consequences/": f"diffs/{diff.id}/consequences/",
+        "diffs/(of every turn)/consequences/": f"diffs/{sweeping.id}/consequences/",
     }
     return {name: lambda path=path: pages.get(urljoin(home, path)) for name, path in paths.items()} | {
         "POST /v1/turns/search": lambda: api.post("/v1/turns/search", {"tier": "any"}, "application/json"),

@@ -13,7 +13,7 @@ BLOBS = {"b:1": blob({"order": "1042"}, "hash_only"), "b:2": blob({"status": "sh
 CONTENTS = {"b:1": {"order": "1042"}, "b:2": {"status": "shipped"}}
 
 
-def record(number, chance, now):
+def record(number, chance, now, span=timedelta(minutes=1)):
     """Skewed as real traffic is: one busy agent, a rare one, and a retired one whose turns are all old."""
     old = now < datetime.now(UTC) - timedelta(days=5)
     agent = chance.choices(["sales", "billing", "returns", "rare", "retired"], [60, 30, 9, 0.01, 20 * old])[0]
@@ -21,7 +21,7 @@ def record(number, chance, now):
         "turn_id": f"turn-{number:08}",
         "conversation_id": f"conversation-{number // 8}",
         "agent": {"name": agent},
-        "started_at": now - timedelta(seconds=chance.random() * 60),
+        "started_at": now - span * chance.random(),
         "latency_ms": chance.randrange(200, 9000),
         "content_mode": chance.choices(["stored", "hash_only"], [9, 1])[0],
         "flags": chance.choices([[], ["error"], ["handoff"], ["guard_acted"]], [96, 3, 1, 0.01])[0],
@@ -67,7 +67,8 @@ def send(records, arrival, *, messages_every):
 
 def populate(first, last):
     chance, today = random.Random(first), datetime.now(UTC)
+    span = timedelta(days=6 * BATCH / max(last - first, BATCH))  # So that traffic has no gaps.
     for start in range(first, last, BATCH):
         arrival = today - timedelta(days=6 * (last - start) / (last - first))
         numbers = range(start, min(start + BATCH, last))
-        send([record(number, chance, arrival) for number in numbers], arrival, messages_every=25)
+        send([record(number, chance, arrival, span) for number in numbers], arrival, messages_every=25)
