@@ -214,9 +214,12 @@ def _is_replayable(cohort: Cohort, recording: Recording) -> bool:
 
 def _as_sent(cohort: Cohort, current: Recording, recording: Recording) -> Cohort:
     """An agent at its source's limit follows that limit. One that chose to send less carries on."""
+    limit = recording.mode_of(cohort.source_id)
+    follows = cohort.content_mode == current.mode_of(cohort.source_id) or _is_over(cohort, recording)
+    if not follows or cohort.content_mode == limit:
+        return cohort
     sent = copy(cohort)
-    if cohort.content_mode == current.mode_of(cohort.source_id) or _is_over(cohort, recording):
-        sent.content_mode = recording.mode_of(cohort.source_id)
+    sent.content_mode = limit
     return sent
 
 

@@ -14,7 +14,7 @@ from apps.replay.models import Switch
 def switches_in(scope: Scope, since: date, until: date) -> QuerySet[Switch]:
     """Newest first, as far as the job has followed them."""
     period = {"at__gte": start_of(since), "at__lt": start_of(until + timedelta(days=1))}
-    return switches_of(scope.space).filter(scope.reaching("after"), **period)
+    return switches_of(scope.space).filter(scope.reaching(), **period)
 
 
 def agents_by_day(switches: QuerySet[Switch]) -> dict[date, list[str]]:

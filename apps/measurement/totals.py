@@ -139,13 +139,13 @@ class Scope:
         self._lookups = {DIMENSIONS[name]: value for name, value in narrowed.items() if value}
         self._lookups["source_id__in"] = source_ids
 
-    def reaching(self, cohort: str) -> Q:
-        """Matches the rows whose relation of that name leads to a cohort in this scope."""
-        return Q(**{f"{cohort}__{lookup}": value for lookup, value in self._lookups.items()})
+    def reaching(self, path: str = "") -> Q:
+        """Matches the rows in this scope, by their own source and agent or by those at the end of `path`."""
+        return Q(**{path + lookup: value for lookup, value in self._lookups.items()})
 
     def totals(self, since: date, until: date, *by: str) -> dict[tuple[Any, ...], Totals]:
         """`by` names dimensions, or `day`."""
-        within = self.reaching("cohort") & Q(day__range=(since, until))
+        within = self.reaching("cohort__") & Q(day__range=(since, until))
         found: dict[tuple[Any, ...], Totals] = defaultdict(Totals)
         turns = _turn_sums(by).filter(within).annotate(replayable=Sum("turns", filter=self._replayable))
         for row in turns:

@@ -20,8 +20,7 @@ _KEPT_TURN = "SELECT 1 FROM turns_turn AS turn WHERE " + (
 )
 # It is promoted, or it has a kept turn under any id that it goes by.
 _CONVERSATION_IS_KEPT = f"""
-    EXISTS (SELECT 1 FROM conversations_conversation AS own
-        WHERE own.id = {{key}} AND own.promoted_at > {{kept_cutoff}})
+    ((SELECT promoted_at FROM conversations_conversation AS own WHERE own.id = {{key}}) > {{kept_cutoff}}) IS TRUE
     OR EXISTS ({_KEPT_TURN} AND turn.conversation_id = {{key}})
     OR EXISTS ({_KEPT_TURN} AND turn.task_id = {{key}})
     OR EXISTS (SELECT 1 FROM conversations_alias AS link

@@ -23,7 +23,7 @@ from apps.turns.models import Turn
 from apps.turns.reading import OpenTurn
 from apps.turns.retention import expires_at, is_live_message, is_live_turn, live_messages, live_turns
 
-PAGE_SIZE = 100
+PAGE_SIZE = 50
 _TURN_ORDER = ("started_at", "id")
 _MESSAGE_ORDER = ("occurred_at", "id")
 _MOST_PROMPTING_MESSAGES = 5

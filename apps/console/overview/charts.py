@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
+from html import escape
 from math import ceil, floor, inf, log10
 from typing import Any, NamedTuple
 
-from django.utils.html import format_html_join
 from django.utils.safestring import SafeString
+
+_HOVER = '<rect x="%d" width="1" height="100"><title>%s</title></rect>'
 
 
 class Series(NamedTuple):
@@ -46,6 +49,7 @@ def draw(
     """
     columns = list(zip(*(one.values for one in series), strict=True))
     top = ceiling or min(round_top(max(sum(filter(None, column)) for column in columns)), most)
+    spell = cache(spell)
     hovers = [
         "\n".join(
             [day, *(f"{one.label}: {spell(value)}" for one, value in zip(series, column, strict=True))]
@@ -61,9 +65,7 @@ def draw(
         paths=[(series[0], line)] if is_line else list(zip(series, _bars(series, top), strict=True)),
         dots=dots,
         marks="".join(f"M{place + 0.5} 0V100" for place in marks),
-        hovers=format_html_join(
-            "", '<rect x="{}" width="1" height="100"><title>{}</title></rect>', enumerate(hovers)
-        ),
+        hovers=SafeString("".join(_HOVER % (place, escape(text)) for place, text in enumerate(hovers))),
         is_empty=all(value is None for column in columns for value in column),
     )
 
