@@ -64,6 +64,7 @@ def in_digits(zero, text):
         ("\u202a4111\u200e 1111 11\xad11 1111\u202c", f"\u202a{CARD}\u202c"),
         ("my pin 4821, thanks", "my pin [withheld:password], thanks"),
         ("login ana senha abc123", "login ana senha [withheld:password]"),
+        ("number\u202a4111 1111 1111 1111\u202cthanks", f"number\u202a{CARD}\u202cthanks"),
         ("PGPASSWORD=hunter2 psql", "PGPASSWORD=[withheld:password] psql"),
         ("password1=hunter2&user=ana", "password1=[withheld:password]&user=ana"),
         ("Authorization: Bearer eyJhbGc.e30.x-1", "Authorization: Bearer [withheld:secret]"),

@@ -1,7 +1,7 @@
 """The masking rules for free text."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from apps.core.masking import cards, credentials, prescan
@@ -122,7 +122,7 @@ def _mask_once(text: str, counts: Counts, after_card_talk: bool, is_json: bool) 
     # On an overlap the earlier rule wins.
     for finding in (
         *(Finding(*span, "secret") for span in credentials.in_urls(folded)),
-        *_cards(folded, after_card_talk),
+        *_cards(folded, positions, after_card_talk),
         *(Finding(*span, "secret") for span in credentials.after_schemes(shown, folded)),
         *_security_codes(folded),
         *_passwords(shown, folded),
@@ -151,13 +151,19 @@ def _is_whole_member(folded: bytes, finding: Finding) -> bool:
     return before.endswith(b'":"') and folded.startswith(b'"', finding.end)
 
 
-def _cards(folded: bytes, after_card_talk: bool) -> Iterator[Finding]:
+def _cards(folded: bytes, positions: Sequence[int], after_card_talk: bool) -> Iterator[Finding]:
+    def touches_letter(digit: int, neighbour: int) -> bool:
+        """Not across an invisible mark, such as those that enclose a pasted number."""
+        return (
+            folded[neighbour : neighbour + 1].isalpha() and abs(positions[digit] - positions[neighbour]) == 1
+        )
+
     def is_card(candidate: cards.Candidate) -> bool:
         start, end, _digits, printed = candidate
-        before_letter = folded[end : end + 1].isalpha()
+        before_letter = touches_letter(end - 1, end)
         if before_letter and not _CODE_WORD.match(folded, end):
             return False
-        if folded[start - 1 : start].isalpha() and not _TOUCHING_BEFORE.search(
+        if touches_letter(start, start - 1) and not _TOUCHING_BEFORE.search(
             folded, max(0, start - 12), start
         ):
             return False
