@@ -228,6 +228,11 @@ def test_label_that_only_mentions_a_keyword_masks_nothing(value):
     assert mask_value(f"Got {value}", {}) == f"Got {value}"
 
 
+def test_label_in_a_pair_does_not_hide_the_name_of_its_list():
+    assert mask_value({"pin": [["card", "4821"]]}, {})["pin"][0][1] == "[withheld:password]"
+    assert mask_value({"card": [["cvv", "123"]]}, {}) == {"card": [["cvv", "[withheld:cvv]"]]}
+
+
 def test_number_of_something_else_is_left_alone():
     value = {"order": {"number": "4111111111111111", "card": "gold"}}
     assert mask_value(value, {}) == value

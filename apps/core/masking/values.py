@@ -37,10 +37,7 @@ def _walk(value: Any, counts: Counts, name: str = "") -> Any:
     if kind is list:
         if all(map(_is_pair, value)):
             return [
-                [
-                    _walk(label, counts, name),
-                    _walk(item, counts, label if labels_a_secret(label, item) else name),
-                ]
+                [_walk(label, counts, name), _walk(item, counts, _meant_in_pair(label, item, name))]
                 for label, item in value
             ]
         return [_walk(item, counts, name) for item in value]
@@ -62,6 +59,11 @@ def _meant_by(key: str, members: dict[str, Any], parent: str) -> str:
         if label_key in LABEL_KEYS and labels_a_secret(label, members[key], label_key):
             return label
     return parent if labels_a_secret(parent, members[key]) else key
+
+
+def _meant_in_pair(label: str, item: Any, parent: str) -> str:
+    """A label adds to what the list's own name says."""
+    return abridged(f"{parent} {label}") if labels_a_secret(label, item) else parent
 
 
 def _is_pair(item: Any) -> bool:
