@@ -71,6 +71,16 @@ _BARE_PASSWORD = re.compile(
     rb" ((?!20[0-3])\d{4}|(?<!pin )(?:\d{5,8}|[a-z@#$!_]{3,32}\d{2,16}[a-z0-9@#$!_]{0,32}))"
     rb"(?=[.,;?)\"']{0,4}(?:\s|\Z))"
 )
+# In Brazil a "senha" is also the ticket for a queue, and a "pin" is as often hardware or a place on a map.
+_QUEUE_TICKET = re.compile(rb"[a-z]{0,3}\d{2,4}")
+_QUEUE_WORD = _words(
+    rb"guiche|balcao|fila|painel|consultorio|sala|triagem|preferencial|chamada|chamando|chamou"
+)
+_OWNER_OF_PIN = re.compile(
+    rb"(?:(?<![a-z])(?:my|your|meu|seu|mi|[st]u|new|novo|nuevo|atm|sim|debit|login|user|usuario|account|conta|cuenta|"
+    + _CARD
+    + rb")|\d{4}|\x01),? (?:(?:and|with|e|com|y|con) )?\Z"
+)
 _PASSWORD = re.compile(r"\"([^\"\n]{1,64})\"|'([^'\n]{1,64})'|“([^”\n]{1,64})”|(\S+)")
 _QUOTED_SIGN = re.compile(rb"[\"'][ \t]*:\s*\Z")
 _FIELD = re.compile(
@@ -211,8 +221,8 @@ def _passwords(text: str, folded: bytes) -> Iterator[Finding]:
         if word.start() < reached:
             continue
         lead = (_BEFORE_CLAVE if word["clave"] else _BEFORE_PASSWORD).match(folded, word.end())
-        if not (lead or word["clave"]) and (bare := _BARE_PASSWORD.match(folded, word.end())):
-            yield Finding(*bare.span(1), "password")
+        if not (lead or word["clave"]):
+            yield from _bare_password(text, folded, *word.span())
         # Portuguese "é" is "is", but a bare "e" is "and".
         if not lead or (
             lead["verb"] == b"e" and text[lead.start("verb")] in "eE" and not _looks_typed(text, lead)
@@ -227,6 +237,21 @@ def _passwords(text: str, folded: bytes) -> Iterator[Finding]:
             end = start + len(found[4].rstrip(_CLOSING_PUNCTUATION))
         if start < end and not NOT_A_PASSWORD.fullmatch(folded, start, end):
             yield Finding(start, end, "password")
+
+
+def _bare_password(text: str, folded: bytes, start: int, end: int) -> Iterator[Finding]:
+    """What follows the keyword at `start` with no sign or verb between them."""
+    if not (bare := _BARE_PASSWORD.match(folded, end)):
+        return
+    keyword, near = folded[start:end], max(0, start - 40)
+    if keyword == b"senha" and _QUEUE_TICKET.fullmatch(bare[1]):
+        is_secret = not _QUEUE_WORD.search(folded, near, bare.end() + 40)
+    elif keyword == b"pin" and text[start:end] != "PIN":
+        is_secret = bare.end() - start == len(folded) or bool(_OWNER_OF_PIN.search(folded, near, start))
+    else:
+        is_secret = True
+    if is_secret:
+        yield Finding(*bare.span(1), "password")
 
 
 def _named_values(text: str, folded: bytes) -> Iterator[Finding]:
