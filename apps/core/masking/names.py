@@ -32,7 +32,8 @@ VALUE_KEYS = frozenset(
 _CAMEL_CASE = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 _WORD = re.compile(rb"[a-z0-9]+")
 # As in `PGPASSWORD` and `password2`.
-_JOINED_PASSWORD = re.compile(rb"[a-z]*password\d?|(?:senha|contrasena)\d")
+_JOINED_PASSWORD = re.compile(rb"([a-z]*)password\d?|(?:senha|contrasena)\d")
+_PIN = re.compile(r"\s*\d{4,12}\s*")
 _LONGEST_NAME = 100
 _KEYWORDS = vocabulary.CODE_NAMES | vocabulary.PASSWORD_WORDS | vocabulary.SECRET_NAMES | {b"token"}
 
@@ -58,14 +59,25 @@ def labels_a_secret(label: object, value: object, key: str = "") -> bool:
     # A count in a chart, an option in a menu, or the result of a check.
     if type(value) is int and value < 1000 and "cvv" not in kinds:
         return False
-    if type(value) is str and len(value) <= _LONGEST_NAME:
-        folded = fold(value)
-        if vocabulary.NOT_A_PASSWORD.fullmatch(folded) or (key.lower() == "label" and folded == fold(label)):
-            return False
     words = _words(label)
+    if type(value) is str and len(value) <= _LONGEST_NAME:
+        is_option = key.lower() == "label" and _words(value) == words
+        if is_option or vocabulary.NOT_A_PASSWORD.fullmatch(fold(value)):
+            return False
+    # A plug's pins, or one on a map.
+    if kinds == ("password",) and b"pin" in words and not _may_be_a_pin(value):
+        return False
     if all(word in _KEYWORDS or word in vocabulary.QUALIFIERS for word in words):
         return True
-    return " " not in label and words[-1] != b"pin" and (words[-1] in _KEYWORDS or words[-1] == b"key")
+    if " " in label or not vocabulary.ABOUT_A_SECRET.isdisjoint(words):
+        return False
+    return words[-1] != b"pin" and (words[-1] in _KEYWORDS or words[-1] == b"key")
+
+
+def _may_be_a_pin(value: object) -> bool:
+    """Looks one level down and no further, since each level of a value may ask."""
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
+    return any(isinstance(item, str | int) and _PIN.fullmatch(str(item)) for item in items)
 
 
 def goes_with_a_card(name: str) -> bool:
@@ -91,7 +103,12 @@ def is_compound(name: str) -> bool:
 
 def _words(name: str) -> list[bytes]:
     words = _WORD.findall(fold(_CAMEL_CASE.sub(" ", visible(name)[0])))
-    return [b"password" if _JOINED_PASSWORD.fullmatch(word) else word for word in words]
+    return [b"password" if _is_joined_password(word) else word for word in words]
+
+
+def _is_joined_password(word: bytes) -> bool:
+    joined = _JOINED_PASSWORD.fullmatch(word)
+    return joined is not None and joined[1] not in vocabulary.ABOUT_A_SECRET
 
 
 def _kinds(name: str) -> tuple[str, ...]:
@@ -99,7 +116,9 @@ def _kinds(name: str) -> tuple[str, ...]:
     named = {
         "secret": words & vocabulary.SECRET_NAMES
         or words >= {b"api", b"key"}
-        or tuple(in_order[-2:]) in vocabulary.SECRET_ENDINGS,
+        or (
+            tuple(in_order[-2:]) in vocabulary.SECRET_ENDINGS and in_order[0] not in vocabulary.ABOUT_A_SECRET
+        ),
         "card": words & vocabulary.CARD_NAMES,
         "cvv": words & vocabulary.CODE_NAMES or any(words >= phrase for phrase in vocabulary.CODE_PHRASES),
         "password": words & vocabulary.PASSWORD_WORDS,
