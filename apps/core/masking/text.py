@@ -221,8 +221,9 @@ def _passwords(text: str, folded: bytes) -> Iterator[Finding]:
         if word.start() < reached:
             continue
         lead = (_BEFORE_CLAVE if word["clave"] else _BEFORE_PASSWORD).match(folded, word.end())
-        if not (lead or word["clave"]):
-            yield from _bare_password(text, folded, *word.span())
+        bare = None if lead or word["clave"] else _BARE_PASSWORD.match(folded, word.end())
+        if bare and _is_secret_code(text, folded, word, bare):
+            yield Finding(*bare.span(1), "password")
         # Portuguese "é" is "is", but a bare "e" is "and".
         if not lead or (
             lead["verb"] == b"e" and text[lead.start("verb")] in "eE" and not _looks_typed(text, lead)
@@ -239,19 +240,15 @@ def _passwords(text: str, folded: bytes) -> Iterator[Finding]:
             yield Finding(start, end, "password")
 
 
-def _bare_password(text: str, folded: bytes, start: int, end: int) -> Iterator[Finding]:
-    """What follows the keyword at `start` with no sign or verb between them."""
-    if not (bare := _BARE_PASSWORD.match(folded, end)):
-        return
-    keyword, near = folded[start:end], max(0, start - 40)
-    if keyword == b"senha" and _QUEUE_TICKET.fullmatch(bare[1]):
-        is_secret = not _QUEUE_WORD.search(folded, near, bare.end() + 40)
-    elif keyword == b"pin" and text[start:end] != "PIN":
-        is_secret = bare.end() - start == len(folded) or bool(_OWNER_OF_PIN.search(folded, near, start))
-    else:
-        is_secret = True
-    if is_secret:
-        yield Finding(*bare.span(1), "password")
+def _is_secret_code(text: str, folded: bytes, word: re.Match[bytes], code: re.Match[bytes]) -> bool:
+    """For a code that follows its keyword with no sign or verb between them."""
+    start, end = word.span()
+    near = max(0, start - 40)
+    if word[0] == b"senha" and _QUEUE_TICKET.fullmatch(code[1]):
+        return not _QUEUE_WORD.search(folded, near, code.end() + 40)
+    if word[0] == b"pin" and text[start:end] != "PIN":
+        return code.end() - start == len(folded) or bool(_OWNER_OF_PIN.search(folded, near, start))
+    return True
 
 
 def _named_values(text: str, folded: bytes) -> Iterator[Finding]:
