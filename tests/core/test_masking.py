@@ -244,6 +244,7 @@ def test_password_is_found_in_other_listings(template):
         {"id": "forgot_password", "value": "Forgot your password?"},
         {"label": "Nova senha", "value": "nova_senha"},
         {"resetpassword": "/reset", "has_access_token": "2 of them"},
+        {"name": "[withheld:password]", "value": "blue"},
         {"required": ["password", "email"]},
     ],
 )

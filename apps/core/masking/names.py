@@ -54,6 +54,8 @@ def labels_a_secret(label: object, value: object, key: str = "") -> bool:
     """
     if type(label) is not str or len(label) > _LONGEST_NAME or not (kinds := kinds_of(label)):
         return False
+    if vocabulary.MARKER.search(fold(label)):
+        return False
     if kinds == ("card",):
         return True
     # A count in a chart, an option in a menu, or the result of a check.

@@ -14,7 +14,7 @@ from apps.core.masking.names import (
     labels_a_secret,
     withheld_as,
 )
-from apps.core.masking.vocabulary import CARD_WORDS, NOT_A_PASSWORD, PASSWORD_WORDS
+from apps.core.masking.vocabulary import CARD_WORDS, MARKER, NOT_A_PASSWORD, PASSWORD_WORDS
 
 Counts = dict[str, int]
 
@@ -33,8 +33,6 @@ def marker(kind: str, last_digits: bytes = b"") -> str:
 def _words(pattern: bytes) -> re.Pattern[bytes]:
     return re.compile(rb"(?<![a-z0-9])(?:" + pattern + rb")(?![a-z0-9])")
 
-
-MARKER = re.compile(rb"\[(?:withheld|retido|retenido):[a-z]{3,10}(?: \*{4}\d{4})?\]")
 
 _CARD = b"|".join(sorted(CARD_WORDS))
 _ORDER = (

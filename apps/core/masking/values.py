@@ -16,7 +16,8 @@ from apps.core.masking.names import (
     labels_a_secret,
     withheld_as,
 )
-from apps.core.masking.text import MARKER, Counts, marker, mask_text
+from apps.core.masking.text import Counts, marker, mask_text
+from apps.core.masking.vocabulary import MARKER
 
 _NUMBER_KEYS = frozenset({"number", "Number", "numero", "Numero", "número", "num"})
 _VAGUE_KEYS = _NUMBER_KEYS | VALUE_KEYS

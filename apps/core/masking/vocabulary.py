@@ -32,6 +32,7 @@ QUALIFIERS = _set(
 )
 # With one of these, a name speaks about a secret and holds none: `has_access_token`, `forgotpassword`.
 ABOUT_A_SECRET = _set("has is show require forgot reset change invalid esqueci tipo")
+MARKER = re.compile(rb"\[(?:withheld|retido|retenido):[a-z]{3,10}(?: \*{4}\d{4})?\]")
 NOT_A_PASSWORD = re.compile(
     rb"an?|the|[ao]s?|uma?|el|l[ao]s?|un[ao]?|yes|no|not|sim|nao|si|null|none|true|false|wrong|incorrect|invalid"
     rb"|expired|forgot(?:ten)?|new|old|blocked|locked|required|correct|reset|weak|too"
