@@ -9,7 +9,7 @@ import phonenumbers
 from django.conf import settings
 from stdnum.br import cnpj, cpf
 
-_EMAIL = re.compile(r"(?<![\w.%+-])[\w.%+-]{1,64}@(?:[^\W_][\w-]{0,62}\.){1,8}[^\W\d_]{2,63}")
+EMAIL = re.compile(r"(?<![\w.%+-])[\w.%+-]{1,64}@(?:[^\W_][\w-]{0,62}\.){1,8}[^\W\d_]{2,63}")
 _DOCUMENTS = {
     "cnpj": (
         cnpj,
@@ -33,7 +33,7 @@ NameFinder = Callable[[Sequence[str]], list[list[Finding]]]
 
 def validated(text: str, phone_region: str) -> Iterator[Finding]:
     """The surest kinds come first."""
-    yield from (Finding(*found.span(), "email") for found in _EMAIL.finditer(text))
+    yield from (Finding(*found.span(), "email") for found in EMAIL.finditer(text))
     for kind, (validator, pattern) in _DOCUMENTS.items():
         yield from (
             Finding(*found.span(), kind) for found in pattern.finditer(text) if validator.is_valid(found[0])

@@ -13,8 +13,9 @@ from apps.audit.actors import operator
 from apps.audit.models import Receipt, ReceiptNote
 from apps.conversations.models import Conversation, HandleLink, HandleMark, LateLink, Message
 from apps.conversations.selectors import conversation_key, open_handle
+from apps.conversations.typed import set_phone_region
 from apps.core.signing import public_key
-from apps.privacy.erasure import export_erasures, job, reapply_erasures, run_erasures
+from apps.privacy.erasure import export_erasures, job, reapply_erasures, run_erasures, texts
 from apps.privacy.models import Erasure, LegalHold, ObjectList
 from apps.privacy.sweep import sweep_all
 from apps.turns.keeping import promote
@@ -342,6 +343,31 @@ def test_erasures_since_a_backup_are_applied_again_and_later_holds_still_win(wor
     assert stored_turn_ids() == ids(held, other)
     officer.release(hold_id)
     assert officer.follow(erasure)["erased"]["turns"] == 2
+
+
+@pytest.mark.parametrize(
+    ("handle", "written"),
+    [(EMAIL, "Customer@Example.com"), (CUSTOMER, "+55 11 91234-5678"), (CUSTOMER, "(011) 91234-5678")],
+)
+@pytest.mark.parametrize("place", ["turn", "message"])
+def test_handle_that_a_backup_only_mentions_is_erased_again(world, officer, handle, written, place):
+    set_phone_region(world.space, "BR", actor=operator())
+    text = f"Write to other@example.com or\n{written}"
+    if place == "turn":
+        world.agent.send(turn(args={"note": text}))
+    else:
+        world.agent.send_events(message(text, handles=[SOMEONE_ELSE]))
+    with transaction.atomic():
+        erasure = officer.forget(handle=handle)
+        exported = json.dumps(export_erasures())
+        transaction.set_rollback(True)
+
+    assert reapply_erasures(json.loads(exported), operator()) == 1
+    assert nonzero(officer.follow(erasure)["erased"]) == nonzero(erasure["erased"]) == {"mentions": 1}
+    [(_row, stored)] = [*texts.of_turns(world.space), *texts.of_messages(world.space)]
+    assert b"other@example.com" in stored and b"[erased]" in stored
+    assert written[-9:].encode() not in stored.replace(b"other@example.com", b"")
+    assert Erasure.objects.get().sought == ""
 
 
 def test_scenario_says_that_a_turn_is_missing_and_keeps_nothing_of_it(world, officer):

@@ -1,14 +1,12 @@
 """An erased handle in other people's turns and messages. Everything is encrypted, so finding it reads it all."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 from uuid import UUID
 
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from apps.audit.actors import Actor
@@ -18,17 +16,15 @@ from apps.conversations.selectors import in_chunks, is_held, open_message
 from apps.conversations.services import seal_message
 from apps.core import wire
 from apps.core.vault import Unreadable
-from apps.privacy.batches import alone, candidates
-from apps.privacy.erasure import replacements
+from apps.privacy.batches import alone
+from apps.privacy.erasure import replacements, texts
 from apps.privacy.erasure.spellings import Spelling, flattened, spelling_of
 from apps.privacy.models import Erasure, Mention
 from apps.spaces.models import Space
-from apps.turns.frames import Frame, open_contents, open_frame, open_record_json
+from apps.turns.frames import Frame, open_contents, open_frame
 from apps.turns.models import Turn, TurnBody
 from apps.turns.preparation import prepare
 from apps.turns.rewriting import Rewrite, rewrite_turns
-
-LISTED_AT_ONCE, READ_AT_ONCE = 10_000, 200
 
 
 def find_mentions() -> None:
@@ -77,15 +73,7 @@ def _search(space: Space, erasures: Sequence[Erasure]) -> Iterator[Mention]:
 
 
 def _in_turns(space: Space, by_hint: Mapping[bytes, list[_Sought]]) -> Iterator[tuple[Erasure, int]]:
-    vault = space.vault
-
-    def text_of(turn_id: str, frame: bytes | None, contents: bytes | None) -> bytes:
-        values = open_contents(vault, turn_id, contents).values()
-        return b"".join([open_record_json(vault, turn_id, frame or b""), *values])
-
-    listed = candidates(space.turns.all(), "id", LISTED_AT_ONCE)
-    bodies = Turn.objects.values_list("id", "turn_id", "body__frame", "body__contents")
-    for hinted in _with_a_hint(by_hint, listed, bodies, text_of):
+    for hinted in _with_a_hint(by_hint, texts.of_turns(space)):
         for turn in Turn.objects.filter(id__in=hinted).select_related("body"):
             for sought in hinted[turn.id]:
                 if sought.may_be_in(turn) and sought.spelling.erase_from_turn(*_opened(space, turn)):
@@ -93,13 +81,7 @@ def _in_turns(space: Space, by_hint: Mapping[bytes, list[_Sought]]) -> Iterator[
 
 
 def _in_messages(space: Space, by_hint: Mapping[bytes, list[_Sought]]) -> Iterator[tuple[Erasure, UUID]]:
-    vault = space.vault
-
-    def text_of(message_id: UUID, payload: bytes) -> bytes:
-        return vault.decrypt(payload, f"message:{message_id}")
-
-    listed = candidates(space.messages.all(), "arrived_at", LISTED_AT_ONCE)
-    for hinted in _with_a_hint(by_hint, listed, Message.objects.values_list("id", "id", "payload"), text_of):
+    for hinted in _with_a_hint(by_hint, texts.of_messages(space)):
         for message in Message.objects.filter(id__in=hinted):
             for sought in hinted[message.id]:
                 if sought.may_be_in(message) and sought.spelling.erase_from_item(open_message(message)):
@@ -107,21 +89,15 @@ def _in_messages(space: Space, by_hint: Mapping[bytes, list[_Sought]]) -> Iterat
 
 
 def _with_a_hint(
-    by_hint: Mapping[bytes, list[_Sought]],
-    listed: Iterable[list[Any]],
-    rows: QuerySet,
-    text_of: Callable[..., bytes],
+    by_hint: Mapping[bytes, list[_Sought]], rows: Iterable[tuple[Any, bytes]]
 ) -> Iterator[dict[Any, list[_Sought]]]:
-    """The few rows worth a closer look, and for whom. Building a model costs more than decrypting its row."""
-    for ids in in_chunks(chain.from_iterable(listed), READ_AT_ONCE):
-        hinted = {}
-        for row_id, *cells in rows.filter(id__in=ids):
-            with suppress(Unreadable):
-                flat = flattened(text_of(*cells))
-                if found := [sought for hint in by_hint if hint in flat for sought in by_hint[hint]]:
-                    hinted[row_id] = found
-        if hinted:
-            yield hinted
+    """The few rows worth a closer look, and for whom."""
+
+    def sought_in(flat: bytes) -> list[_Sought]:
+        return [sought for hint in by_hint if hint in flat for sought in by_hint[hint]]
+
+    hinted = ((row_id, found) for row_id, text in rows if (found := sought_in(flattened(text))))
+    return map(dict, in_chunks(hinted, texts.READ_AT_ONCE))
 
 
 def _opened(space: Space, turn: Turn) -> tuple[Frame, dict[str, Any]]:

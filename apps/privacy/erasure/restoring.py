@@ -14,11 +14,12 @@ from apps.core.errors import Unavailable
 from apps.privacy.batches import alone
 from apps.privacy.coverage import Scope
 from apps.privacy.erasure.job import run_erasures
+from apps.privacy.erasure.recognition import recognise
 from apps.privacy.erasure.requests import columns_of, extend, mark_target, write_request_receipt
 from apps.privacy.holds import place_hold
 from apps.privacy.models import Erasure, Reach
 from apps.privacy.selectors import holds_keeping
-from apps.privacy.targets import Target, target_by_key
+from apps.privacy.targets import Target, handle_target, target_by_key
 from apps.spaces.models import Space
 
 Kind = Literal["conversation", "task", "handle"]
@@ -80,16 +81,29 @@ def reapply_erasures(entries: Iterable[dict[str, Any]], actor: Actor) -> int:
     """Runs those that this database has not seen in full, to their end, and returns how many that was."""
     spaces = Space.objects.in_bulk()
     known = [entry for entry in check_exported(entries) if entry.space_id in spaces]
-    reapplied = [entry.request_id for entry in known if _reapply(spaces[entry.space_id], entry, actor)]
+    targets = {space_id: _targets_in(space, known) for space_id, space in spaces.items()}
+    reapplied = [
+        entry.request_id
+        for entry in known
+        if _reapply(spaces[entry.space_id], entry, targets[entry.space_id].get(entry.target_key), actor)
+    ]
     run_erasures()
     if Erasure.objects.filter(status=Erasure.Status.FAILED).exists():
         raise Unavailable("An erasure could not be applied again. The server's jobs will keep trying.")
     return len(reapplied)
 
 
-def _reapply(space: Space, entry: _Entry, actor: Actor) -> bool:
-    # The backup's own links give the handle back, which its mentions are found by.
-    erased = target_by_key(space, entry.target_key) or Target(entry.target_kind, entry.target_key)
+def _targets_in(space: Space, entries: Iterable[_Entry]) -> dict[UUID, Target]:
+    """Of the erasures that the backup lacks. Its links or its text give back the handle that mentions are found by."""
+    present = set(space.erasures.values_list("id", flat=True))
+    new = [entry for entry in entries if entry.space_id == space.id and entry.request_id not in present]
+    targets = {target.key: target for entry in new if (target := target_by_key(space, entry.target_key))}
+    unlinked = {entry.target_key for entry in new if entry.target_kind == "handle"} - targets.keys()
+    return targets | {key: handle_target(space, handle) for key, handle in recognise(space, unlinked).items()}
+
+
+def _reapply(space: Space, entry: _Entry, found: Target | None, actor: Actor) -> bool:
+    erased = found or Target(entry.target_kind, entry.target_key)
     with alone(space.id):
         erasure, created = space.erasures.get_or_create(
             id=entry.request_id,
