@@ -23,9 +23,7 @@ Scope = Literal[
     "identity:link",
 ]
 
-AUDIENCES: tuple[Audience, ...] = get_args(Audience)
 VERIFICATIONS: tuple[Verification, ...] = get_args(Verification)
-SCOPES: tuple[Scope, ...] = get_args(Scope)
 
 DEFAULT_SCOPES: dict[str, tuple[Scope, ...]] = {
     "customer_agent": ("track", "context", "search", "identify"),
