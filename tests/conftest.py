@@ -54,3 +54,15 @@ def _flush_past_the_guards():
 def _server_has_just_started(monkeypatch):
     """Most tests run no jobs, and minutes into a run every page would warn about that."""
     monkeypatch.setattr("apps.operations.health._STARTED_AT", timezone.now())
+
+
+@pytest.fixture(autouse=True)
+def _without_the_pii_extra(monkeypatch):
+    """As on a fresh clone. Otherwise a test that needs it by mistake passes wherever it is installed."""
+    monkeypatch.setattr("apps.privacy.extra.find_spec", lambda name: None)
+
+
+@pytest.fixture
+def pii_extra(monkeypatch):
+    """Lets `pii_model` be turned on."""
+    monkeypatch.setattr("apps.privacy.extra.find_spec", lambda name: name)

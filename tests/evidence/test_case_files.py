@@ -17,7 +17,7 @@ from apps.core.signing import public_key
 from apps.evidence import offline
 from apps.evidence.cases import gathering
 from apps.evidence.cases.export import signed_archive
-from apps.privacy import extra, second_pass
+from apps.privacy import second_pass
 from apps.turns.frames import open_frame, open_record_json, seal_body
 from apps.turns.models import IndexEntry, Turn
 from tests.support import outsider
@@ -155,8 +155,7 @@ def test_it_never_helps_to_guess_masked_or_withheld_arguments(world, history):
     assert (findings.failures, findings.sealed["turns"], findings.unsealed["turns"]) == ([], 1, 1)
 
 
-def test_digest_from_before_a_rewrite_confirms_no_guess(world, history, monkeypatch):
-    monkeypatch.setattr(extra, "is_installed", lambda: True)
+def test_digest_from_before_a_rewrite_confirms_no_guess(world, history, pii_extra, monkeypatch):
     monkeypatch.setattr(second_pass, "name_finder", lambda: lambda texts: [[] for _text in texts])
     world.configure("recording", pii_model=True)
     history.keep("a", args={"to": "customer@example.com"})

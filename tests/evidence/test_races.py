@@ -7,7 +7,7 @@ from django.utils import timezone
 from apps.audit.actors import operator
 from apps.core.days import day_of
 from apps.evidence.verification.days import verify_day
-from apps.privacy import extra, second_pass
+from apps.privacy import second_pass
 from apps.turns import index
 from apps.turns.keeping import promote
 from tests.support.records import turn
@@ -22,8 +22,7 @@ def pass_on_its_own_connection():
 
 @pytest.mark.postgresql
 @pytest.mark.django_db(transaction=True)
-def test_turn_promoted_while_the_second_pass_rewrites_it_verifies(world, monkeypatch):
-    monkeypatch.setattr(extra, "is_installed", lambda: True)
+def test_turn_promoted_while_the_second_pass_rewrites_it_verifies(world, pii_extra, monkeypatch):
     monkeypatch.setattr(second_pass, "name_finder", lambda: lambda texts: [[] for _text in texts])
     world.configure("recording", pii_model=True, sample_rate=0)
     world.agent.send(turn(turn_id="a", args={"to": "customer@example.com"}))

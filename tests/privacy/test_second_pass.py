@@ -32,8 +32,7 @@ def find_capitalised_pairs(texts):
 
 
 @pytest.fixture
-def masking(world, monkeypatch):
-    monkeypatch.setattr(extra, "is_installed", lambda: True)
+def masking(world, pii_extra, monkeypatch):
     monkeypatch.setattr(second_pass, "name_finder", lambda: find_capitalised_pairs)
     world.configure("recording", pii_model=True)
 
@@ -149,8 +148,7 @@ def test_turn_erased_while_the_model_runs_stays_erased(world, officer, masking, 
     assert not (Turn.objects.exists() or Receipt.objects.filter(action="turn.rewritten").exists())
 
 
-def test_missing_extra_is_refused_with_the_install_command(monkeypatch):
-    monkeypatch.setattr(extra, "find_spec", lambda name: None)
+def test_missing_extra_is_refused_with_the_install_command():
     with pytest.raises(Invalid) as refusal:
         second_pass.require_available()
     assert refusal.value.field == "document.pii_model"
@@ -166,7 +164,7 @@ def test_web_process_never_imports_the_model():
 
 
 @pytest.mark.skipif(not extra.is_installed(), reason="needs the pii extra")
-def test_real_model_finds_names_even_past_its_window(world, settings):
+def test_real_model_finds_names_even_past_its_window(world, pii_extra, settings):
     settings.PII_MODEL = "dslim/bert-base-NER"
     world.configure("recording", pii_model=True)
     filler = "The parcel was late again. " * 120

@@ -6,7 +6,7 @@ from uuid import uuid4
 import pytest
 from niadra.turns.digest import digest
 
-from apps.privacy import extra, second_pass
+from apps.privacy import second_pass
 from apps.privacy.drops import run_drops
 from apps.turns.models import TurnBody
 from tests.otel.spans import TURN, agent, chat, export, span, store_values, tool
@@ -65,8 +65,7 @@ def test_erased_mention_leaves_no_digest_to_guess_it_from(world, officer, quotin
     assert arguments(world) == (2, {"to": "[erased]"}, digest({"to": "[erased]"})[0])
 
 
-def test_late_span_undoes_nothing_of_the_second_pass(world, quoting, monkeypatch):
-    monkeypatch.setattr(extra, "is_installed", lambda: True)
+def test_late_span_undoes_nothing_of_the_second_pass(world, quoting, pii_extra, monkeypatch):
     monkeypatch.setattr(second_pass, "name_finder", lambda: lambda texts: [[] for _ in texts])
     world.configure("recording", pii_model=True)
     old_digest = quoting()

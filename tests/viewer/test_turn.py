@@ -58,7 +58,7 @@ def test_the_seal_day_is_utc_whatever_the_readers_zone(db, request):
     assert "<dd>11 Mar 2026 <small>UTC" in page
 
 
-def test_withheld_arguments_are_labelled(world):
+def test_withheld_arguments_are_labelled(world, pii_extra):
     world.configure("recording", pii_model=True)
     world.agent.send(turn(turn_id="t", args={"name": "a-private-name"}))
     call = world.pages().get(f"{TURNS}t/calls/1/").text
