@@ -17,8 +17,9 @@ async function load(details) {
 }
 
 function openLinkedCall() {
-  const call = document.querySelector(".call:target");
-  if (call) Object.assign(call, { open: true, hidden: false });
+  // Not `:target`, which matches nothing yet while the page is loading.
+  const call = document.getElementById(location.hash.slice(1));
+  if (call?.matches(".call")) Object.assign(call, { open: true, hidden: false });
 }
 
 function keepOnScreen(menu) {

@@ -79,3 +79,36 @@ def test_filter_menus_open_on_a_narrow_screen_and_add_up(live_world, new_page):
     page.get_by_role("link", name="Clear filters").click()
     page.locator(".chip > summary").filter(has_text="Time").click()
     expect(page.get_by_label("Until")).to_be_in_viewport(ratio=1)
+
+
+def drop(page, target, path):
+    """As the operating system does it: the browser fires `drop` only where the page accepted the drag."""
+    target.scroll_into_view_if_needed()
+    box, devtools = target.bounding_box(), page.context.new_cdp_session(page)
+    drag = {"x": box["x"] + 4, "y": box["y"] + 4}
+    drag["data"] = {"items": [], "files": [str(path)], "dragOperationsMask": 1}
+    for step in ("dragEnter", "dragOver", "drop"):
+        devtools.send("Input.dispatchDragEvent", drag | {"type": step})
+
+
+def test_a_dropped_file_is_checked_where_it_falls_and_not_uploaded(live_world, new_page, tmp_path):
+    modes = ("pointer", "hash_only")
+    live_world.agent.send(*(turn(turn_id=mode, mode=mode, result=VALUE) for mode in modes))
+    saved = tmp_path / "result.json"
+    saved.write_text(json.dumps(VALUE, indent=2, ensure_ascii=False), encoding="utf-8-sig")
+    page = sign_in(new_page(), live_world.url, live_world.admin)
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    for mode in modes:
+        page.goto(f"{live_world.url}/s/acme-sandbox/turns/{mode}/#call-1", wait_until="networkidle")
+        boxes = page.locator("file-check")
+        expect(boxes).to_have_count(3)
+        whole_turn, arguments, result = boxes.all()
+        requests.clear()
+        drop(page, page.get_by_role("heading", level=1), saved)
+        expect(whole_turn).to_contain_text("result.json matches the recorded digest: find_order")
+        drop(page, arguments, saved)
+        expect(arguments.locator(".notice.error")).to_be_visible()
+        drop(page, result, saved)
+        expect(result.locator(".literal").first).to_have_text("107505301260286111")
+        assert requests == []
