@@ -9,7 +9,7 @@ from itertools import accumulate
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Q, QuerySet, Sum
+from django.db.models import F, Q, QuerySet, Sum
 
 from apps.measurement.pricing import price_of, usd_at
 from apps.spaces.models import Space
@@ -30,6 +30,10 @@ _TURN_SUMS = {column: Sum(column) for column in TURN_COLUMNS} | {
     "errors": Sum("turns", filter=Q(cohort__flag_set__contains=",error,")),
     "reporting": Sum("turns", filter=Q(cohort__reports_cost=True)),
     "calls_to_price": Sum("model_calls", filter=Q(cohort__reports_cost=False)),
+    # At least this many turns recorded neither a cost nor a model call.
+    "unmeasured": Sum(
+        F("turns") - F("model_calls"), filter=Q(cohort__reports_cost=False, model_calls__lt=F("turns"))
+    ),
 }
 
 
@@ -128,7 +132,7 @@ class Totals:
 
     @property
     def cost_is_partial(self) -> bool:
-        return self.unpriced_calls > 0 or bool(self.unpriced_models)
+        return self.unpriced_calls > 0 or self.counts["unmeasured"] > 0 or bool(self.unpriced_models)
 
 
 class Scope:

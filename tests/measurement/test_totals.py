@@ -89,6 +89,17 @@ def test_cost_that_leaves_calls_out_is_shown_as_a_floor(world):
     assert "1 model has no price" in page
 
 
+def test_an_agent_that_records_no_model_call_is_not_taken_for_free(world):
+    world.configure("measurement", prices=PRICES, memory_off_cost_per_turn_usd=TURN_USD)
+    world.agent.send(turn(), turn(agent={"name": "silent"}, calls=[], blobs={}))
+    world.agent.send(turn(agent={"name": "billing"}, calls=[], blobs={}, cost={"usd": 0.0029}))
+    pages = world.pages()
+    assert pages.get(OVERVIEW).context["rows"][0]["cells"][-3:] == ["≥ $0.0058", "≥ $0.0019", "≥ -33%"]
+    by_agent = pages.get(OVERVIEW, {"by": "agent"}).context["rows"]
+    each_turn = {row["label"]: row["cells"][-2] for row in by_agent}
+    assert each_turn == {"support": "$0.0029", "billing": "$0.0029", "silent": "unknown"}
+
+
 def test_vendor_sees_only_its_own_sources(world):
     own = world.new_source("Voice agent", vendor="Vendor B")
     world.key("track", source=own).send(turn(agent={"name": "voice"}))
