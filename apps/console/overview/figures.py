@@ -15,7 +15,8 @@ def compact(value: float | None) -> str:
     if value is None:
         return _("unknown")
     for size, suffix in ((10**9, "B"), (10**6, "M"), (1000, "k")):
-        if value >= size:
+        # From a little below, or 999,999 would be rounded to "1,000k".
+        if value >= size * 0.99995:
             return number(value / size, 1, trim=True) + suffix
     return number(value, 1, trim=True)
 
@@ -27,6 +28,12 @@ def percent(share: float | None) -> str:
     if 0 < share < 0.001:
         return f"<{number(0.1, 1)}%"
     return number(min(share * 100, 99.9) if share < 1 else 100, 1, trim=True) + "%"
+
+
+def change(share: float, places: int = 0) -> str:
+    """In hundredths, with a sign unless it rounds to nothing."""
+    hundredths = round(share * 100, places)
+    return ("+" if hundredths > 0 else "-" if hundredths else "") + number(abs(hundredths), places)
 
 
 def dollars(amount: float | None) -> str:

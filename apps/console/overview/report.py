@@ -129,13 +129,13 @@ class Report:
 
     def _growth(self, figure: str) -> str:
         now, before = getattr(self.whole, figure), getattr(self.before, figure)
-        return f"{now / before - 1:+.0%}" if now is not None and before else ""
+        return f"{figures.change(now / before - 1)}%" if now is not None and before else ""
 
     def _shift(self, share: str) -> str:
         now, before = getattr(self.whole, share), getattr(self.before, share)
         if now is None or before is None:
             return ""
-        return _("%(points)s pt") % {"points": f"{(now - before) * 100:+.1f}"}
+        return _("%(points)s pt") % {"points": figures.change(now - before, 1)}
 
     def _marks(self) -> dict[int, str]:
         return {
@@ -189,7 +189,7 @@ class Report:
         if baseline := self.scope.space.measurement.memory_off_cost_per_turn_usd:
             each = None if totals.unpriced_models else totals.cost_per_turn_usd
             floor = "≥ " if totals.cost_is_partial else ""
-            cells.append(_("unknown") if each is None else f"{floor}{each / baseline - 1:+.0%}")
+            cells.append(_("unknown") if each is None else f"{floor}{figures.change(each / baseline - 1)}%")
         return {"cells": cells}
 
     @property

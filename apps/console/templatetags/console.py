@@ -64,7 +64,9 @@ def clock(value: datetime) -> SafeString:
 @register.filter
 def day_and_zone(value: datetime) -> str:
     local = timezone.localtime(value)
-    return f"{spell_day(local.date(), 'l, j F Y')} ({_zone_name(local)})"
+    # Translators: a Django date format, as in "Saturday, 2 January 2027".
+    day = spell_day(local.date(), _("l, j F Y"))
+    return f"{day} ({_zone_name(local)})"
 
 
 def _zone_name(local: datetime) -> str:
