@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
 from apps.turns.models import Turn
-from tests.support.browser import screenshot, sign_in
+from tests.support.browser import screenshot, sign_in, squeezed_words
 from tests.support.records import message, turn
 
 
@@ -34,6 +34,8 @@ def test_support_finds_keeps_and_refers_a_conversation(live_world, new_page):
     page.get_by_role("button", name="See what matches").click()
     expect(page.get_by_text("Ids that matched: 1. With no match: 1.")).to_be_visible()
     screenshot(page, "complaints-list")
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert squeezed_words(page) == []
     page.get_by_role("button", name="Keep 1 conversation").click()
     expect(page.get_by_text("1 conversation is kept for 30 days.")).to_be_visible()
     page.get_by_role("link", name="Promotions").click()

@@ -66,6 +66,18 @@ def sign_in(page, url, user):
     return page
 
 
+def squeezed_words(page):
+    """The words of ordinary length that a table has broken across lines."""
+    return page.evaluate("""() => [...document.querySelectorAll("main :is(th, th > code)")]
+        .flatMap((cell) => [...cell.childNodes].filter((node) => node instanceof Text))
+        .flatMap((text) => [...text.data.matchAll(/\\b\\w{4,14}\\b/g)].filter((word) => {
+            const range = new Range();
+            range.setStart(text, word.index);
+            range.setEnd(text, word.index + word[0].length);
+            return range.getClientRects().length > 1;
+        }).map(([word]) => word))""")
+
+
 def screenshot(page, name):
     """Holds the page to WCAG AA in both themes, and saves both when SCREENSHOTS names a folder."""
     for theme in ("dark", "light"):

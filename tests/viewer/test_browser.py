@@ -2,7 +2,7 @@ import json
 
 from playwright.sync_api import expect
 
-from tests.support.browser import screenshot, sign_in
+from tests.support.browser import screenshot, sign_in, squeezed_words
 from tests.support.records import message, turn
 
 VALUE = {
@@ -45,6 +45,7 @@ def test_list_turn_comparison_conversation_and_a_checked_file(live_world, new_pa
     screenshot(page, "comparison")
 
     page.set_viewport_size({"width": 390, "height": 800})
+    assert squeezed_words(page) == []
     page.goto(f"{turns}digests/", wait_until="networkidle")
     requests = []
     page.on("request", lambda request: requests.append(request.url))
