@@ -11,7 +11,7 @@ from apps.turns.models import Turn
 from tests.support.records import message, turn
 
 KEEP = "/s/acme-sandbox/turns/-/keep/"
-HELD = "Its legal hold is released"
+HELD = "The release of its legal hold"
 
 
 @pytest.fixture
