@@ -16,6 +16,9 @@ from apps.spaces.models import Space
 
 T = TypeVar("T")
 
+# Built once, since intake asks for every batch.
+_MARKED = Conversation.objects.filter(Q(erased_at__isnull=False) | Q(keeps_later_turns=True) | Q(held=True))
+
 
 class Anchor(NamedTuple):
     """What a turn or a message hangs from. `task_key` is set when it names a conversation and a task."""
@@ -111,9 +114,7 @@ def is_held(space: Space) -> Q:
 def marked_conversations(anchors: Iterable[Anchor]) -> dict[UUID, Conversation]:
     """Those of them that change what happens to a new turn or message."""
     keys = {key for anchor in anchors for key in anchor.keys}
-    marks = Q(erased_at__isnull=False) | Q(keeps_later_turns=True) | Q(held=True)
-    marked = Conversation.objects.filter(marks, id__in=keys)
-    return {conversation.id: conversation for conversation in marked}
+    return {conversation.id: conversation for conversation in _MARKED.filter(id__in=keys)}
 
 
 def is_straggler(anchor: Anchor, marked: dict[UUID, Conversation], dated: datetime, now: datetime) -> bool:

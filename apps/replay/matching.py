@@ -15,7 +15,8 @@ import msgspec
 from apps.core.canonical import digest
 from apps.core.masking import cards
 from apps.core.masking.folding import fold
-from apps.core.masking.text import MARKER, marker
+from apps.core.masking.text import marker
+from apps.core.masking.vocabulary import MARKER
 from apps.turns.frames import Frame
 
 MAX_GUESSES = 8

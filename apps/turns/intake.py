@@ -115,8 +115,10 @@ def store_new(space: Space, prepared: Sequence[Prepared]) -> Outcome:
 def _replace_lesser(space: Space, repeats: Sequence[Prepared]) -> set[str]:
     """A gold record takes the place of the bronze or silver turn that its own source made."""
     gold = {turn.record.turn_id: turn for turn in repeats if turn.record.fidelity == "gold"}
+    if not gold:
+        return set()
     lesser = space.turns.filter(turn_id__in=gold).exclude(cohort__fidelity="gold")
-    if not gold or not (turn_ids := list(lesser.values_list("turn_id", flat=True))):
+    if not (turn_ids := list(lesser.values_list("turn_id", flat=True))):
         return set()
     with transaction.atomic():
         rewrites = [
