@@ -31,7 +31,7 @@ FILTERS = [
 PAGES = [
     *("overview/", "turns/", "turns/turn-00000001/", "turns/wide/", "complaints/promotions/", "scenarios/"),
     *("sources/", "recording/", "setup/", "holds/", "erasures/", "retention/", "audit/", "webhooks/"),
-    *("overview/?days=90&by=agent", "overview/days/", "complaints/", "referrals/"),
+    *("overview/?days=90&by=agent", "overview/days/", "overview/changes/", "complaints/", "referrals/"),
     *(
         "overview/prices/",
         "turns/turn-00000001/calls/1/",

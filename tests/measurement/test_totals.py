@@ -1,3 +1,4 @@
+import re
 from datetime import UTC, datetime, timedelta
 from unittest import mock
 
@@ -134,8 +135,10 @@ def test_build_changes_include_a_rollback(world):
     for days, prompt in ((9, "v1"), (6, "v1"), (6, "v2"), (5, "v2"), (3, "v1"), (1, "v1")):
         world.agent.send(days_ago(days, prompt))
     follow_builds()
-    report = world.pages().get(OVERVIEW, {"days": 7}).context["report"]
-    changes = [(row["pins"][0].after, row["rollback"]) for row in report.changes()]
+    pages = world.pages()
+    overview = pages.get(OVERVIEW, {"days": 7})
+    listed = pages.get(re.search(r'hx-get="([^"]+)"', overview.text)[1]).context["changes"]
+    report, changes = overview.context["report"], [(row["pins"][0].after, row["rollback"]) for row in listed]
     assert changes == [("v1", True), ("v2", False)]
     assert report.panels()[0].chart.marks == "M0.5 0V100M3.5 0V100"
 

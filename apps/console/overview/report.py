@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
 from typing import Any
 from uuid import UUID
 
@@ -42,18 +43,30 @@ class Report:
         self.days = [self.until - timedelta(days=back) for back in reversed(range(length))]
         self.since = self.days[0]
         self._labels = [spell_day(day, "j M") for day in self.days]
-        by_day = scope.totals(self.since - timedelta(days=length), self.until, "day")
-        self.daily = [by_day.get((day,), Totals()) for day in self.days]
-        self.whole = Totals.of(self.daily)
-        self.before = Totals.of(totals for (day,), totals in by_day.items() if day < self.since)
         self._switches = switches_in(scope, self.since, self.until)
+
+    @cached_property
+    def _by_day(self) -> dict[tuple[Any, ...], Totals]:
+        return self.scope.totals(self.since - timedelta(days=len(self.days)), self.until, "day")
+
+    @cached_property
+    def daily(self) -> list[Totals]:
+        return [self._by_day.get((day,), Totals()) for day in self.days]
+
+    @cached_property
+    def whole(self) -> Totals:
+        return Totals.of(self.daily)
+
+    @cached_property
+    def before(self) -> Totals:
+        return Totals.of(totals for (day,), totals in self._by_day.items() if day < self.since)
 
     @property
     def axis(self) -> list[str]:
         return [self._labels[0], self._labels[len(self._labels) // 2], self._labels[-1]]
 
     def panels(self) -> list[Panel]:
-        whole, marks = self.whole, self._marks()
+        whole, marks = self.whole, self.marks
 
         def series(label: str, tone: str, value: Callable[[Totals], float | None]) -> Series:
             return Series(label, tone, [value(totals) for totals in self.daily])
@@ -137,7 +150,8 @@ class Report:
             return ""
         return _("%(points)s pt") % {"points": figures.change(now - before, 1)}
 
-    def _marks(self) -> dict[int, str]:
+    @cached_property
+    def marks(self) -> dict[int, str]:
         return {
             (day - self.since).days: _("Build changed: %(agents)s") % {"agents": ", ".join(agents)}
             for day, agents in agents_by_day(self._switches).items()

@@ -58,6 +58,13 @@ def by_day(request: PageRequest, space: Space) -> HttpResponse:
     return render(request, "overview/days.html", {"report": report, "rows": report.by_day()})
 
 
+@page(Action.READ_TOTALS)
+def build_changes(request: PageRequest, space: Space) -> HttpResponse:
+    """The overview loads these after its charts."""
+    _form, report = _report(request, space)
+    return render(request, "overview/_changes.html", {"changes": report.changes()})
+
+
 @page(Action.MEASURE, FORM)
 def prices(request: PageRequest, space: Space) -> HttpResponse:
     document = as_json(space.measurement)
@@ -83,6 +90,7 @@ def prices(request: PageRequest, space: Space) -> HttpResponse:
 urlpatterns = [
     path("s/<slug:space>/overview/", overview, name="overview"),
     path("s/<slug:space>/overview/days/", by_day, name="overview_days"),
+    path("s/<slug:space>/overview/changes/", build_changes, name="overview_changes"),
     path("s/<slug:space>/overview/prices/", prices, name="prices"),
 ]
 NAVIGATION = [Entry("observe", 10, _("Overview"), "chart-column", "overview", Action.READ_TOTALS)]
