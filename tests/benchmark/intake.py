@@ -5,14 +5,13 @@ DATABASE_URL=postgresql://... python -m tests.benchmark.intake --mlflow PATH/TO/
 
 import argparse
 import os
-import random
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from statistics import median
 
-from tests.benchmark.servers import Console, ConsoleThroughOtlp, Mlflow
+from tests.benchmark.servers import Console, ConsoleOnSqlite, ConsoleThroughOtlp, Mlflow
 from tests.benchmark.workload import SIZES, make_turns
 
 CONNECTIONS = 4
@@ -41,25 +40,6 @@ def turns_a_second(server, turns, batch):
     return len(turns) / seconds
 
 
-def median_ms(requests):
-    times = []
-    for request in requests:
-        started = time.perf_counter()
-        response = request()
-        times.append((time.perf_counter() - started) * 1000)
-        assert response.status_code == 200, response
-    return median(times)
-
-
-def medians_ms(requests, rounds):
-    """By name. Each round takes them in another order, so that a busy moment slows them all alike."""
-    times = {name: [] for name in requests}
-    for seed in range(rounds):
-        for name in random.Random(seed).sample(list(requests), len(requests)):
-            times[name].append(median_ms([requests[name]]))
-    return {name: median(taken) for name, taken in times.items()}
-
-
 def measure(servers, count, size):
     batch = SIZES[size][1]
     warm_up = list(make_turns(batch * CONNECTIONS * 2, size, seed="warm-up"))
@@ -71,23 +51,14 @@ def measure(servers, count, size):
         turns = list(make_turns(count, size, seed))
         rates.append([turns_a_second(server, turns, batch) for server in servers])
 
-    columns = []
-    for position, server in enumerate(servers):
-        with server.client() as client:
-            columns.append(
-                {
-                    "Turns a second": median(rate[position] for rate in rates),
-                    "Database bytes a turn": (server.database_bytes() - bytes_before[position])
-                    / (count * ROUNDS),
-                    "Memory after load (PSS), MiB": server.memory_mib(),
-                    "List 50, ms": median_ms([lambda s=server, c=client: s.list_turns(c)] * 30),
-                    "Open one, ms": median_ms(
-                        lambda s=server, c=client, turn=turn: s.open_turn(c, turn["turn_id"])
-                        for turn in turns[:30]
-                    ),
-                }
-            )
-    return columns
+    return [
+        {
+            "Turns a second": median(rate[position] for rate in rates),
+            "Database bytes a turn": (server.database_bytes() - bytes_before[position]) / (count * ROUNDS),
+            "Memory after load (PSS), MiB": server.memory_mib(),
+        }
+        for position, server in enumerate(servers)
+    ]
 
 
 def report(servers, columns):
@@ -95,7 +66,7 @@ def report(servers, columns):
     print(f"| | {' | '.join(server.name for server in servers)} |")
     print("|---" * (len(servers) + 1) + "|")
     for name, peers in columns[-1].items():
-        ours = [f"{column[name]:,.1f} ({column[name] / peers:.2f}x)" for column in columns[:-1]]
+        ours = [f"{column[name]:,.1f} ({column[name] / peers:.3g}x)" for column in columns[:-1]]
         print(f"| {name} | {' | '.join([*ours, f'{peers:,.1f}'])} |")
 
 
@@ -112,7 +83,10 @@ def main():
             folder = stack.enter_context(tempfile.TemporaryDirectory())
             return stack.enter_context(closing(kind(folder, server_url, *arguments)))
 
-        servers = [started(Console), started(ConsoleThroughOtlp), started(Mlflow, options.mlflow)]
+        servers = [
+            *map(started, (Console, ConsoleThroughOtlp, ConsoleOnSqlite)),
+            started(Mlflow, options.mlflow),
+        ]
         report(servers, measure(servers, options.turns, options.size))
 
 

@@ -12,8 +12,8 @@ from urllib.parse import urljoin
 import django
 
 from tests.benchmark import history
-from tests.benchmark.intake import medians_ms
 from tests.benchmark.population import populate
+from tests.benchmark.timing import medians_ms
 from tests.support.records import turn
 
 FILTERS = [

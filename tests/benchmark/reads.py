@@ -11,9 +11,10 @@ from contextlib import ExitStack, closing
 
 import django
 
-from tests.benchmark.intake import medians_ms, turns_a_second
+from tests.benchmark.intake import turns_a_second
 from tests.benchmark.pages import set_up
 from tests.benchmark.servers import FilledConsole, Mlflow
+from tests.benchmark.timing import medians_ms
 from tests.benchmark.workload import make_turns
 
 

@@ -64,8 +64,15 @@ class ConsoleThroughOtlp(Console):
         stored = {"source_id": self.installation.source_id, "content_mode": "stored"}
         self.installation.configure("recording", {"sources": [stored]})
 
-    def open_turn(self, client, turn_id):
-        return super().open_turn(client, f"otel-{UUID(turn_id).hex}")
+
+class ConsoleOnSqlite(Console):
+    name = "Niadra Console, SQLite"
+
+    def __init__(self, folder, _server_url):
+        super().__init__(folder, None)
+
+    def database_bytes(self):
+        return self.ask_database("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
 
 
 class FilledConsole(Console):
