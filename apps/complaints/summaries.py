@@ -8,17 +8,19 @@ from math import ceil
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Count, Max, Min
+from django.db.models import Count, Max, Min, OuterRef, Subquery
 from django.utils import timezone
 
-from apps.conversations.selectors import alias_groups, belonging_to
+from apps.conversations.models import Conversation
+from apps.conversations.selectors import alias_groups, belonging_to, is_held
 from apps.spaces.documents import SHORT_TIER
 from apps.spaces.models import Space
 from apps.turns.models import Turn
 from apps.turns.retention import expires_at, live_messages, live_turns
 
-# A row stays while its conversation or its task is held, whichever of the two was looked up.
-_OWNERS = ("conversation_id", "task_id", "conversation__held", "task__held")
+_OWNERS = ("conversation_id", "task_id")
+# Not a join, for which PostgreSQL may read every conversation.
+_PROMOTED_AT = Subquery(Conversation.objects.filter(id=OuterRef("conversation_id")).values("promoted_at"))
 
 
 def days_until(moment: datetime) -> int:
@@ -92,14 +94,17 @@ def _owners(summaries: dict[UUID, Summary], row: Mapping[str, Any]) -> list[Summ
 
 
 def _unless_held(row: Mapping[str, Any], expiry: datetime) -> list[datetime]:
-    return [] if row["conversation__held"] or row["task__held"] else [expiry]
+    """A row stays while its conversation or its task is held, whichever of the two was looked up."""
+    return [] if row["held"] else [expiry]
 
 
 def _add_turns(space: Space, summaries: dict[UUID, Summary]) -> dict[UUID, list[datetime]]:
     """Returns when the kept turns of each conversation and task expire, which its messages wait for."""
     kept_until = defaultdict(list)
     facts = ("cohort__flag_set", "cohort__agent", "cohort__source__name", "kept_since", "last_run_at")
-    turns = live_turns(space).filter(belonging_to(list(summaries))).values(*_OWNERS, *facts)
+    turns = (
+        live_turns(space).filter(belonging_to(list(summaries))).values(*_OWNERS, *facts, held=is_held(space))
+    )
     for row in turns.annotate(
         count=Count("id"), first=Min("started_at"), last=Max("started_at"), arrived=Min("arrived_at")
     ):
@@ -123,13 +128,14 @@ def _add_messages(
     space: Space, summaries: dict[UUID, Summary], kept_until: dict[UUID, list[datetime]]
 ) -> None:
     messages = live_messages(space).filter(belonging_to(list(summaries)))
-    for row in messages.values(*_OWNERS, "source__name", "conversation__promoted_at").annotate(
+    groups = messages.values(*_OWNERS, "source__name", held=is_held(space), promoted_at=_PROMOTED_AT)
+    for row in groups.annotate(
         count=Count("id"), first=Min("occurred_at"), last=Max("occurred_at"), arrived=Min("arrived_at")
     ):
         own = row["conversation_id"]
         keys = summaries[own].keys if own in summaries else {own}
         ends = [row["arrived"] + SHORT_TIER, *(end for key in keys for end in kept_until[key])]
-        if promoted_at := row["conversation__promoted_at"]:
+        if promoted_at := row["promoted_at"]:
             ends.append(promoted_at + timedelta(days=space.recording.kept_days))
         for summary in _owners(summaries, row):
             summary.messages += row["count"]
