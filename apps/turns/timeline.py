@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Count, Max, Min, Q, QuerySet, Sum
+from django.db.models import Case, Count, Max, Min, Q, QuerySet, Sum, When
 from django.utils.translation import gettext as _
 
 from apps.audit.actors import Actor
@@ -109,9 +109,13 @@ def exchange_of(space: Space, opened: OpenTurn) -> list[StoredItem]:
     turn, record = opened.turn, opened.frame.record
     messages = live_messages(space).filter(belonging_to(with_aliases([turn.conversation_id])))
     own = [space.vault.keyed_hash("message", key) for key in record.output.event_keys]
-    earlier = messages.filter(kind="message", occurred_at__lte=record.ended_at or turn.started_at)
-    items = [open_message(message) for message in messages.filter(id__in=own)]
-    for message in earlier.exclude(id__in=own).order_by("-occurred_at")[:_MOST_PROMPTING_MESSAGES]:
+    earlier = Q(kind="message", occurred_at__lte=record.ended_at or turn.started_at)
+    # With no ids the case would become a bare number, which PostgreSQL takes for a column's position.
+    own_first = [Case(When(id__in=own, then=0), default=1)] if own else []
+    wanted = messages.filter(Q(id__in=own) | earlier).order_by(*own_first, "-occurred_at")
+    found = list(wanted[: len(own) + _MOST_PROMPTING_MESSAGES])
+    items = [open_message(message) for message in found if message.id in own]
+    for message in found[len(items) :][:_MOST_PROMPTING_MESSAGES]:
         item = open_message(message)
         if isinstance(item, Event) and item.speaker.role == "customer":
             items.append(item)

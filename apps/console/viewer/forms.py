@@ -1,7 +1,10 @@
+from functools import cache
 from typing import Any
 
 from django import forms
 from django.core.validators import RegexValidator
+from django.utils.safestring import SafeString
+from django.utils.translation import get_language
 from django.utils.translation import gettext_lazy as _
 
 from apps.console.forms import Form, reason_field
@@ -44,3 +47,14 @@ class KeepForm(Form):
     def clean(self) -> None:
         if not (self.errors or self.cleaned_data["turn"] or self.cleaned_data["conversation"]):
             raise forms.ValidationError(_("Choose at least one turn."))
+
+
+def keep_fields(*, later_turns: bool = False) -> SafeString:
+    """The empty form of the dialog, which is the same on every page."""
+    return _keep_fields(later_turns, get_language())
+
+
+@cache
+def _keep_fields(later_turns: bool, _language: str | None) -> SafeString:
+    form, names = KeepForm(), ["purpose", "reason", *["later_turns"] * later_turns]
+    return SafeString("".join(form[name].as_field_group() for name in names))

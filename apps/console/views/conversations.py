@@ -8,7 +8,7 @@ from django.urls import path
 from apps.access.rules import Action
 from apps.console.pages import PageRequest, page
 from apps.console.viewer.costs import cost_of_groups
-from apps.console.viewer.forms import KeepForm
+from apps.console.viewer.forms import keep_fields
 from apps.console.viewer.messages import line_of
 from apps.console.viewer.rows import row_of
 from apps.conversations.items import StoredItem
@@ -34,7 +34,7 @@ def conversation(request: PageRequest, space: Space, key: UUID) -> HttpResponse:
         ],
         "cost": cost_of_groups(space, groups),
         "holds": [] if timeline.summary.last_loss_at else holds_on(space, timeline.conversation.id),
-        "keep_form": KeepForm(),
+        "keep_fields": keep_fields(later_turns=True),
     }
     return render(request, "conversations/detail.html", context)
 

@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 from apps.access.rules import Action
 from apps.console.pages import PageRequest, page
 from apps.console.viewer.filters import ListFilter
-from apps.console.viewer.forms import KeepForm
+from apps.console.viewer.forms import keep_fields
 from apps.console.viewer.messages import line_of
 from apps.console.viewer.turn import call_context, turn_context
 from apps.console.viewer.values import value_of
@@ -34,7 +34,7 @@ def turn_detail(request: PageRequest, space: Space, turn_id: str) -> HttpRespons
         "parent": parent,
         "sub_turns": sub_turns,
         "lines": [line_of(item) for item in exchange_of(space, opened)],
-        "keep_form": KeepForm(),
+        "keep_fields": keep_fields(),
     }
     return render(request, "turns/detail.html", context)
 

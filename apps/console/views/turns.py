@@ -13,7 +13,7 @@ from apps.complaints.summaries import summarise
 from apps.console.navigation import Entry
 from apps.console.pages import POST, PageRequest, page
 from apps.console.viewer.filters import ListFilter
-from apps.console.viewer.forms import FindForm, KeepForm
+from apps.console.viewer.forms import FindForm, KeepForm, keep_fields
 from apps.console.viewer.rows import row_of, with_cohort_cells
 from apps.core.errors import NotFound
 from apps.core.text import clean_reason
@@ -41,7 +41,7 @@ def turn_list(request: PageRequest, space: Space) -> HttpResponse:
         "place": chosen.query(cursor=cursor),
         "ever_recorded": bool(agents),
         "short_days": SHORT_TIER.days,
-        "keep_form": KeepForm(),
+        "keep_fields": keep_fields(),
     }
     return render(request, "turns/list.html", context)
 

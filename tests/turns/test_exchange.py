@@ -1,0 +1,40 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from apps.audit.actors import operator
+from apps.turns.reading import read_turn
+from apps.turns.timeline import exchange_of
+from tests.support.records import message, turn
+
+START = datetime.now(UTC) - timedelta(hours=1)
+
+
+def at(seconds):
+    return (START + timedelta(seconds=seconds)).isoformat()
+
+
+def exchange(world, *event_keys):
+    world.agent.send(turn(turn_id="t", started_at=at(0), ended_at=at(20), output={"event_keys": event_keys}))
+    opened = read_turn(world.space, "t", actor=operator())
+    return [item.content.text for item in exchange_of(world.space, opened)]
+
+
+@pytest.mark.parametrize(("keys", "replies"), [((), []), (("reply", "never sent"), ["reply"])])
+def test_it_has_the_unanswered_messages_and_the_reply(world, keys, replies):
+    world.agent.send_events(
+        message("answered", occurred_at=at(-9)),
+        message("earlier reply", role="ai_agent", occurred_at=at(-8)),
+        message("question", occurred_at=at(-1)),
+        message("reply", role="ai_agent", occurred_at=at(21), idempotency_key="reply"),
+        message("next question", occurred_at=at(30)),
+    )
+    assert exchange(world, *keys) == ["question", *replies]
+
+
+def test_a_reply_is_not_crowded_out_by_later_messages(world):
+    world.agent.send_events(
+        message("reply", role="ai_agent", occurred_at=at(1), idempotency_key="reply"),
+        *(message(f"line {n}", occurred_at=at(n)) for n in range(2, 12)),
+    )
+    assert exchange(world, "reply", "never sent") == ["reply", *(f"line {n}" for n in range(7, 12))]
