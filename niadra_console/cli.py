@@ -33,4 +33,4 @@ def _set_the_installation_aside() -> None:
     for name in list(os.environ):
         if name.startswith(("NIADRA_", "CELERY_")) or name in ("DATABASE_URL", "REDIS_URL"):
             del os.environ[name]
-    os.environ.update({"NIADRA_DATA_DIR": folder, "DJANGO_SETTINGS_MODULE": "apps.console.demo.settings"})
+    os.environ.update({"NIADRA_DATA_DIR": folder, "DJANGO_SETTINGS_MODULE": "apps.demo.settings"})

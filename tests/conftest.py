@@ -37,7 +37,7 @@ def pytest_runtest_makereport():
 @pytest.fixture(scope="session", autouse=True)
 def _flush_past_the_guards():
     """Emptying the database between tests is a delete, which receipts and seals refuse."""
-    from apps.core.vault import vault_of
+    from apps.core.crypto.vault import vault_of
     from tests.support.tampering import guards_off
 
     flush = TransactionTestCase._fixture_teardown
@@ -59,10 +59,10 @@ def _server_has_just_started(monkeypatch):
 @pytest.fixture(autouse=True)
 def _without_the_pii_extra(monkeypatch):
     """As on a fresh clone. Otherwise a test that needs it by mistake passes wherever it is installed."""
-    monkeypatch.setattr("apps.privacy.extra.find_spec", lambda name: None)
+    monkeypatch.setattr("apps.privacy.pii_extra.find_spec", lambda name: None)
 
 
 @pytest.fixture
 def pii_extra(monkeypatch):
     """Lets `pii_model` be turned on."""
-    monkeypatch.setattr("apps.privacy.extra.find_spec", lambda name: name)
+    monkeypatch.setattr("apps.privacy.pii_extra.find_spec", lambda name: name)

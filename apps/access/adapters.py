@@ -24,8 +24,8 @@ from apps.access import sessions
 from apps.access.gate import Person
 from apps.access.services import sso
 from apps.access.services.history import record_change
+from apps.core.crypto.vault import ORGANISATION, vault_of
 from apps.core.errors import Forbidden, Unauthenticated
-from apps.core.vault import ORGANISATION, vault_of
 
 PROVIDER_ID = "sso"
 # The `process` of a trip to the provider that only confirms who is already signed in.

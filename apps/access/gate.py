@@ -12,8 +12,8 @@ from django.utils.translation import gettext as _
 from apps.access.models import Grant, PersonalToken, User
 from apps.access.rules import RULES, Action
 from apps.audit.actors import Actor
+from apps.core.crypto.tokens import fingerprint
 from apps.core.errors import Forbidden, NotFound, Unauthenticated
-from apps.core.tokens import fingerprint
 from apps.spaces.models import Key, Source, Space
 from apps.spaces.selectors import all_spaces
 from apps.spaces.services import keys

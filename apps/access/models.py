@@ -6,7 +6,7 @@ from django.utils import timezone
 from django.utils.crypto import salted_hmac
 from guardian.models import UserObjectPermissionAbstract
 
-from apps.core.fields import EncryptedTextField
+from apps.core.db.fields import EncryptedTextField
 from apps.spaces.models import Space
 
 

@@ -10,8 +10,8 @@ from django.utils.translation import gettext as _
 
 from apps.access.bindings import Binding, bindings_of
 from apps.access.models import AccessChange, Grant, Identity, Invitation, PersonalToken, User
+from apps.core.db.paging import Page, paginate
 from apps.core.errors import NotFound
-from apps.core.paging import Page, paginate
 from apps.spaces.models import Space
 
 CREDENTIAL_RESETS = ("password_reset", "second_factor_reset", "sso_unlinked")

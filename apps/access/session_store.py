@@ -5,7 +5,7 @@ from typing import Any
 from django.contrib.sessions.backends import db
 from django.utils import timezone
 
-from apps.core.tokens import fingerprint
+from apps.core.crypto.tokens import fingerprint
 
 
 def _stored_id(session_key: str | None) -> str:

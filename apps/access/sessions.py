@@ -8,7 +8,7 @@ from allauth.account.internal.flows.login import record_authentication
 from django.core.signing import JSONSerializer
 from django.http import HttpRequest
 
-from apps.core.vault import ORGANISATION, vault_of
+from apps.core.crypto.vault import ORGANISATION, vault_of
 
 RECENT_SECONDS = 5 * 60
 _BY_SSO = "came_by_sso"

@@ -8,8 +8,8 @@ from django.utils import timezone
 
 from apps.api.models import Answer
 from apps.api.responses import json_response
+from apps.core.db.locks import lock
 from apps.core.errors import Conflict, Invalid
-from apps.core.locks import lock
 from apps.spaces.models import Space
 
 HEADER = "Idempotency-Key"

@@ -17,8 +17,8 @@ from apps.api.responses import Reply
 from apps.api.routing import Contract
 from apps.conversations.intake import MAX_ITEMS
 from apps.conversations.items import BatchItem
-from apps.turns.intake import MAX_TURNS
-from apps.turns.record import TurnRecord
+from apps.turns.ingest.intake import MAX_TURNS
+from apps.turns.records.record import TurnRecord
 
 Json = dict[str, Any]
 

@@ -25,9 +25,9 @@ from apps.spaces.documents import (
     keeps_more,
 )
 from apps.spaces.models import Refusal, Space
-from apps.turns.cohorts import blockers_of
 from apps.turns.models import Cohort, DailyTokens
-from apps.turns.retention import expired_turns, live_turns
+from apps.turns.storage.cohorts import blockers_of
+from apps.turns.storage.retention import expired_turns, live_turns
 
 # Up to this many turns, counting them does not hold a page up.
 FEW_TURNS = 5000

@@ -8,7 +8,7 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from apps.access.models import User
-from apps.core.fields import EncryptedTextField
+from apps.core.db.fields import EncryptedTextField
 from apps.spaces import documents
 from apps.spaces.models import Space
 

@@ -10,7 +10,7 @@ from apps.approvals import notices, policy, sandbox, selectors
 from apps.approvals.changes import changes_between, is_sensitive
 from apps.approvals.models import Comment, Diff
 from apps.audit.services import write_receipt
-from apps.core.canonical import digest
+from apps.core.crypto.canonical import digest
 from apps.core.errors import Conflict, Forbidden, Invalid
 from apps.core.text import clean_reason
 from apps.privacy import second_pass

@@ -12,7 +12,7 @@ from apps.audit.models import Chain, Receipt
 from apps.audit.selectors import ReceiptFilter, as_checkable, receipts_matching
 from apps.audit.services import write_receipt
 from apps.audit.words import plain_words
-from apps.core.paging import paginate
+from apps.core.db.paging import paginate
 from apps.core.spreadsheets import csv_heading, csv_rows
 
 Format = Literal["csv", "jsonl"]

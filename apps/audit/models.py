@@ -4,9 +4,9 @@ from uuid import uuid4
 
 from django.db import models
 
-from apps.core.canonical import raw_digest
+from apps.core.crypto.canonical import raw_digest
 from apps.core.days import hashed_time, start_of
-from apps.core.fields import EncryptedTextField
+from apps.core.db.fields import EncryptedTextField
 
 
 class Chain(models.Model):

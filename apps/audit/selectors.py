@@ -7,11 +7,11 @@ from uuid import UUID
 from django.db.models import BinaryField, ExpressionWrapper, F, Q, QuerySet
 
 from apps.audit.models import Receipt, ReceiptNote
+from apps.core.crypto.vault import Unreadable
 from apps.core.days import start_of
+from apps.core.db.fields import EncryptedTextField
+from apps.core.db.paging import Page, paginate
 from apps.core.errors import NotFound
-from apps.core.fields import EncryptedTextField
-from apps.core.paging import Page, paginate
-from apps.core.vault import Unreadable
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from django.utils import timezone
 from apps.audit.actors import Actor
 from apps.audit.models import Chain, Receipt, ReceiptNote
 from apps.core.days import day_of
-from apps.core.locks import lock_content, lock_ledger
+from apps.core.db.locks import lock_content, lock_ledger
 
 
 def first_hash(chain_id: UUID) -> str:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from django.utils.translation import gettext as _
 
 from apps.core.errors import Invalid
-from apps.turns.keeping import MAX_TICKET
+from apps.turns.storage.keeping import MAX_TICKET
 
 MAX_IDS = 500
 MAX_BYTES = 2_000_000

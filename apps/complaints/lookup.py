@@ -18,10 +18,10 @@ from apps.complaints.summaries import Summary, summarise
 from apps.conversations.handles import Handle, handle_key
 from apps.conversations.models import HandleLink
 from apps.conversations.selectors import conversation_key, task_key
-from apps.conversations.typed import typed_handles, without_invisibles
+from apps.conversations.typed_handles import typed_handles, without_invisibles
 from apps.core.errors import Invalid
 from apps.spaces.models import Space
-from apps.turns.retention import live_turns
+from apps.turns.storage.retention import live_turns
 
 MAX_PER_CUSTOMER = 100
 MAX_CONVERSATIONS = 2000

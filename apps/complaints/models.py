@@ -5,7 +5,7 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from apps.conversations.models import Conversation
-from apps.core.fields import EncryptedTextField
+from apps.core.db.fields import EncryptedTextField
 from apps.spaces.models import Space
 
 

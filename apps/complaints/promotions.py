@@ -14,10 +14,10 @@ from apps.audit.actors import Actor
 from apps.complaints.id_lists import Listed
 from apps.complaints.lookup import Finding, look_up
 from apps.complaints.summaries import days_until
-from apps.core.paging import Page, paginate
+from apps.core.db.paging import Page, paginate
 from apps.spaces.models import Space
-from apps.turns.keeping import PromotionReason, PromotionResult, Wanted, promote, promote_all
 from apps.turns.models import Promotion
+from apps.turns.storage.keeping import PromotionReason, PromotionResult, Wanted, promote, promote_all
 
 NEWEST_FIRST = ("-created_at", "-id")
 CONVERSATIONS_AT_ONCE, TURNS_AT_ONCE = 50, 500

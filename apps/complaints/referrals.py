@@ -13,11 +13,11 @@ from apps.audit.actors import Actor
 from apps.audit.services import write_receipt
 from apps.complaints.models import Referral
 from apps.complaints.summaries import summarise
+from apps.core.db.locks import lock_content
 from apps.core.errors import Conflict, NotFound
-from apps.core.locks import lock_content
 from apps.core.text import clean_reason
 from apps.spaces.models import Space
-from apps.turns.keeping import clean_ticket, ticket_note
+from apps.turns.storage.keeping import clean_ticket, ticket_note
 
 _ERASED = Q(conversation__erased_at__gte=F("created_at"))
 _MET = Q(kind=Referral.Kind.HOLD, conversation__held=True) | (Q(kind=Referral.Kind.ERASURE) & _ERASED)

@@ -16,7 +16,7 @@ from apps.conversations.selectors import alias_groups, belonging_to, is_held
 from apps.spaces.documents import SHORT_TIER
 from apps.spaces.models import Space
 from apps.turns.models import Turn
-from apps.turns.retention import expires_at, live_messages, live_turns
+from apps.turns.storage.retention import expires_at, live_messages, live_turns
 
 _OWNERS = ("conversation_id", "task_id")
 # Not a join, for which PostgreSQL may read every conversation.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from django.utils.translation import gettext as _
 
-from apps.turns.cohorts import Blocker
+from apps.turns.storage.cohorts import Blocker
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
 
+from apps import console
 from apps.access.gate import Person
 from apps.access.rules import Action
-from apps.console import views
 from apps.core.modules import modules_of
 from apps.operations.health import jobs_have_stopped
 from apps.spaces.models import Space
@@ -53,7 +53,8 @@ def links_for(person: Person, space: Space | None) -> list[Link]:
 
 @lru_cache(maxsize=256)
 def _links(slug: str | None) -> list[Link]:
-    entries = [entry for module in modules_of(views) for entry in getattr(module, "NAVIGATION", ())]
+    modules = modules_of(console, "views")
+    entries = [entry for module in modules for entry in getattr(module, "NAVIGATION", ())]
     return [
         Link(entry, reverse(entry.url_name, args=[slug] if entry.in_space else []))
         for entry in sorted(entries, key=lambda entry: (list(SECTIONS).index(entry.section), entry.position))

@@ -24,9 +24,10 @@ from apps.conversations.selectors import (
     marked_conversations,
 )
 from apps.conversations.services import ensure_conversations, seal_message
-from apps.core import bulk, wire
+from apps.core import wire
+from apps.core.db import bulk
+from apps.core.db.locks import lock_content
 from apps.core.errors import ItemError, Problem, TooLarge
-from apps.core.locks import lock_content
 from apps.core.masking import Counts, mentions_card
 from apps.spaces.models import Key, Source, Space
 from apps.spaces.services.sources import count_refusals

@@ -8,10 +8,11 @@ from uuid import UUID
 from django.db.models import Q
 
 from apps.conversations.models import Conversation, HandleMark, LateLink, Marked
-from apps.conversations.selectors import Anchor, alias_groups, in_chunks
+from apps.conversations.selectors import Anchor, alias_groups
 from apps.conversations.services import ensure_conversations
-from apps.core import bulk
-from apps.core.locks import lock
+from apps.core.chunks import in_chunks
+from apps.core.db import bulk
+from apps.core.db.locks import lock
 from apps.spaces.models import Space
 
 

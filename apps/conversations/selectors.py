@@ -1,7 +1,6 @@
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import datetime
-from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 from uuid import UUID
 
 from django.db.models import F, Q, QuerySet
@@ -10,11 +9,10 @@ from apps.conversations.handles import Handle
 from apps.conversations.items import StoredItem
 from apps.conversations.models import Alias, Conversation, HandleLink, Message
 from apps.core import wire
-from apps.core.conditions import condition
-from apps.core.vault import vault_of
+from apps.core.chunks import in_chunks
+from apps.core.crypto.vault import vault_of
+from apps.core.db.conditions import condition
 from apps.spaces.models import Space
-
-T = TypeVar("T")
 
 # Built once, since intake asks for every batch.
 _MARKED = Conversation.objects.filter(Q(erased_at__isnull=False) | Q(keeps_later_turns=True) | Q(held=True))
@@ -45,13 +43,6 @@ def anchor_of(space: Space, conversation_id: str | None, task_id: str | None) ->
     if conversation_id:
         return Anchor(conversation_key(space, conversation_id), Conversation.Kind.CONVERSATION, task)
     return Anchor(task, Conversation.Kind.TASK) if task else None
-
-
-def in_chunks(items: Iterable[T], size: int = 2000) -> Iterator[list[T]]:
-    """A query takes only so many parameters."""
-    remaining = iter(items)
-    while chunk := list(islice(remaining, size)):
-        yield chunk
 
 
 def with_aliases(keys: Iterable[UUID]) -> set[UUID]:

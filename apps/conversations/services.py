@@ -6,7 +6,7 @@ import msgspec
 from apps.conversations.items import StoredItem
 from apps.conversations.models import Conversation
 from apps.conversations.selectors import Anchor
-from apps.core import bulk
+from apps.core.db import bulk
 from apps.spaces.models import Space
 
 

@@ -2,7 +2,7 @@ from django.apps import AppConfig
 from django.db.backends.signals import connection_created
 from django.db.models.signals import post_migrate
 
-from apps.core.planner import fix_statistics, turn_jit_off
+from apps.core.db.planner import fix_statistics, turn_jit_off
 
 
 class CoreConfig(AppConfig):

@@ -10,7 +10,7 @@ import msgspec
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from apps.core.canonical import digest
+from apps.core.crypto.canonical import digest
 
 SEAL_TYPE = "niadra-console/seal"
 CASE_TYPE = "niadra-console/case"

@@ -15,8 +15,8 @@ from typing import Any
 
 import msgspec
 
-from apps.core import merkle
-from apps.core.canonical import digest, raw_digest
+from apps.core.crypto import merkle
+from apps.core.crypto.canonical import digest, raw_digest
 from apps.evidence import formats
 
 DESCRIPTION = "Check a case file's signature, seals and proofs. Needs no database and no network."

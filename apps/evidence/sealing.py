@@ -12,11 +12,11 @@ from django.utils import timezone
 from apps.audit.models import Chain
 from apps.audit.selectors import receipts_on
 from apps.audit.services import close_through, mark_sealed
-from apps.core import merkle
-from apps.core.canonical import canonical
+from apps.core.crypto import merkle
+from apps.core.crypto.canonical import canonical
+from apps.core.crypto.signing import sign
 from apps.core.days import day_of, hashed_time
-from apps.core.locks import lock
-from apps.core.signing import sign
+from apps.core.db.locks import lock
 from apps.evidence.formats import SEAL_TYPE
 from apps.evidence.models import Seal, SealLeaves
 from apps.spaces.models import Space

@@ -5,9 +5,9 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
+from apps.core.crypto.signing import public_key
+from apps.core.crypto.vault import ORGANISATION
 from apps.core.errors import NotFound
-from apps.core.signing import public_key
-from apps.core.vault import ORGANISATION
 from apps.evidence.formats import seal_facts
 from apps.evidence.models import Seal, SealLeaves
 from apps.spaces.models import Space

@@ -11,7 +11,7 @@ from msgspec import Struct
 from apps.conversations.selectors import belonging_to, conversation_key, task_key, with_aliases
 from apps.measurement.pricing import estimate_usd
 from apps.spaces.models import Source
-from apps.turns.retention import live_turns
+from apps.turns.storage.retention import live_turns
 
 logger = logging.getLogger(__name__)
 

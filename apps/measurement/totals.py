@@ -13,9 +13,9 @@ from django.db.models import F, Q, QuerySet, Sum
 
 from apps.measurement.pricing import price_of, usd_at
 from apps.spaces.models import Space
-from apps.turns.cohorts import blockers_of
 from apps.turns.models import Cohort, DailyTokens, DailyTotal
-from apps.turns.totals import LATENCY_BOUNDS, LATENCY_COLUMNS, TURN_COLUMNS
+from apps.turns.storage.cohorts import blockers_of
+from apps.turns.storage.totals import LATENCY_BOUNDS, LATENCY_COLUMNS, TURN_COLUMNS
 
 # What totals can be narrowed and grouped by, and where a cohort has it.
 DIMENSIONS = {

@@ -8,9 +8,9 @@ from django.utils import timezone
 
 from apps.audit.actors import Actor
 from apps.audit.services import write_receipt
+from apps.core.crypto.vault import ORGANISATION, rewrap_data_keys
 from apps.core.errors import Invalid
 from apps.core.files import sync_folder
-from apps.core.vault import ORGANISATION, rewrap_data_keys
 from niadra_console.environment import MIN_MASTER_KEY_LENGTH, new_master_key, write_master_key
 
 

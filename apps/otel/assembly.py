@@ -15,10 +15,10 @@ from apps.otel.attributes import moment
 from apps.otel.parts import Arrival, Part
 from apps.spaces.documents import ContentMode
 from apps.spaces.models import Source
-from apps.turns.frames import Frame
-from apps.turns.preparation import Prepared, prepare
-from apps.turns.record import Agent, Blob, Build, Call, Flag, Pins, Read, TurnRecord
-from apps.turns.statements import Presented
+from apps.turns.ingest.preparation import Prepared, prepare
+from apps.turns.records.frames import Frame
+from apps.turns.records.record import Agent, Blob, Build, Call, Flag, Pins, Read, TurnRecord
+from apps.turns.records.statements import Presented
 
 MAX_CALLS = 500
 MAX_OTHER_SPANS = 500

@@ -9,7 +9,7 @@ from msgspec import UNSET, field
 from apps.core import wire
 from apps.core.errors import Invalid
 from apps.core.wire import Id, Name, Short
-from apps.turns.record import ModelName, TokenCount, TurnId
+from apps.turns.records.record import ModelName, TokenCount, TurnId
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 

@@ -23,11 +23,11 @@ from apps.otel.stragglers import erase_traces
 from apps.otel.threads import Thread, store_threads
 from apps.spaces.models import Source
 from apps.spaces.services.sources import count_refusals
-from apps.turns.frames import open_contents, open_frame
-from apps.turns.intake import store_new
-from apps.turns.preparation import Prepared
-from apps.turns.revising import lock_turns, revise_turns
-from apps.turns.rewriting import Rewrite
+from apps.turns.ingest.intake import store_new
+from apps.turns.ingest.preparation import Prepared
+from apps.turns.ingest.revising import lock_turns, revise_turns
+from apps.turns.records.frames import open_contents, open_frame
+from apps.turns.storage.rewriting import Rewrite
 
 MAX_SPANS = 10_000
 MAX_EVENTS = 20_000

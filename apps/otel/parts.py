@@ -16,9 +16,9 @@ from apps.otel.attributes import Known, moment, parsed
 from apps.otel.spans import EXPOSURE, Attributes, Event, Span
 from apps.otel.values import Value, read_value
 from apps.spaces.documents import Recording
-from apps.turns.record import Agent, Pins, Tokens, TurnRecord
-from apps.turns.redaction import redact
-from apps.turns.statements import Presented
+from apps.turns.ingest.redaction import redact
+from apps.turns.records.record import Agent, Pins, Tokens, TurnRecord
+from apps.turns.records.statements import Presented
 
 # They hold a turn's calls, and often repeat the sum of their tokens.
 AGENT_OPERATIONS = frozenset({"invoke_agent", "create_agent", "invoke_workflow", "plan"})

@@ -9,13 +9,13 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from apps.core import bulk
+from apps.core.db import bulk
 from apps.otel.models import UndecidedSample
 from apps.spaces.models import Space
-from apps.turns.keeping import keep, lock_keeping
+from apps.turns.ingest.preparation import Prepared
 from apps.turns.models import Turn
-from apps.turns.preparation import Prepared
-from apps.turns.retention import in_sample, live_turns
+from apps.turns.storage.keeping import keep, lock_keeping
+from apps.turns.storage.retention import in_sample, live_turns
 
 PATIENCE = timedelta(minutes=10)
 BATCH = 1000

@@ -13,10 +13,10 @@ from apps.conversations.marks import mark_erased
 from apps.conversations.models import Conversation, HandleLink, Message
 from apps.conversations.selectors import Anchor, is_straggler, marked_conversations, task_key
 from apps.conversations.services import ensure_conversations
-from apps.core.locks import lock_content
+from apps.core.db.locks import lock_content
 from apps.spaces.models import Source
-from apps.turns.preparation import Prepared
-from apps.turns.removal import delete_turns
+from apps.turns.ingest.preparation import Prepared
+from apps.turns.storage.removal import delete_turns
 
 
 @transaction.atomic

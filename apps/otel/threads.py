@@ -11,12 +11,13 @@ from django.utils import timezone
 from apps.conversations.intake import Incoming, prepare_item, store_items
 from apps.conversations.items import Event
 from apps.conversations.models import HandleLink, Message
-from apps.conversations.selectors import in_chunks, open_message, task_key
-from apps.core.locks import lock, lock_content
+from apps.conversations.selectors import open_message, task_key
+from apps.core.chunks import in_chunks
+from apps.core.db.locks import lock, lock_content
 from apps.spaces.models import Source, Space
-from apps.turns.frames import open_frame
 from apps.turns.models import TurnBody
-from apps.turns.record import TurnRecord
+from apps.turns.records.frames import open_frame
+from apps.turns.records.record import TurnRecord
 
 
 class Thread(NamedTuple):

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import msgspec
 
 from apps.core import wire
-from apps.core.canonical import canonical, digest, digest_of
+from apps.core.crypto.canonical import canonical, digest, digest_of
 from apps.core.errors import Invalid
 from apps.core.masking import Counts, mask_value
-from apps.turns.record import Blob
+from apps.turns.records.record import Blob
 
 logger = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from django.db import connection, transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from apps.core.locks import lock_content
+from apps.core.db.locks import lock_content
 from apps.privacy.models import Request
 
 logger = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ def candidates(rows: QuerySet[Any], column: str, size: int = 0) -> Iterator[list
 
 
 @contextmanager
-def alone(space_id: UUID) -> Iterator[None]:
+def locked_batch(space_id: UUID) -> Iterator[None]:
     """One batch. Nothing is added, promoted or held while it runs, so check its candidates again inside."""
     with transaction.atomic():
         lock_content(space_id)

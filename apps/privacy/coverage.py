@@ -10,7 +10,8 @@ from apps.audit.actors import Actor
 from apps.audit.models import Receipt
 from apps.audit.services import write_receipt
 from apps.conversations.models import HandleLink, Message
-from apps.conversations.selectors import in_chunks, is_held
+from apps.conversations.selectors import is_held
+from apps.core.chunks import in_chunks
 from apps.privacy.models import LegalHold
 from apps.privacy.selectors import holds_on_any
 from apps.privacy.targets import Target, handles_seen_in, keys_of

@@ -4,12 +4,12 @@ from typing import Any
 
 import msgspec
 
-from apps.turns.frames import Frame
-from apps.turns.record import Call
-from apps.turns.redaction import describe
+from apps.turns.ingest.redaction import describe
+from apps.turns.records.frames import Frame
+from apps.turns.records.record import Call
 
 
-def stand_for(frame: Frame, key: str, value: Any) -> list[tuple[Call, str]]:
+def replace_digests(frame: Frame, key: str, value: Any) -> list[tuple[Call, str]]:
     """Makes a blob, and the calls that took it as arguments, describe `value`. Returns their old hashes."""
     blob = frame.record.blobs[key]
     describe(blob, value)

@@ -21,15 +21,15 @@ from apps.core import wire
 from apps.core.errors import Invalid
 from apps.core.text import clean_reason
 from apps.privacy import batches
-from apps.privacy.batches import alone, candidates
+from apps.privacy.batches import candidates, locked_batch
 from apps.privacy.erasure import replacements
 from apps.privacy.models import ValueDrop
 from apps.spaces.models import Source
-from apps.turns.frames import Frame, open_frame
+from apps.turns.ingest.preparation import prepare
 from apps.turns.models import Turn
-from apps.turns.preparation import prepare
-from apps.turns.rewriting import Rewrite, rewrite_turns
-from apps.turns.statements import Presented
+from apps.turns.records.frames import Frame, open_frame
+from apps.turns.records.statements import Presented
+from apps.turns.storage.rewriting import Rewrite, rewrite_turns
 
 ACTOR = system("value_drop")
 # Each row is decrypted and written again while intake waits.
@@ -108,14 +108,14 @@ def _run(drop: ValueDrop) -> None:
 
     for cohort_id in set(turns.values_list("cohort_id", flat=True).distinct()):
         for ids in candidates(turns.filter(cohort_id=cohort_id).exclude(held), "started_at", BATCH):
-            with alone(drop.space_id):
+            with locked_batch(drop.space_id):
                 row.update(turns=F("turns") + _drop_from_turns(drop.source, ids))
     for ids in candidates(messages.exclude(held), "arrived_at", BATCH):
-        with alone(drop.space_id):
+        with locked_batch(drop.space_id):
             row.update(messages=F("messages") + _drop_from_messages(drop.source, ids))
 
     retained = {"turns": turns.filter(held).count(), "messages": messages.filter(held).count()}
-    with alone(drop.space_id):
+    with locked_batch(drop.space_id):
         done = {"status": ValueDrop.Status.COMPLETED, "due_at": None, "completed_at": timezone.now()}
         if row.update(retained={name: count for name, count in retained.items() if count}, **done):
             drop.refresh_from_db()

@@ -12,9 +12,10 @@ from apps.audit.actors import Actor
 from apps.audit.services import write_receipt
 from apps.conversations.marks import mark_held
 from apps.conversations.models import HandleMark, Message
-from apps.conversations.selectors import held_keys, in_chunks
+from apps.conversations.selectors import held_keys
+from apps.core.chunks import in_chunks
+from apps.core.db.locks import lock_content
 from apps.core.errors import Conflict
-from apps.core.locks import lock_content
 from apps.core.text import clean_reason
 from apps.privacy.models import Erasure, LegalHold, Reach
 from apps.privacy.selectors import hold_in

@@ -9,11 +9,12 @@ from django.utils import timezone
 
 from apps.audit.actors import Actor
 from apps.conversations.models import ERASURE_MEMORY, Conversation, HandleLink, Message
-from apps.conversations.selectors import alias_groups, in_chunks
+from apps.conversations.selectors import alias_groups
+from apps.core.chunks import in_chunks
 from apps.privacy import notes
 from apps.spaces.models import Space
 from apps.turns.models import Turn
-from apps.turns.removal import delete_rows
+from apps.turns.storage.removal import delete_rows
 
 
 def empty_conversations(conversations: QuerySet[Conversation]) -> QuerySet[Conversation]:

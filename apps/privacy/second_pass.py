@@ -10,19 +10,19 @@ from django.db import transaction
 from django.utils.translation import gettext as _
 
 from apps.audit.actors import system
+from apps.core.crypto.vault import Unreadable
+from apps.core.db.locks import lock_content
 from apps.core.errors import Invalid
-from apps.core.locks import lock_content
-from apps.core.vault import Unreadable
-from apps.privacy import batches, extra
+from apps.privacy import batches, pii_extra
 from apps.privacy.detection import NameFinder, name_finder
-from apps.privacy.digests import stand_for
+from apps.privacy.digests import replace_digests
 from apps.privacy.erasure import replacements
 from apps.privacy.placeholders import with_placeholders
 from apps.spaces.models import Space
-from apps.turns.frames import Frame, open_contents, open_frame
+from apps.turns.ingest.preparation import Prepared, prepare
 from apps.turns.models import Turn
-from apps.turns.preparation import Prepared, prepare
-from apps.turns.rewriting import Rewrite, rewrite_turns
+from apps.turns.records.frames import Frame, open_contents, open_frame
+from apps.turns.storage.rewriting import Rewrite, rewrite_turns
 
 logger = logging.getLogger(__name__)
 
@@ -33,9 +33,9 @@ _LOAD_FAILED = "second-pass:load-failed"
 
 def require_available() -> None:
     """Looks for the `pii` extra without importing it."""
-    if not extra.is_installed():
+    if not pii_extra.is_installed():
         cause = _("this needs the pii extra. Install it on the server with: %(command)s")
-        raise Invalid("document.pii_model", cause % {"command": extra.install_command()})
+        raise Invalid("document.pii_model", cause % {"command": pii_extra.install_command()})
 
 
 def model_failed_to_load() -> bool:
@@ -119,5 +119,5 @@ def _masked(turn: Turn, find_names: NameFinder, identifiers: set[str]) -> Prepar
 
 def _replace_digests(frame: Frame, key: str, value: Any) -> None:
     """The old digests would let the arguments be guessed, so only a replay case keeps one."""
-    for call, old_hash in stand_for(frame, key, value):
+    for call, old_hash in replace_digests(frame, key, value):
         frame.original_args_hashes.setdefault(call.call_id, old_hash)

@@ -5,7 +5,8 @@ from django.db.models import Q, QuerySet
 from django.utils.translation import gettext as _
 
 from apps.conversations.models import HandleLink, Message
-from apps.conversations.selectors import in_chunks, with_aliases
+from apps.conversations.selectors import with_aliases
+from apps.core.chunks import in_chunks
 from apps.core.errors import NotFound
 from apps.privacy.models import Erasure, LegalHold, Reach, ValueDrop
 from apps.spaces.models import Space

@@ -12,14 +12,14 @@ from django.utils import timezone
 from apps.audit.actors import Actor
 from apps.audit.services import write_receipt
 from apps.conversations.models import ERASURE_MEMORY, Message
-from apps.conversations.selectors import in_chunks
+from apps.core.chunks import in_chunks
 from apps.privacy import batches
-from apps.privacy.batches import alone, candidates
+from apps.privacy.batches import candidates, locked_batch
 from apps.privacy.leftovers import delete_if_empty, empty_conversations
 from apps.privacy.models import ObjectList, Sweep
 from apps.spaces.models import Space
-from apps.turns import retention
-from apps.turns.removal import delete_rows, delete_turns
+from apps.turns.storage import retention
+from apps.turns.storage.removal import delete_rows, delete_turns
 
 
 def sweep_all(*, actor: Actor) -> dict[str, Counter[str]]:
@@ -47,7 +47,7 @@ def sweep(space: Space, *, actor: Actor) -> Counter[str]:
     deleted: Counter[str] = Counter()
     for name, found, delete in steps:
         for ids in found:
-            with alone(space.id):
+            with locked_batch(space.id):
                 # Read again each time: a retention that was just made longer must count.
                 if count := delete(Space.objects.get(id=space.id), ids, actor):
                     Sweep.objects.filter(space=space).update(**{name: F(name) + count})

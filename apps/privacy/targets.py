@@ -11,14 +11,14 @@ from apps.conversations.models import Alias, Conversation, HandleLink
 from apps.conversations.selectors import (
     Anchor,
     conversation_key,
-    in_chunks,
     linked_to,
     open_handle,
     task_key,
     with_aliases,
 )
 from apps.conversations.services import ensure_conversations
-from apps.conversations.typed import typed_handles
+from apps.conversations.typed_handles import typed_handles
+from apps.core.chunks import in_chunks
 from apps.core.errors import Invalid
 from apps.privacy.models import TargetKind
 from apps.spaces.models import Space

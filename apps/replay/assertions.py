@@ -11,7 +11,7 @@ from apps.core import wire
 from apps.core.errors import Invalid
 from apps.core.masking import mask_value
 from apps.core.wire import Count, Id, Short, Wire, always, matching
-from apps.turns.record import TurnId
+from apps.turns.records.record import TurnId
 
 MAX_ASSERTIONS = 50
 LONGEST_ID = 64

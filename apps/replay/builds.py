@@ -13,7 +13,7 @@ from uuid import UUID
 from django.db import transaction
 from django.db.models import Min
 
-from apps.core.locks import lock
+from apps.core.db.locks import lock
 from apps.replay.models import BuildScan, Stint, Switch
 from apps.turns.models import Cohort, Turn
 

@@ -18,12 +18,12 @@ from apps.replay.pins import Mode, Varied, check_pins
 from apps.replay.selectors import scenario_in, turns_of
 from apps.spaces.documents import Pin
 from apps.spaces.models import Space
-from apps.turns.cohorts import blockers_of
-from apps.turns.frames import open_contents, open_frame
 from apps.turns.models import Turn
-from apps.turns.reading import OpenTurn, open_turn, record_read
-from apps.turns.record import Build, Call, TurnId, TurnRecord
-from apps.turns.retention import live_turns
+from apps.turns.queries.reading import OpenTurn, open_turn, record_read
+from apps.turns.records.frames import open_contents, open_frame
+from apps.turns.records.record import Build, Call, TurnId, TurnRecord
+from apps.turns.storage.cohorts import blockers_of
+from apps.turns.storage.retention import live_turns
 
 # The protocol's bound on a record.
 _MAX_CALLS = 500

@@ -8,9 +8,9 @@ from uuid import UUID
 
 from django.db.models import Min, QuerySet
 
-from apps.core.canonical import digest
+from apps.core.crypto.canonical import digest
+from apps.core.db.paging import Page
 from apps.core.errors import Invalid
-from apps.core.paging import Page
 from apps.replay.builds import catch_up
 from apps.replay.models import Switch
 from apps.replay.pins import ChangeKind, pin_changes

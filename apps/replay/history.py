@@ -11,8 +11,8 @@ from apps.conversations.models import Message
 from apps.conversations.selectors import belonging_to, open_message, with_aliases
 from apps.spaces.models import Space
 from apps.turns.models import Turn
-from apps.turns.record import TurnRecord
-from apps.turns.retention import live_messages
+from apps.turns.records.record import TurnRecord
+from apps.turns.storage.retention import live_messages
 
 MAX_ENTRIES = 50
 LOOK_BACK = timedelta(days=7)

@@ -12,12 +12,12 @@ from typing import Any
 
 import msgspec
 
-from apps.core.canonical import digest
+from apps.core.crypto.canonical import digest
 from apps.core.masking import cards
 from apps.core.masking.folding import fold
 from apps.core.masking.text import marker
 from apps.core.masking.vocabulary import MARKER
-from apps.turns.frames import Frame
+from apps.turns.records.frames import Frame
 
 MAX_GUESSES = 8
 _MOST_TEXTS = 200

@@ -7,11 +7,11 @@ from django.utils import timezone
 from django.utils.functional import cached_property
 from django.utils.translation import gettext_lazy as _
 
-from apps.core.fields import EncryptedTextField
+from apps.core.db.fields import EncryptedTextField
 from apps.replay.assertions import Assertion, load_assertions
 from apps.spaces.models import Source, Space
 from apps.turns.models import Cohort, Turn
-from apps.turns.record import Build
+from apps.turns.records.record import Build
 
 
 class Verdict(models.TextChoices):

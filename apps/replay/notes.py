@@ -14,7 +14,7 @@ from apps.replay.selectors import turns_of
 from apps.replay.verdicts import Execution
 from apps.spaces.models import Space
 from apps.turns.models import Turn
-from apps.turns.reading import record_read
+from apps.turns.queries.reading import record_read
 
 MOST_FOR_A_TURN = 10
 MOST_FOR_A_RUN = 1000

@@ -19,10 +19,10 @@ from apps.replay.pins import Mode, Varied, check_pins
 from apps.replay.scenarios import renew
 from apps.replay.verdicts import Execution, judge, worst
 from apps.spaces.models import Space
-from apps.turns.cohorts import blockers_of
-from apps.turns.keeping import lock_keeping
 from apps.turns.models import Turn
-from apps.turns.record import Build
+from apps.turns.records.record import Build
+from apps.turns.storage.cohorts import blockers_of
+from apps.turns.storage.keeping import lock_keeping
 
 GOOD = (Verdict.PASS, Verdict.FLAKY)
 # A scenario can be edited while it runs, so a report may name the assertions of two versions.

@@ -19,10 +19,10 @@ from apps.replay.selectors import MAX_TURNS, latest_turns, scenario_in
 from apps.replay.suggestions import suggest
 from apps.spaces.models import Space
 from apps.spaces.selectors import require_feature
-from apps.turns.keeping import keep, lock_keeping
 from apps.turns.models import Turn
-from apps.turns.reading import open_turn, record_read
-from apps.turns.retention import live_turns
+from apps.turns.queries.reading import open_turn, record_read
+from apps.turns.storage.keeping import keep, lock_keeping
+from apps.turns.storage.retention import live_turns
 
 LONGEST_NAME = 256
 

@@ -11,9 +11,9 @@ from apps.core.errors import NotFound
 from apps.replay.models import Judgement, Run, Scenario, Step
 from apps.spaces.documents import Recording
 from apps.spaces.models import Space
-from apps.turns.cohorts import blockers_of
 from apps.turns.models import Turn
-from apps.turns.retention import expires_at, live_turns
+from apps.turns.storage.cohorts import blockers_of
+from apps.turns.storage.retention import expires_at, live_turns
 
 MAX_TURNS = 50
 NEWEST_FIRST = ("-created_at", "-id")

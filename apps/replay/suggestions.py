@@ -7,7 +7,7 @@ from typing import Any
 
 from apps.core.masking.folding import fold
 from apps.replay.assertions import LONGEST_ID, MAX_ASSERTIONS, Assertion, Kind
-from apps.turns.record import TurnRecord
+from apps.turns.records.record import TurnRecord
 
 # English, Portuguese and Spanish, without case or accents. A word matches whatever follows it.
 _COMPLAINTS: dict[Kind, bytes] = {

@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 from apps.core.wire import Count, Id, Wire
 from apps.replay.assertions import MAX_ASSERTIONS, AssertionId, Kind
 from apps.replay.models import Verdict
-from apps.turns.record import TurnId
+from apps.turns.records.record import TurnId
 
 LEAST_FAILURES = 2
 LEAST_DROP = 0.2

@@ -6,8 +6,8 @@ from django.utils import timezone
 from django.utils.functional import cached_property
 from django.utils.translation import gettext_lazy as _
 
-from apps.core.fields import EncryptedTextField
-from apps.core.vault import Vault, vault_of
+from apps.core.crypto.vault import Vault, vault_of
+from apps.core.db.fields import EncryptedTextField
 from apps.spaces import documents
 
 ROLE_PERMISSIONS: list[Any] = [

@@ -12,7 +12,7 @@ from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
 from apps.conversations.models import Conversation
-from apps.core.fields import CodePointCharField, EncryptedTextField
+from apps.core.db.fields import CodePointCharField, EncryptedTextField
 from apps.spaces.models import Source, Space
 
 UNCHECKED: dict[str, Any] = {"db_constraint": False, "db_index": False}

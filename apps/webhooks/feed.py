@@ -9,8 +9,8 @@ import msgspec
 from django.db import transaction
 from django.utils import timezone
 
-from apps.core import bulk
-from apps.core.locks import lock_ledger
+from apps.core.db import bulk
+from apps.core.db.locks import lock_ledger
 from apps.spaces.documents import EventType
 from apps.spaces.models import Space
 from apps.webhooks.models import Delivery, Event, Feed

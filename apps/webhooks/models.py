@@ -5,7 +5,7 @@ from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from apps.core.fields import EncryptedTextField
+from apps.core.db.fields import EncryptedTextField
 from apps.spaces.models import Space
 
 # How long a delivery is retried, and how long an endpoint may fail before new ones are no longer tried.

@@ -4,8 +4,8 @@ from uuid import UUID
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
+from apps.core.db.paging import Page, paginate
 from apps.core.errors import NotFound
-from apps.core.paging import Page, paginate
 from apps.spaces.documents import WebhookEndpoint
 from apps.spaces.models import Space
 from apps.webhooks.models import TEST_EVENT, Delivery

@@ -8,8 +8,8 @@ from django.utils.translation import gettext as _
 
 from apps.audit.actors import Actor
 from apps.audit.services import write_receipt
+from apps.core.db.locks import lock
 from apps.core.errors import Conflict, Invalid
-from apps.core.locks import lock
 from apps.spaces.models import Space
 from apps.webhooks import signatures
 from apps.webhooks.feed import LIFETIME, outbox_row

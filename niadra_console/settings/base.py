@@ -19,6 +19,7 @@ PACKAGE_DIR = Path(__file__).resolve().parents[1]
 ASSETS_DIR = PACKAGE_DIR if (PACKAGE_DIR / "templates").is_dir() else PACKAGE_DIR.parent
 
 INSTALLED_APPS = [
+    "apps.demo",
     "apps.console",
     "apps.api",
     "apps.operations",

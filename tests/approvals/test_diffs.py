@@ -12,7 +12,7 @@ from apps.access.services.people import add_person, set_roles
 from apps.access.services.sso import unlink
 from apps.audit.actors import operator
 from apps.audit.models import Receipt
-from apps.privacy import extra
+from apps.privacy import pii_extra
 from tests.approvals.diffs import approve, edit, modes, path_of, propose
 from tests.support.records import CARD, message, turn
 
@@ -301,9 +301,9 @@ def test_sandbox_settings_reach_production_by_source_name(world):
 
 def test_second_pass_must_be_installed_at_proposal_and_at_approval(world, monkeypatch):
     api = world.api()
-    monkeypatch.setattr(extra, "is_installed", lambda: True)
+    monkeypatch.setattr(pii_extra, "is_installed", lambda: True)
     proposal = edit(api, world.space, pii_model=True)
-    monkeypatch.setattr(extra, "is_installed", lambda: False)
+    monkeypatch.setattr(pii_extra, "is_installed", lambda: False)
     for refused in (approve(api, proposal), edit(api, world.space, pii_model=True)):
         assert refused.status_code == 422
         assert "pip install" in refused.json()["detail"]

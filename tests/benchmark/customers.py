@@ -11,16 +11,17 @@ from apps.audit.models import Receipt
 from apps.audit.services import Act, write_receipts
 from apps.conversations.intake import prepare_item, store_items
 from apps.conversations.items import BatchItem
-from apps.conversations.selectors import conversation_key, in_chunks
+from apps.conversations.selectors import conversation_key
 from apps.core import wire
+from apps.core.chunks import in_chunks
 from apps.evidence.sealing import seal_all
 from apps.privacy.holds import place_hold
 from apps.privacy.targets import conversation_target
-from apps.turns.intake import store
-from apps.turns.keeping import promote
-from apps.turns.preparation import prepare
-from apps.turns.record import TurnRecord
-from apps.turns.redaction import redact
+from apps.turns.ingest.intake import store
+from apps.turns.ingest.preparation import prepare
+from apps.turns.ingest.redaction import redact
+from apps.turns.records.record import TurnRecord
+from apps.turns.storage.keeping import promote
 from tests.benchmark.workload import make_turns
 from tests.support.records import message
 

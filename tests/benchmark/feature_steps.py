@@ -20,12 +20,12 @@ from apps.audit.models import Chain
 from apps.audit.selectors import ReceiptFilter, receipts_matching
 from apps.complaints.id_lists import MAX_IDS
 from apps.conversations.selectors import conversation_key
-from apps.core.signing import public_key
+from apps.core.crypto.signing import public_key
 from apps.privacy import tasks
 from apps.spaces.documents import as_json
 from apps.spaces.services.keys import issue_key
-from apps.turns.export import MOST_TURNS
-from apps.turns.retention import in_sample
+from apps.turns.queries.export import MOST_TURNS
+from apps.turns.storage.retention import in_sample
 from tests.benchmark.customers import LONG, SHORT, converse, email, fresh_name, phone, send_turns
 from tests.benchmark.features import seconds_of
 from tests.support.records import message, turn

@@ -53,7 +53,7 @@ def _act(space, records):
     from apps.privacy.targets import conversation_target
     from apps.replay.assertions import Assertion
     from apps.replay.scenarios import create_scenario
-    from apps.turns.keeping import promote
+    from apps.turns.storage.keeping import promote
 
     targets, actor = [conversation_target(space, one["conversation_id"]) for one in records[::8]], operator()
     for target in targets[:3]:

@@ -28,7 +28,7 @@ def command(days_ahead, name):
 
 def index_every_turn(space):
     """With random digests: a seal reads nothing else."""
-    from apps.core import bulk
+    from apps.core.db import bulk
     from apps.turns.models import IndexEntry
 
     now = datetime.now(UTC)
@@ -59,7 +59,7 @@ def sweep(space):
     import msgspec
 
     from apps.audit.models import Receipt
-    from apps.turns.intake import take_turns
+    from apps.turns.ingest.intake import take_turns
 
     source, turns = space.sources.earliest("created_at"), make_turns(10**6, seed=time.time())
     receipts = Receipt.objects.filter(chain_id=space.id).order_by("seq")

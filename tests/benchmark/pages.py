@@ -43,7 +43,7 @@ PAGES = [
 
 
 def set_up():
-    from apps.console.management.base import prepare_database
+    from apps.operations.management.base import prepare_database
     from apps.spaces.models import Space
 
     prepare_database()

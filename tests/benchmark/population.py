@@ -41,9 +41,9 @@ def send(records, arrival, *, messages_every):
     from apps.conversations.intake import take_batch
     from apps.core import wire
     from apps.spaces.models import Key
-    from apps.turns.frames import Frame
-    from apps.turns.intake import prepare, store
-    from apps.turns.record import TurnRecord
+    from apps.turns.ingest.intake import prepare, store
+    from apps.turns.records.frames import Frame
+    from apps.turns.records.record import TurnRecord
 
     key = Key.objects.select_related("source__space").earliest("created_at")
     messages = []

@@ -17,8 +17,8 @@ from apps.privacy.erasure.requests import request_erasure
 from apps.privacy.holds import place_hold, release_hold
 from apps.privacy.sweep import sweep_all
 from apps.privacy.targets import Target
-from apps.turns.keeping import promote
 from apps.turns.models import Promotion, Turn
+from apps.turns.storage.keeping import promote
 from tests.support.records import CARD, PHONE, message, turn
 
 DESK = "/s/acme-sandbox/complaints/"

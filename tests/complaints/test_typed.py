@@ -1,6 +1,6 @@
 import pytest
 
-from apps.conversations.typed import typed_handles
+from apps.conversations.typed_handles import typed_handles
 from apps.core.errors import Invalid
 from apps.spaces.models import Space
 

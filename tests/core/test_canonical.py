@@ -3,7 +3,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from niadra.turns import digest as sdk
 
-from apps.core.canonical import canonical, reference_canonical
+from apps.core.crypto.canonical import canonical, reference_canonical
 
 # Inside strings, what looks like a number must stay as it is.
 lookalikes = st.lists(

@@ -1,6 +1,6 @@
 from django.db.models import F
 
-from apps.core.conditions import condition
+from apps.core.db.conditions import condition
 from apps.turns.models import Turn
 from tests.support.records import turn
 

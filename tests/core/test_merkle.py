@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from apps.core import merkle
+from apps.core.crypto import merkle
 from tests.support.outsider import merkle_root
 
 

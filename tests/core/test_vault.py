@@ -1,6 +1,6 @@
 import pytest
 
-from apps.core.vault import Unreadable, Vault
+from apps.core.crypto.vault import Unreadable, Vault
 
 KEY = bytes(range(32))
 

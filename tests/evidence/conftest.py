@@ -6,12 +6,12 @@ import time_machine
 from django.db import transaction
 
 from apps.audit.actors import system
-from apps.core.locks import lock_content
+from apps.core.db.locks import lock_content
 from apps.evidence.sealing import seal_all
-from apps.turns.frames import open_contents, open_frame
-from apps.turns.intake import prepare
+from apps.turns.ingest.intake import prepare
 from apps.turns.models import Turn
-from apps.turns.rewriting import Rewrite, rewrite_turns
+from apps.turns.records.frames import open_contents, open_frame
+from apps.turns.storage.rewriting import Rewrite, rewrite_turns
 from tests.support.records import turn
 
 

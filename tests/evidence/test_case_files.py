@@ -13,13 +13,13 @@ from niadra.turns.digest import digest
 
 from apps.audit.models import Receipt
 from apps.conversations.selectors import conversation_key
-from apps.core.signing import public_key
+from apps.core.crypto.signing import public_key
 from apps.evidence import offline
 from apps.evidence.cases import gathering
 from apps.evidence.cases.export import signed_archive
 from apps.privacy import second_pass
-from apps.turns.frames import open_frame, open_record_json, seal_body
 from apps.turns.models import IndexEntry, Turn
+from apps.turns.records.frames import open_frame, open_record_json, seal_body
 from tests.support import outsider
 from tests.support.records import CARD, PHONE, message, turn
 from tests.support.tampering import guards_off

@@ -8,8 +8,8 @@ from apps.audit.actors import operator
 from apps.core.days import day_of
 from apps.evidence.verification.days import verify_day
 from apps.privacy import second_pass
-from apps.turns import index
-from apps.turns.keeping import promote
+from apps.turns.storage import index
+from apps.turns.storage.keeping import promote
 from tests.support.records import turn
 
 

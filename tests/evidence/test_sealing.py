@@ -9,13 +9,13 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from django.db import DatabaseError, transaction
 
 from apps.audit.models import Receipt
-from apps.core import merkle
-from apps.core.canonical import raw_digest
-from apps.core.signing import public_key
+from apps.core.crypto import merkle
+from apps.core.crypto.canonical import raw_digest
+from apps.core.crypto.signing import public_key
 from apps.evidence.models import Seal, SealLeaves
 from apps.evidence.sealing import seal_all
-from apps.turns.index import hashed_fields
 from apps.turns.models import Cohort, IndexEntry
+from apps.turns.storage.index import hashed_fields
 from tests.support.outsider import index_root
 from tests.support.records import turn
 

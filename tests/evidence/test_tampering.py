@@ -12,7 +12,7 @@ from django.core.management import CommandError, call_command
 from apps.audit.actors import operator
 from apps.audit.models import Chain, Receipt, ReceiptNote
 from apps.audit.services import write_receipt
-from apps.core.vault import ORGANISATION
+from apps.core.crypto.vault import ORGANISATION
 from apps.evidence import checks
 from apps.evidence.models import DayCheck, Seal, SealLeaves
 from apps.evidence.sealing import seal_all
@@ -21,8 +21,8 @@ from apps.evidence.verification import turns as turn_checks
 from apps.evidence.verification.days import days_of, verify_day
 from apps.privacy import tasks
 from apps.privacy.sweep import sweep_all
-from apps.turns import frames
 from apps.turns.models import Cohort, IndexEntry, Turn, TurnBody
+from apps.turns.records import frames
 from tests.support.records import blob
 from tests.support.tampering import guards_off
 

@@ -3,7 +3,7 @@ import re
 from pathlib import Path
 
 from apps.audit.words import ACTIONS
-from apps.console.people import words as people_words
+from apps.console.people import wording as people_words
 
 APPS = Path(__file__).parents[2] / "apps"
 WRITERS = re.compile(r"_?write_(request_)?receipt|record_read|_record")

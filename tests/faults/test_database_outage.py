@@ -20,8 +20,8 @@ from apps.operations.spool import draining, folder, spool_state
 from apps.operations.spool.batches import open_batch
 from apps.operations.spool.draining import drain
 from apps.spaces.services.keys import revoke_key
-from apps.turns.frames import open_record_json
 from apps.turns.models import DailyTotal, Turn
+from apps.turns.records.frames import open_record_json
 from tests.support.agents import BUILD, sdk_client
 from tests.support.cluster import cluster  # noqa: F401
 from tests.support.installation import Installation, wait_for

@@ -76,7 +76,7 @@ def test_log_line_has_the_request_id_and_no_data(world, monkeypatch, caplog):
         raise ValueError("canary")
 
     caplog.handler.setFormatter(JsonFormatter())
-    monkeypatch.setattr("apps.turns.totals.Tally.save", broken)
+    monkeypatch.setattr("apps.turns.storage.totals.Tally.save", broken)
     world.agent.post("/v1/turns", {"turns": [turn()]}, X_Request_Id="request-1")
     first = json.loads(caplog.text.splitlines()[0])
     assert (first["request_id"], first["exception"]) == ("request-1", "ValueError")

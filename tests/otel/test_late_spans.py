@@ -18,11 +18,11 @@ from apps.conversations.marks import mark_erased, mark_held
 from apps.conversations.models import HandleLink, Message
 from apps.conversations.selectors import belonging_to, conversation_key, held_keys, task_key
 from apps.otel.sampling import settle_samples
-from apps.turns.frames import open_frame
-from apps.turns.intake import prepare
+from apps.turns.ingest.intake import prepare
 from apps.turns.models import DailyTotal, IndexEntry, Turn
-from apps.turns.retention import in_sample
-from apps.turns.rewriting import Rewrite, rewrite_turns
+from apps.turns.records.frames import open_frame
+from apps.turns.storage.retention import in_sample
+from apps.turns.storage.rewriting import Rewrite, rewrite_turns
 from tests.otel.spans import PATH, TURN, agent, chat, export, request, said, span, store_values, tool
 from tests.otel.stored import flagged_events, messages, record, totals, view
 from tests.support.records import CARD, turn

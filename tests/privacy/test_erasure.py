@@ -13,13 +13,13 @@ from apps.audit.actors import operator
 from apps.audit.models import Receipt, ReceiptNote
 from apps.conversations.models import Conversation, HandleLink, HandleMark, LateLink, Message
 from apps.conversations.selectors import conversation_key, open_handle
-from apps.conversations.typed import set_phone_region
-from apps.core.signing import public_key
+from apps.conversations.typed_handles import set_phone_region
+from apps.core.crypto.signing import public_key
 from apps.privacy.erasure import export_erasures, job, reapply_erasures, run_erasures, texts
 from apps.privacy.models import Erasure, LegalHold, ObjectList
 from apps.privacy.sweep import sweep_all
-from apps.turns.keeping import promote
 from apps.turns.models import DailyTotal, IndexEntry, Promotion, Turn, TurnBody
+from apps.turns.storage.keeping import promote
 from apps.webhooks.models import Event
 from tests.support.privacy import CUSTOMER, EMAIL, SOMEONE_ELSE, after, ago, ids, stored_turn_ids
 from tests.support.records import PHONE, message, turn

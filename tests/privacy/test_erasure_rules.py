@@ -6,7 +6,7 @@ from django.apps import apps
 from django.db.models import CASCADE, DO_NOTHING, PROTECT
 
 from apps.conversations.models import Conversation
-from apps.core.fields import EncryptedTextField
+from apps.core.db.fields import EncryptedTextField
 from apps.turns.models import Turn
 
 LINES = (Path(__file__).parent / "erasure_rules.txt").read_text().splitlines()

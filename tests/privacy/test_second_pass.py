@@ -11,13 +11,13 @@ from niadra.turns.digest import digest
 from apps.audit.actors import system
 from apps.audit.models import Receipt
 from apps.core.errors import Invalid
-from apps.privacy import extra, placeholders, second_pass
+from apps.privacy import pii_extra, placeholders, second_pass
 from apps.privacy.detection import Finding
 from apps.privacy.placeholders import with_placeholders
-from apps.turns.frames import open_contents, open_frame
+from apps.turns.ingest.preparation import prepare
 from apps.turns.models import Turn
-from apps.turns.preparation import prepare
-from apps.turns.rewriting import Rewrite, rewrite_turns
+from apps.turns.records.frames import open_contents, open_frame
+from apps.turns.storage.rewriting import Rewrite, rewrite_turns
 from tests.replay.support import case_of
 from tests.support.privacy import CUSTOMER, EMAIL
 from tests.support.records import CARD, turn
@@ -163,7 +163,7 @@ def test_web_process_never_imports_the_model():
     assert subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2]).returncode == 0
 
 
-@pytest.mark.skipif(not extra.is_installed(), reason="needs the pii extra")
+@pytest.mark.skipif(not pii_extra.is_installed(), reason="needs the pii extra")
 def test_real_model_finds_names_even_past_its_window(world, pii_extra, settings):
     settings.PII_MODEL = "dslim/bert-base-NER"
     world.configure("recording", pii_model=True)

@@ -3,7 +3,7 @@ from django.core.management import call_command
 from apps.audit.actors import operator
 from apps.audit.models import Receipt
 from apps.conversations.selectors import conversation_key
-from apps.turns.keeping import promote
+from apps.turns.storage.keeping import promote
 from tests.support.privacy import CUSTOMER, Officer, after, ago
 from tests.support.records import PHONE, message, turn
 

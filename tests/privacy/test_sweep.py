@@ -12,10 +12,10 @@ from apps.audit.actors import operator
 from apps.audit.models import Receipt, ReceiptNote
 from apps.conversations.models import Alias, Conversation, HandleLink, Message
 from apps.conversations.selectors import conversation_key
-from apps.core import bulk
-from apps.privacy import batches, outlook, sweep
-from apps.turns.keeping import promote
+from apps.core.db import bulk
+from apps.privacy import batches, retention_status, sweep
 from apps.turns.models import Promotion, Turn, TurnBody
+from apps.turns.storage.keeping import promote
 from tests.support.privacy import after, ids, stored_turn_ids
 from tests.support.records import message, turn
 
@@ -36,14 +36,14 @@ def fill(world, count, conversation_id):
 
 def before_each_batch(monkeypatch, act):
     """Between the search for candidates and the lock."""
-    alone, calls = sweep.alone, []
+    locked_batch, calls = sweep.locked_batch, []
 
     def acting(space_id):
         calls.append(space_id)
         act(len(calls))
-        return alone(space_id)
+        return locked_batch(space_id)
 
-    monkeypatch.setattr(sweep, "alone", acting)
+    monkeypatch.setattr(sweep, "locked_batch", acting)
 
 
 def test_sweep_stopped_halfway_shows_its_backlog_resumes_and_spares_what_was_held(
@@ -61,7 +61,7 @@ def test_sweep_stopped_halfway_shows_its_backlog_resumes_and_spares_what_was_hel
     with suppress(Stopped):
         sweep.sweep(world.space, actor=operator())
     state = officer.api.get("/v1/retention").json()
-    assert (state["backlog"], state["late"]) == ({"count": outlook.MOST_COUNTED, "more": True}, True)
+    assert (state["backlog"], state["late"]) == ({"count": retention_status.MOST_COUNTED, "more": True}, True)
     assert (
         f"{total // 2:,} of {total:,} expired turns deleted."
         in world.pages().get("/s/acme-sandbox/retention/").text
@@ -133,7 +133,7 @@ def test_alias_keeps_the_links_of_a_conversation_whose_messages_have_expired(wor
     assert (Message.objects.count(), HandleLink.objects.count(), Alias.objects.count()) == (0, 1, 1)
 
 
-def test_outlook_counts_what_is_due_by_tier(world, officer):
+def test_retention_status_counts_what_is_due_by_tier(world, officer):
     world.agent.send(turn(), turn(conversation_id="kept", flags=["error"]), turn(conversation_id="held"))
     officer.hold(conversation_id="held")
 

@@ -13,7 +13,7 @@ from apps.replay.models import RunNote
 from apps.replay.selectors import scenarios_broken_by
 from apps.replay.suggestions import suggest
 from apps.turns.models import Turn
-from apps.turns.record import TurnRecord
+from apps.turns.records.record import TurnRecord
 from tests.replay.support import CALLED, case_of, days_later, report, scenario_of
 from tests.support.records import CARD, message, turn
 

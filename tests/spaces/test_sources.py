@@ -2,7 +2,7 @@ import pytest
 
 from apps.audit.actors import operator
 from apps.audit.models import Receipt
-from apps.conversations.typed import set_phone_region
+from apps.conversations.typed_handles import set_phone_region
 from apps.spaces.models import Source
 
 

@@ -3,8 +3,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from apps.audit.actors import operator
-from apps.turns.reading import read_turn
-from apps.turns.timeline import exchange_of
+from apps.turns.queries.reading import read_turn
+from apps.turns.queries.timeline import exchange_of
 from tests.support.records import message, turn
 
 START = datetime.now(UTC) - timedelta(hours=1)

@@ -5,9 +5,9 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from apps.audit.actors import operator
-from apps.turns import export
 from apps.turns.models import Turn
-from apps.turns.search import TurnFilter
+from apps.turns.queries import export
+from apps.turns.queries.search import TurnFilter
 from tests.support.privacy import Officer
 from tests.support.records import turn
 

@@ -3,9 +3,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from apps.core import wire
-from apps.core.vault import Vault
-from apps.turns.frames import Frame, open_contents, open_frame, open_record_json, record_digest, seal_body
-from apps.turns.record import TurnRecord
+from apps.core.crypto.vault import Vault
+from apps.turns.records.frames import (
+    Frame,
+    open_contents,
+    open_frame,
+    open_record_json,
+    record_digest,
+    seal_body,
+)
+from apps.turns.records.record import TurnRecord
 from tests.support.records import turn
 
 VAULT = Vault(bytes(range(32)))

@@ -177,7 +177,7 @@ def test_value_that_cannot_be_masked_is_dropped(world, monkeypatch, caplog):
     def broken(value, *_):
         raise RuntimeError(value)
 
-    monkeypatch.setattr("apps.turns.redaction.mask_value", broken)
+    monkeypatch.setattr("apps.turns.ingest.redaction.mask_value", broken)
     record = turn(result="canary")
     assert world.agent.send(record).status_code == 200
     view = read(world, record)
@@ -217,7 +217,7 @@ def test_queries_do_not_grow_with_the_batch(world):
 
 
 def test_our_own_failure_is_a_503_and_stores_nothing(live_world, monkeypatch):
-    monkeypatch.setattr("apps.turns.totals.Tally.save", lambda _: 1 / 0)
+    monkeypatch.setattr("apps.turns.storage.totals.Tally.save", lambda _: 1 / 0)
     response = live_world.agent.send(turn())
     assert (response.status_code, response["Retry-After"]) == (503, "2")
     assert not Turn.objects.exists()

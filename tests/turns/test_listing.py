@@ -3,13 +3,13 @@ from random import Random
 
 import pytest
 
-from apps.turns.search import TurnFilter, matching_turns, neighbours, search_turns
+from apps.turns.queries.search import TurnFilter, matching_turns, neighbours, search_turns
 from tests.support.records import turn
 
 
 @pytest.mark.parametrize("nearby", [1, 10, 1000])
 def test_filtered_pages_are_the_same_by_time_and_by_cohort(world, monkeypatch, nearby):
-    monkeypatch.setattr("apps.turns.listing.NEARBY", nearby)
+    monkeypatch.setattr("apps.turns.queries.listing.NEARBY", nearby)
     chance, noon = Random(1), datetime(2026, 3, 10, 12, tzinfo=UTC)
     world.agent.send(
         *(

@@ -9,8 +9,8 @@ from django.utils import timezone
 
 from apps.conversations.models import Alias, Conversation, Message
 from apps.spaces.documents import SHORT_TIER
-from apps.turns import retention
 from apps.turns.models import Cohort, Turn
+from apps.turns.storage import retention
 from tests.support.records import turn
 
 

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from apps.audit.models import Receipt
 from apps.conversations.selectors import conversation_key
-from apps.turns import export
-from apps.turns.calls import call_tree
-from apps.turns.record import Call
+from apps.turns.queries import export
+from apps.turns.records.calls import call_tree
+from apps.turns.records.record import Call
 from tests.support.records import message, turn
 
 TURNS = "/s/acme-sandbox/turns/"

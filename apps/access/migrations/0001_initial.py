@@ -7,7 +7,7 @@ import django.utils.timezone
 from django.conf import settings
 from django.db import migrations, models
 
-import apps.core.fields
+import apps.core.db.fields
 
 
 class Migration(migrations.Migration):
@@ -43,7 +43,7 @@ class Migration(migrations.Migration):
                 ("kind", models.CharField(max_length=32)),
                 ("actor_id", models.CharField(max_length=64)),
                 ("actor_label", models.CharField(max_length=320)),
-                ("reason", apps.core.fields.EncryptedTextField(blank=True)),
+                ("reason", apps.core.db.fields.EncryptedTextField(blank=True)),
                 ("detail", models.JSONField(default=dict)),
                 ("at", models.DateTimeField(default=django.utils.timezone.now)),
                 (

@@ -6,7 +6,7 @@ from django.db import transaction
 from apps.access.models import AccessChange, User
 from apps.audit.actors import Actor
 from apps.audit.services import write_receipt
-from apps.core.vault import ORGANISATION
+from apps.core.crypto.vault import ORGANISATION
 
 
 @transaction.atomic(savepoint=False)

@@ -13,9 +13,9 @@ from apps.access.rules import Role
 from apps.access.services.history import record_change
 from apps.access.services.people import add_person, lock_person
 from apps.audit.actors import Actor, system
+from apps.core.crypto.tokens import fingerprint, random_token
+from apps.core.db.locks import lock
 from apps.core.errors import Conflict, NotFound
-from apps.core.locks import lock
-from apps.core.tokens import fingerprint, random_token
 
 LIFETIME = timedelta(days=7)
 

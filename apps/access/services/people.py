@@ -14,8 +14,8 @@ from apps.access.models import AccessChange, Invitation, User
 from apps.access.selectors import organisation_admins
 from apps.access.services.history import record_change
 from apps.audit.actors import Actor
+from apps.core.db.locks import lock
 from apps.core.errors import Conflict, Invalid, NotFound
-from apps.core.locks import lock
 from apps.core.text import clean_reason
 
 

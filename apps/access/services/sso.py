@@ -25,8 +25,8 @@ from apps.access.services.people import (
 )
 from apps.audit.actors import Actor, system
 from apps.core import wire
+from apps.core.db.locks import lock
 from apps.core.errors import Conflict, Forbidden, Invalid
-from apps.core.locks import lock
 from apps.core.text import clean_reason
 from apps.spaces.models import Organisation, Space
 

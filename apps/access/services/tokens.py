@@ -8,9 +8,9 @@ from apps.access.gate import Person
 from apps.access.models import PersonalToken, User
 from apps.access.services.history import record_change
 from apps.audit.actors import Actor
+from apps.core.crypto.tokens import fingerprint, random_token
+from apps.core.db.locks import lock
 from apps.core.errors import Conflict, Forbidden, Invalid
-from apps.core.locks import lock
-from apps.core.tokens import fingerprint, random_token
 from apps.spaces.models import Space
 
 PREFIX = "nia_pt_"

@@ -14,7 +14,7 @@ from apps.approvals import policy, selectors, services
 from apps.approvals.changes import Change, changes_between, is_sensitive
 from apps.approvals.consequences import Consequences, consequences_of
 from apps.approvals.models import Comment, Diff, Standing
-from apps.core.paging import paginate
+from apps.core.db.paging import paginate
 from apps.core.wire import Name, Wire
 from apps.spaces import documents
 from apps.spaces.selectors import document_history

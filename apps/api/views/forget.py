@@ -9,8 +9,8 @@ from apps.access.rules import Action
 from apps.api.responses import Listing
 from apps.api.routing import ApiView, Caller, PageQuery, route
 from apps.api.targets import NOT_KEPT_HERE, NamesTarget, Reason, target_named
+from apps.core.db.paging import paginate
 from apps.core.errors import Invalid
-from apps.core.paging import paginate
 from apps.core.wire import Id
 from apps.privacy import coverage, selectors
 from apps.privacy.erasure import objects_of, request_erasure

@@ -9,7 +9,7 @@ from apps.access.rules import Action
 from apps.api.responses import Listing
 from apps.api.routing import ApiView, Caller, PageQuery, route
 from apps.api.targets import NamesTarget, Reason, target_named
-from apps.core.paging import paginate
+from apps.core.db.paging import paginate
 from apps.core.wire import Wire
 from apps.privacy import holds, selectors
 from apps.privacy.models import LegalHold

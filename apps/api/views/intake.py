@@ -7,7 +7,7 @@ from apps.api.responses import Reply
 from apps.api.routing import ApiView, Caller, route
 from apps.conversations.intake import BatchResult, take_batch
 from apps.operations.spool.intake import take_or_spool
-from apps.turns.intake import TurnsResult
+from apps.turns.ingest.intake import TurnsResult
 
 
 class Turns(ApiView):

@@ -16,8 +16,8 @@ from apps.access.services.tokens import revoke_token
 from apps.api.responses import Reply, linked
 from apps.api.routing import ApiView, Caller, PageQuery, route
 from apps.api.views.projects import SpaceOut, space_out
+from apps.core.db.paging import paginate
 from apps.core.links import public_url
-from apps.core.paging import paginate
 from apps.core.wire import Wire
 
 

@@ -13,9 +13,9 @@ from apps.audit.models import Receipt
 from apps.audit.selectors import ReceiptFilter, as_checkable, search_receipts
 from apps.conversations.selectors import conversation_key, task_key, with_aliases
 from apps.core import wire
+from apps.core.crypto.vault import ORGANISATION
 from apps.core.days import day_of, start_of
 from apps.core.errors import Invalid
-from apps.core.vault import ORGANISATION
 from apps.core.wire import Id, Moment, Name, Wire
 from apps.evidence.checks import check_while_waiting
 from apps.spaces.models import Key, Space

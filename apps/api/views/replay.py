@@ -11,8 +11,8 @@ from apps.api.bodies import MIB, Limits
 from apps.api.responses import Listing
 from apps.api.routing import ApiView, Caller, PageQuery, route
 from apps.conversations.selectors import conversation_key
+from apps.core.db.paging import paginate
 from apps.core.errors import Invalid
-from apps.core.paging import paginate
 from apps.core.wire import Id, Name, Short, Wire
 from apps.replay import scenarios, selectors
 from apps.replay.assertions import Assertion, Assertions
@@ -21,7 +21,7 @@ from apps.replay.changes import Change, list_changes
 from apps.replay.models import Run, Scenario
 from apps.replay.runs import RunReport, report_run
 from apps.replay.verdicts import AssertionStats
-from apps.turns.record import Build, TurnId
+from apps.turns.records.record import Build, TurnId
 
 MAX_IDS = 50
 # Room for 5,000 results with 50 outcomes each.

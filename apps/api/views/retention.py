@@ -8,13 +8,13 @@ from apps.access.rules import Action
 from apps.api.responses import Listing
 from apps.api.routing import ApiView, Caller, PageQuery, route
 from apps.api.targets import Reason
+from apps.core.db.paging import paginate
 from apps.core.errors import NotFound
-from apps.core.paging import paginate
 from apps.core.wire import Moment, Wire
 from apps.privacy import selectors
 from apps.privacy.drops import DropPreview, Selection, preview_drop, request_drop
 from apps.privacy.models import ValueDrop
-from apps.privacy.outlook import Outlook, outlook_of
+from apps.privacy.retention_status import RetentionStatus, retention_status_of
 
 
 class DropRange(Wire, kw_only=True):
@@ -64,9 +64,9 @@ def _selection(caller: Caller, body: DropRange) -> Selection:
 
 class Retention(ApiView):
     @route(Action.HOLD_AND_ERASE)
-    def get(self, caller: Caller) -> Outlook:
+    def get(self, caller: Caller) -> RetentionStatus:
         """What is due, what is held, the last sweep and any backlog."""
-        return outlook_of(caller.space)
+        return retention_status_of(caller.space)
 
 
 class Drops(ApiView):

@@ -8,9 +8,9 @@ from apps.access.rules import Action
 from apps.api.responses import Listing
 from apps.api.routing import ApiView, Caller, Cursor, PageQuery, route
 from apps.core import wire
-from apps.core.paging import paginate
-from apps.core.signing import public_key
-from apps.core.vault import ORGANISATION
+from apps.core.crypto.signing import public_key
+from apps.core.crypto.vault import ORGANISATION
+from apps.core.db.paging import paginate
 from apps.evidence.selectors import leaf_runs, seal_on, seals_of
 
 

@@ -11,9 +11,9 @@ from apps.api.bodies import MIB, Limits
 from apps.api.responses import Reply, linked
 from apps.api.routing import ApiView, Caller, PageQuery, route
 from apps.audit.models import Receipt
+from apps.core.db.paging import paginate
 from apps.core.errors import Invalid
 from apps.core.links import public_url
-from apps.core.paging import paginate
 from apps.core.wire import Moment, Name, Wire
 from apps.spaces.models import Key, Source
 from apps.spaces.selectors import key_of, source_among, source_in
@@ -28,8 +28,8 @@ from apps.spaces.services.sources import (
     revoke_source,
 )
 from apps.spaces.vocabulary import Audience, Scope, Verification
-from apps.turns.checkup import Checkup, check_up
-from apps.turns.dry_run import DryRun, dry_run
+from apps.turns.ingest.dry_run import DryRun, dry_run
+from apps.turns.queries.checkup import Checkup, check_up
 
 OLDEST_FIRST = ("created_at", "id")
 

@@ -11,12 +11,12 @@ from apps.conversations.selectors import conversation_key
 from apps.core import wire
 from apps.core.errors import Invalid
 from apps.core.wire import Id, Moment, Name, Wire
-from apps.turns import index
-from apps.turns.cohorts import Blocker, blockers_of
-from apps.turns.keeping import PromotionReason, PromotionResult, promote
-from apps.turns.reading import read_turn, record_read
-from apps.turns.record import Flag, TurnId, TurnRecord
-from apps.turns.search import TurnFilter, search_turns
+from apps.turns.queries.reading import read_turn, record_read
+from apps.turns.queries.search import TurnFilter, search_turns
+from apps.turns.records.record import Flag, TurnId, TurnRecord
+from apps.turns.storage import index
+from apps.turns.storage.cohorts import Blocker, blockers_of
+from apps.turns.storage.keeping import PromotionReason, PromotionResult, promote
 
 
 class TurnView(Struct):

@@ -7,7 +7,7 @@ import django.utils.timezone
 from django.conf import settings
 from django.db import migrations, models
 
-import apps.core.fields
+import apps.core.db.fields
 
 
 class Migration(migrations.Migration):
@@ -28,7 +28,7 @@ class Migration(migrations.Migration):
                 ("document", models.JSONField()),
                 ("base_version", models.PositiveIntegerField()),
                 ("sensitive", models.BooleanField()),
-                ("reason", apps.core.fields.EncryptedTextField()),
+                ("reason", apps.core.db.fields.EncryptedTextField()),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 (
                     "status",
@@ -45,7 +45,7 @@ class Migration(migrations.Migration):
                 ),
                 ("applied_version", models.PositiveIntegerField(null=True)),
                 ("decided_at", models.DateTimeField(null=True)),
-                ("decision_reason", apps.core.fields.EncryptedTextField(blank=True)),
+                ("decision_reason", apps.core.db.fields.EncryptedTextField(blank=True)),
                 (
                     "author",
                     models.ForeignKey(

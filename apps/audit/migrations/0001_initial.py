@@ -4,7 +4,7 @@ import uuid
 
 from django.db import migrations, models
 
-import apps.core.fields
+import apps.core.db.fields
 
 
 class Migration(migrations.Migration):
@@ -28,7 +28,7 @@ class Migration(migrations.Migration):
             fields=[
                 ("receipt_id", models.UUIDField(primary_key=True, serialize=False)),
                 ("salt", models.CharField(max_length=32)),
-                ("text", apps.core.fields.EncryptedTextField()),
+                ("text", apps.core.db.fields.EncryptedTextField()),
             ],
         ),
         migrations.CreateModel(

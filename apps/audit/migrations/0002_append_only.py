@@ -1,6 +1,6 @@
 from django.db import migrations
 
-from apps.core.operations import append_only
+from apps.core.db.operations import append_only
 
 
 class Migration(migrations.Migration):

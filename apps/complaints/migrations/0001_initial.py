@@ -6,7 +6,7 @@ import django.db.models.deletion
 import django.utils.timezone
 from django.db import migrations, models
 
-import apps.core.fields
+import apps.core.db.fields
 
 
 class Migration(migrations.Migration):
@@ -26,8 +26,8 @@ class Migration(migrations.Migration):
                     "kind",
                     models.CharField(choices=[("hold", "Legal hold"), ("erasure", "Erasure")], max_length=16),
                 ),
-                ("reason", apps.core.fields.EncryptedTextField(blank=True)),
-                ("ticket", apps.core.fields.EncryptedTextField(blank=True)),
+                ("reason", apps.core.db.fields.EncryptedTextField(blank=True)),
+                ("ticket", apps.core.db.fields.EncryptedTextField(blank=True)),
                 ("referred_by", models.CharField(max_length=320)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 (
@@ -40,7 +40,7 @@ class Migration(migrations.Migration):
                 ),
                 ("closed_at", models.DateTimeField(null=True)),
                 ("declined_by", models.CharField(blank=True, max_length=320)),
-                ("answer", apps.core.fields.EncryptedTextField(blank=True)),
+                ("answer", apps.core.db.fields.EncryptedTextField(blank=True)),
                 (
                     "conversation",
                     models.ForeignKey(

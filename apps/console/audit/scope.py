@@ -3,7 +3,7 @@ from uuid import UUID
 
 from django.urls import reverse
 
-from apps.core.vault import ORGANISATION
+from apps.core.crypto.vault import ORGANISATION
 from apps.spaces.models import Space
 
 

@@ -16,8 +16,8 @@ from apps.complaints.promotions import Grounds
 from apps.console.forms import Form, reason_field
 from apps.core import wire
 from apps.core.errors import Invalid
-from apps.turns.keeping import MAX_TICKET
 from apps.turns.models import Promotion
+from apps.turns.storage.keeping import MAX_TICKET
 
 # A browser would otherwise offer one customer's details while the next is looked up.
 FORGETFUL = {"autocomplete": "off", "spellcheck": "false"}

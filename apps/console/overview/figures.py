@@ -8,7 +8,7 @@ from apps.console import numbers
 from apps.console.numbers import number
 from apps.console.templatetags.console import duration
 from apps.measurement.totals import Totals
-from apps.turns.totals import LATENCY_BOUNDS
+from apps.turns.storage.totals import LATENCY_BOUNDS
 
 
 def compact(value: float | None) -> str:

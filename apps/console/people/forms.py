@@ -13,7 +13,7 @@ from apps.access.models import User
 from apps.access.rules import Role
 from apps.access.services.tokens import DEFAULT_DAYS
 from apps.console.forms import Form, reason_field
-from apps.console.people.words import WHOLE_ORGANISATION, place_name
+from apps.console.people.wording import WHOLE_ORGANISATION, place_name
 from apps.spaces.models import Source, Space
 from apps.spaces.selectors import all_spaces
 

@@ -13,9 +13,9 @@ from apps.console.scenarios.wording import title_of
 from apps.replay.assertions import Assertion
 from apps.replay.models import Judgement, Scenario
 from apps.spaces.models import Space
-from apps.turns.cohorts import blockers_of
 from apps.turns.models import Turn
-from apps.turns.retention import expires_at
+from apps.turns.storage.cohorts import blockers_of
+from apps.turns.storage.retention import expires_at
 
 RUNS_SHOWN = 10
 

@@ -5,7 +5,7 @@ from django.utils.translation import gettext_lazy as _
 
 from apps.access.gate import Person
 from apps.console.forms import Form
-from apps.console.sources.words import AUDIENCE_NAMES, SCOPE_USES
+from apps.console.sources.wording import AUDIENCE_NAMES, SCOPE_USES
 from apps.spaces.models import Source
 from apps.spaces.services.keys import DEFAULT_GRACE
 from apps.spaces.vocabulary import DEFAULT_SCOPES, VERIFICATIONS, may_hold

@@ -13,9 +13,9 @@ from apps.console.templatetags.console import duration, known, mode_name, words
 from apps.console.viewer.costs import cost_of_record
 from apps.console.viewer.values import CALL_VALUES, OUTPUT_VALUES, value_of
 from apps.spaces.models import Space
-from apps.turns.comparison import changes_between, compare_values, flat_pins, pair_calls
-from apps.turns.reading import OpenTurn
-from apps.turns.record import Call
+from apps.turns.queries.comparison import changes_between, compare_values, flat_pins, pair_calls
+from apps.turns.queries.reading import OpenTurn
+from apps.turns.records.record import Call
 
 MOST_CHANGES = 200
 _OPEN_AT_FIRST = 3

@@ -11,7 +11,7 @@ from apps.console.numbers import dollars
 from apps.measurement.pricing import estimate_usd
 from apps.spaces.models import Space
 from apps.turns.models import Turn
-from apps.turns.record import Call, Tokens, TurnRecord
+from apps.turns.records.record import Call, Tokens, TurnRecord
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,8 @@ from apps.console.templatetags.console import words
 from apps.core.errors import Invalid
 from apps.core.wire import check_moment
 from apps.spaces.models import Source
-from apps.turns.record import FLAGS, Fidelity, Kind
-from apps.turns.search import TurnFilter
+from apps.turns.queries.search import TurnFilter
+from apps.turns.records.record import FLAGS, Fidelity, Kind
 
 MOST_NAMES = 100
 _WINDOWS = {

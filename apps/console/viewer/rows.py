@@ -5,8 +5,8 @@ from django.template.loader import render_to_string
 from apps.console.blockers import Explanation, explain
 from apps.console.viewer.costs import Cost, cost_of_turn
 from apps.spaces.models import Space
-from apps.turns.cohorts import blockers_of
 from apps.turns.models import Turn
+from apps.turns.storage.cohorts import blockers_of
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from apps.console.templatetags.console import words
-from apps.turns import statements
-from apps.turns.record import TurnRecord
-from apps.turns.statements import Claim, ClaimValue, Interaction
+from apps.turns.records import statements
+from apps.turns.records.record import TurnRecord
+from apps.turns.records.statements import Claim, ClaimValue, Interaction
 
 _TONES = {
     **dict.fromkeys(("matched", "quoted_found", "anchored"), "success"),

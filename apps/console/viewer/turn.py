@@ -17,10 +17,10 @@ from apps.console.viewer.values import (
 )
 from apps.core.days import day_of
 from apps.spaces.models import Space
-from apps.turns.calls import call_tree
-from apps.turns.comparison import flat_pins
-from apps.turns.reading import OpenTurn
-from apps.turns.record import Call, TurnRecord
+from apps.turns.queries.comparison import flat_pins
+from apps.turns.queries.reading import OpenTurn
+from apps.turns.records.calls import call_tree
+from apps.turns.records.record import Call, TurnRecord
 
 _DEEPEST_INDENT = 6
 

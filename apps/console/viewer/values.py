@@ -6,8 +6,8 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from apps.core.errors import NotFound
-from apps.turns.reading import OpenTurn
-from apps.turns.record import Blob, TurnRecord
+from apps.turns.queries.reading import OpenTurn
+from apps.turns.records.record import Blob, TurnRecord
 
 # A longer value waits for a click of its own.
 INLINE_BYTES = 256 * 1024

@@ -4,7 +4,7 @@ from django import forms
 from django.utils.translation import gettext_lazy as _
 
 from apps.console.forms import Form, reason_field
-from apps.console.webhooks.words import EVENTS
+from apps.console.webhooks.wording import EVENTS
 from apps.core import wire
 from apps.core.errors import Invalid
 from apps.webhooks import egress

@@ -11,10 +11,10 @@ from django.utils.translation import gettext as _
 from apps.audit.actors import Actor
 from apps.audit.models import Receipt
 from apps.audit.services import write_receipt
+from apps.core.crypto.signing import public_key, sign
+from apps.core.crypto.vault import Unreadable
 from apps.core.days import day_of
 from apps.core.errors import Conflict
-from apps.core.signing import public_key, sign
-from apps.core.vault import Unreadable
 from apps.evidence import formats
 from apps.evidence.cases.gathering import gather, receipts_about
 from apps.evidence.cases.manifest import describe_case, turn_files

@@ -9,7 +9,8 @@ from django.utils.translation import gettext as _
 from apps.audit.models import Receipt
 from apps.conversations.items import StoredItem
 from apps.conversations.models import Message
-from apps.conversations.selectors import belonging_to, in_chunks, open_message, with_aliases
+from apps.conversations.selectors import belonging_to, open_message, with_aliases
+from apps.core.chunks import in_chunks
 from apps.core.errors import NotFound, TooLarge
 from apps.privacy.holds import target_of
 from apps.privacy.models import LegalHold
@@ -17,8 +18,8 @@ from apps.privacy.selectors import holds_on
 from apps.spaces import documents
 from apps.spaces.models import DocumentVersion, Space
 from apps.turns.models import IndexEntry
-from apps.turns.reading import OpenTurn, open_turn
-from apps.turns.retention import live_messages, live_turns
+from apps.turns.queries.reading import OpenTurn, open_turn
+from apps.turns.storage.retention import live_messages, live_turns
 
 MOST_ITEMS = 10_000
 MOST_VALUE_BYTES = 128 * 2**20

@@ -15,10 +15,10 @@ from apps.evidence.formats import CASE_TYPE, CASE_VERSION
 from apps.evidence.selectors import seals_of
 from apps.privacy.models import LegalHold
 from apps.spaces.models import DocumentVersion, Space
-from apps.turns import index
-from apps.turns.frames import open_record_json
 from apps.turns.models import IndexEntry
-from apps.turns.reading import OpenTurn
+from apps.turns.queries.reading import OpenTurn
+from apps.turns.records.frames import open_record_json
+from apps.turns.storage import index
 
 Json = dict[str, Any]
 

@@ -6,7 +6,7 @@ from typing import Any
 from uuid import UUID
 
 from apps.audit.selectors import receipts_on
-from apps.core.merkle import Prover
+from apps.core.crypto.merkle import Prover
 from apps.evidence.selectors import sealed_leaves
 
 Proof = dict[str, Any]

@@ -10,13 +10,13 @@ from django.utils.translation import gettext as _
 
 from apps.audit.models import Receipt
 from apps.audit.words import plain_words
+from apps.core.crypto.signing import public_key
 from apps.core.days import day_of
-from apps.core.signing import public_key
 from apps.evidence.cases.gathering import Material
 from apps.evidence.cases.manifest import Json
 from apps.evidence.offline import Findings
 from apps.spaces.models import Space
-from apps.turns.reading import OpenTurn
+from apps.turns.queries.reading import OpenTurn
 
 LONGEST_VALUE = 2000
 

@@ -7,12 +7,12 @@ from datetime import timedelta
 
 from apps.audit.models import Receipt
 from apps.conversations.selectors import anchor_of
-from apps.core.vault import Unreadable
+from apps.core.crypto.vault import Unreadable
 from apps.evidence.formats import record_history, values_match
 from apps.evidence.verification.receipts import intact
 from apps.spaces.models import Space
-from apps.turns.frames import open_contents, open_record_json, record_digest
 from apps.turns.models import IndexEntry, Turn
+from apps.turns.records.frames import open_contents, open_record_json, record_digest
 
 REWRITTEN = "rewritten"
 # An older rewrite was of an earlier turn that had the same id.

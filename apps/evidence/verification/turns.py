@@ -7,16 +7,16 @@ from datetime import date, timedelta
 from uuid import UUID
 
 from apps.audit.models import Receipt
-from apps.core import merkle
-from apps.core.canonical import raw_digest
+from apps.core.crypto import merkle
+from apps.core.crypto.canonical import raw_digest
 from apps.core.days import day_of, start_of
-from apps.core.paging import paginate
+from apps.core.db.paging import paginate
 from apps.evidence.selectors import sealed_leaves
 from apps.evidence.verification.receipts import intact
 from apps.evidence.verification.records import REWRITTEN, judge_records
 from apps.evidence.verification.report import Break, DayReport
-from apps.turns.index import hashed_fields
 from apps.turns.models import Cohort, IndexEntry, Turn
+from apps.turns.storage.index import hashed_fields
 
 CHUNK = 500
 

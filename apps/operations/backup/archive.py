@@ -10,9 +10,9 @@ from typing import Any
 import msgspec
 from django.conf import settings
 
+from apps.core.crypto.vault import Unreadable, master_vault
 from apps.core.errors import Invalid
 from apps.core.files import durable_file
-from apps.core.vault import Unreadable, master_vault
 
 MAGIC = b"niadra-console backup 2\n"
 # The first part of version 1 has no `counters`.

@@ -11,9 +11,9 @@ from django.db import connection, transaction
 
 from apps.audit.actors import Actor
 from apps.audit.services import write_receipt
+from apps.core.crypto.vault import ORGANISATION
 from apps.core.errors import Conflict, Unavailable
 from apps.core.models import DataKey
-from apps.core.vault import ORGANISATION
 from apps.operations.backup import erasure_journal, tables
 from apps.operations.backup.erasure_journal import Entries
 from apps.privacy.erasure import reapply_erasures

@@ -14,10 +14,10 @@ from django.db.migrations.recorder import MigrationRecorder
 from django.db.models import Model
 from django.utils import timezone
 
+from apps.core.db.fields import EncryptedTextField
+from apps.core.db.planner import fix_statistics
 from apps.core.errors import Invalid
-from apps.core.fields import EncryptedTextField
 from apps.core.models import DataKey
-from apps.core.planner import fix_statistics
 from apps.operations.backup import archive, counters
 
 # Nobody should stay signed in across a restore, and no job has run on the restored data.

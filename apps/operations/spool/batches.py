@@ -5,8 +5,8 @@ from uuid import UUID
 
 import msgspec
 
+from apps.core.crypto.vault import Unreadable, vault_of
 from apps.core.models import DataKey
-from apps.core.vault import Unreadable, vault_of
 
 HEADER = b"niadra-console spool 1\n"
 _PLACE = "spool:1"

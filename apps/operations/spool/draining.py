@@ -10,13 +10,13 @@ from typing import Any
 
 from django.db import InterfaceError, OperationalError, connection
 
-from apps.core.vault import Unreadable
+from apps.core.crypto.vault import Unreadable
 from apps.operations.spool import folder
 from apps.operations.spool.batches import Batch, open_batch
 from apps.spaces.models import Key
 from apps.spaces.services.sources import count_refusals
-from apps.turns.frames import open_frame
-from apps.turns.intake import prepare, store_or_replace
+from apps.turns.ingest.intake import prepare, store_or_replace
+from apps.turns.records.frames import open_frame
 
 logger = logging.getLogger(__name__)
 

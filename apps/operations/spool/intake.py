@@ -9,7 +9,7 @@ from apps.operations.spool import folder
 from apps.operations.spool.batches import Batch, seal_batch
 from apps.operations.spool.draining import DATABASE_DOWN, drainer
 from apps.spaces.models import Key
-from apps.turns.intake import Prepared, TurnsResult, read_batch, store_batch
+from apps.turns.ingest.intake import Prepared, TurnsResult, read_batch, store_batch
 
 logger = logging.getLogger(__name__)
 

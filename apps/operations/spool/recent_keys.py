@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 
 from django.utils import timezone
 
-from apps.core.tokens import fingerprint
-from apps.core.vault import vault_of
+from apps.core.crypto.tokens import fingerprint
+from apps.core.crypto.vault import vault_of
 from apps.spaces.models import Key
 
 # Counted back from the start of the outage, so that a long one does not age every key out.

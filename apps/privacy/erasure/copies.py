@@ -22,14 +22,15 @@ from apps.conversations.handles import handle_key
 from apps.conversations.intake import handles_of
 from apps.conversations.items import StoredItem
 from apps.conversations.models import Alias, Conversation, HandleLink, Message
-from apps.conversations.selectors import belonging_to, in_chunks, open_message
-from apps.core.vault import Unreadable
+from apps.conversations.selectors import belonging_to, open_message
+from apps.core.chunks import in_chunks
+from apps.core.crypto.vault import Unreadable
 from apps.privacy.holds import target_of
 from apps.privacy.models import Erasure
 from apps.privacy.notes import delete_notes
 from apps.spaces.models import Space
 from apps.turns.models import Turn
-from apps.turns.removal import cascading_from
+from apps.turns.storage.removal import cascading_from
 from apps.webhooks.models import Event
 
 _QUOTED_ID = re.compile(r'"([A-Za-z0-9._-]{1,64})(?=")')

@@ -10,16 +10,17 @@ from django.utils import timezone
 
 from apps.audit.actors import system
 from apps.conversations.models import Message
-from apps.conversations.selectors import held_keys, in_chunks, is_held
+from apps.conversations.selectors import held_keys, is_held
+from apps.core.chunks import in_chunks
 from apps.privacy import batches
-from apps.privacy.batches import alone
+from apps.privacy.batches import locked_batch
 from apps.privacy.erasure import copies, mentions, objects, receipts, scenarios
 from apps.privacy.erasure.requests import take_late_links
 from apps.privacy.leftovers import delete_if_empty
 from apps.privacy.models import Erasure
 from apps.privacy.selectors import holds_keeping
 from apps.turns.models import Turn
-from apps.turns.removal import delete_turns
+from apps.turns.storage.removal import delete_turns
 
 Row = TypeVar("Row", Turn, Message)
 
@@ -53,7 +54,7 @@ def _run(erasure: Erasure) -> None:
             _clear(erasure, ids)
         erasure.refresh_from_db(fields=["sought"])
         for ids in _in_batches(erasure.mentions.all(), MENTIONS_BATCH):
-            with alone(erasure.space_id):
+            with locked_batch(erasure.space_id):
                 _add(erasure, Counter(mentions=mentions.erase_mentions(erasure, ids, actor=ACTOR)))
         finished = _finish(erasure)
     batches.empty_write_ahead_log()
@@ -83,7 +84,7 @@ def _erasable(erasure: Erasure, rows: QuerySet[Row]) -> QuerySet[Row]:
 def _erase_turns(erasure: Erasure, ids: list[int]) -> None:
     space = erasure.space
     found = copies.find_turn_copies(space, Turn.objects.filter(id__in=ids))
-    with alone(space.id):
+    with locked_batch(space.id):
         free = Turn.objects.filter(id__in=ids).exclude(is_held(space))
         turns = list(free.only("turn_id", "conversation_id", "task_id"))
         objects.save(erasure, objects.of_turns(space, free))
@@ -97,7 +98,7 @@ def _erase_turns(erasure: Erasure, ids: list[int]) -> None:
 
 def _erase_messages(erasure: Erasure, ids: list[UUID]) -> None:
     space = erasure.space
-    with alone(space.id):
+    with locked_batch(space.id):
         messages = list(Message.objects.filter(id__in=ids).exclude(is_held(space)))
         items = copies.open_readable(messages)
         objects.save(erasure, objects.of_items(item for _message, item in items))
@@ -117,7 +118,7 @@ def _delete_emptied(erasure: Erasure, deleted: Collection[Turn | Message]) -> Co
 
 def _clear(erasure: Erasure, reach_ids: list[int]) -> None:
     space = erasure.space
-    with alone(space.id):
+    with locked_batch(space.id):
         reach = erasure.reach.filter(id__in=reach_ids, cleared=False).exclude(key__in=held_keys(space))
         shared = dict(reach.values_list("key", "shared"))
         # A hold on a task can keep turns of a conversation that is not itself held.
@@ -138,7 +139,7 @@ def _clear(erasure: Erasure, reach_ids: list[int]) -> None:
 def _finish(erasure: Erasure) -> bool:
     """False when a release, a late link or the search has brought more to delete."""
     space, due_at = erasure.space, erasure.due_at
-    with alone(space.id):
+    with locked_batch(space.id):
         erasure.refresh_from_db()
         if erasure.due_at != due_at:
             return erasure.due_at is None

@@ -12,19 +12,20 @@ from django.utils import timezone
 from apps.audit.actors import Actor
 from apps.conversations.handles import Handle
 from apps.conversations.models import Message
-from apps.conversations.selectors import in_chunks, is_held, open_message
+from apps.conversations.selectors import is_held, open_message
 from apps.conversations.services import seal_message
 from apps.core import wire
-from apps.core.vault import Unreadable
-from apps.privacy.batches import alone
+from apps.core.chunks import in_chunks
+from apps.core.crypto.vault import Unreadable
+from apps.privacy.batches import locked_batch
 from apps.privacy.erasure import replacements, texts
 from apps.privacy.erasure.spellings import Spelling, flattened, spelling_of
 from apps.privacy.models import Erasure, Mention
 from apps.spaces.models import Space
-from apps.turns.frames import Frame, open_contents, open_frame
+from apps.turns.ingest.preparation import prepare
 from apps.turns.models import Turn, TurnBody
-from apps.turns.preparation import prepare
-from apps.turns.rewriting import Rewrite, rewrite_turns
+from apps.turns.records.frames import Frame, open_contents, open_frame
+from apps.turns.storage.rewriting import Rewrite, rewrite_turns
 
 
 def find_mentions() -> None:
@@ -33,7 +34,7 @@ def find_mentions() -> None:
     for space in {erasure.space for erasure in waiting}:
         erasures = [erasure for erasure in waiting if erasure.space == space]
         found = list(_search(space, erasures))
-        with alone(space.id):
+        with locked_batch(space.id):
             unsearched = Erasure.objects.filter(
                 id__in=[erasure.id for erasure in erasures], awaits_search=True
             )

@@ -11,12 +11,12 @@ from django.utils import timezone
 from apps.audit.actors import Actor
 from apps.conversations.items import Event, StoredItem
 from apps.conversations.models import ERASURE_MEMORY
-from apps.core.vault import Unreadable
+from apps.core.crypto.vault import Unreadable
 from apps.privacy.erasure.requests import write_request_receipt
 from apps.privacy.models import Erasure, ObjectList
 from apps.spaces.models import Space
-from apps.turns.frames import open_frame
 from apps.turns.models import Turn
+from apps.turns.records.frames import open_frame
 
 
 def of_turns(space: Space, turns: QuerySet[Turn]) -> Iterator[str]:

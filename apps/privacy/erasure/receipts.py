@@ -7,8 +7,8 @@ from typing import Any
 from django.utils import timezone
 
 from apps.audit.actors import Actor
-from apps.core import signing
-from apps.core.canonical import canonical
+from apps.core.crypto import signing
+from apps.core.crypto.canonical import canonical
 from apps.core.days import hashed_time
 from apps.privacy.erasure import objects
 from apps.privacy.erasure.requests import write_request_receipt

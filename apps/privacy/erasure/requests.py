@@ -11,10 +11,10 @@ from apps.audit.actors import Actor
 from apps.audit.services import write_receipt
 from apps.conversations.marks import erased_before, mark_erased
 from apps.conversations.models import HandleMark, LateLink
-from apps.core import bulk
-from apps.core.locks import lock_content
+from apps.core.db import bulk
+from apps.core.db.locks import lock_content
 from apps.core.text import clean_reason
-from apps.privacy.batches import BATCH, alone
+from apps.privacy.batches import BATCH, locked_batch
 from apps.privacy.coverage import Scope, scope_of, shared_tasks
 from apps.privacy.erasure.spellings import spelling_of
 from apps.privacy.holds import target_of
@@ -70,7 +70,7 @@ def extend(erasure: Erasure, scope: Scope) -> None:
 def take_late_links() -> None:
     """Gives each erasure the conversations that intake has since tied to its target."""
     for space_id in set(LateLink.objects.values_list("space_id", flat=True)):
-        with alone(space_id):
+        with locked_batch(space_id):
             links = list(LateLink.objects.filter(space_id=space_id).order_by("id")[:BATCH])
             for erased_key in dict.fromkeys(link.erased_key for link in links):
                 keys = {link.key for link in links if link.erased_key == erased_key}

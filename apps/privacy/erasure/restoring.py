@@ -11,7 +11,7 @@ from django.utils import timezone
 from apps.audit.actors import Actor
 from apps.core import wire
 from apps.core.errors import Unavailable
-from apps.privacy.batches import alone
+from apps.privacy.batches import locked_batch
 from apps.privacy.coverage import Scope
 from apps.privacy.erasure.job import run_erasures
 from apps.privacy.erasure.recognition import recognise
@@ -104,7 +104,7 @@ def _targets_in(space: Space, entries: Iterable[_Entry]) -> dict[UUID, Target]:
 
 def _reapply(space: Space, entry: _Entry, found: Target | None, actor: Actor) -> bool:
     erased = found or Target(entry.target_kind, entry.target_key)
-    with alone(space.id):
+    with locked_batch(space.id):
         erasure, created = space.erasures.get_or_create(
             id=entry.request_id,
             defaults={"requested_at": entry.requested_at, "requested_by": actor.label, **columns_of(erased)},

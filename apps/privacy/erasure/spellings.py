@@ -9,10 +9,10 @@ import msgspec
 
 from apps.conversations.handles import Handle
 from apps.conversations.items import Event, Handoff, StoredItem
-from apps.privacy.digests import stand_for
-from apps.turns.frames import Frame
-from apps.turns.record import Observation, TurnRecord
-from apps.turns.statements import Evidence, Presented
+from apps.privacy.digests import replace_digests
+from apps.turns.records.frames import Frame
+from apps.turns.records.record import Observation, TurnRecord
+from apps.turns.records.statements import Evidence, Presented
 
 ERASED = "[erased]"
 
@@ -49,7 +49,7 @@ class Spelling:
             value = msgspec.json.decode(raw)
             if (clean := self.erase(value)) != value:
                 had_it, contents[key] = True, clean
-                for call, _old_hash in stand_for(frame, key, clean):
+                for call, _old_hash in replace_digests(frame, key, clean):
                     frame.original_args_hashes.pop(call.call_id, None)
         return self._erase_at(_places_in_record(frame.record)) or had_it
 

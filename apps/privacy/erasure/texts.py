@@ -8,12 +8,12 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from apps.conversations.models import Message
-from apps.conversations.selectors import in_chunks
-from apps.core.vault import Unreadable
+from apps.core.chunks import in_chunks
+from apps.core.crypto.vault import Unreadable
 from apps.privacy.batches import candidates
 from apps.spaces.models import Space
-from apps.turns.frames import open_contents, open_record_json
 from apps.turns.models import Turn
+from apps.turns.records.frames import open_contents, open_record_json
 
 LISTED_AT_ONCE, READ_AT_ONCE = 10_000, 200
 

@@ -6,7 +6,7 @@ import django.db.models.deletion
 import django.utils.timezone
 from django.db import migrations, models
 
-import apps.core.fields
+import apps.core.db.fields
 
 
 class Migration(migrations.Migration):
@@ -55,7 +55,7 @@ class Migration(migrations.Migration):
                         max_length=16,
                     ),
                 ),
-                ("reason", apps.core.fields.EncryptedTextField(blank=True)),
+                ("reason", apps.core.db.fields.EncryptedTextField(blank=True)),
                 ("requested_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("requested_by", models.CharField(max_length=320)),
                 ("due_at", models.DateTimeField(db_index=True, default=django.utils.timezone.now, null=True)),
@@ -95,13 +95,13 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("target_key", models.UUIDField(db_index=True)),
-                ("target_label", apps.core.fields.EncryptedTextField(blank=True)),
-                ("reason", apps.core.fields.EncryptedTextField(blank=True)),
+                ("target_label", apps.core.db.fields.EncryptedTextField(blank=True)),
+                ("reason", apps.core.db.fields.EncryptedTextField(blank=True)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("created_by", models.CharField(max_length=320)),
                 ("released_at", models.DateTimeField(null=True)),
                 ("released_by", models.CharField(blank=True, max_length=320)),
-                ("release_reason", apps.core.fields.EncryptedTextField(blank=True)),
+                ("release_reason", apps.core.db.fields.EncryptedTextField(blank=True)),
                 (
                     "space",
                     models.ForeignKey(
@@ -174,7 +174,7 @@ class Migration(migrations.Migration):
                         max_length=16,
                     ),
                 ),
-                ("reason", apps.core.fields.EncryptedTextField(blank=True)),
+                ("reason", apps.core.db.fields.EncryptedTextField(blank=True)),
                 ("requested_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("requested_by", models.CharField(max_length=320)),
                 ("due_at", models.DateTimeField(db_index=True, default=django.utils.timezone.now, null=True)),

@@ -3,7 +3,7 @@
 import django.db.models.deletion
 from django.db import migrations, models
 
-import apps.core.fields
+import apps.core.db.fields
 
 
 class Migration(migrations.Migration):
@@ -34,7 +34,7 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="erasure",
             name="sought",
-            field=apps.core.fields.EncryptedTextField(blank=True, default=""),
+            field=apps.core.db.fields.EncryptedTextField(blank=True, default=""),
         ),
         migrations.AddIndex(
             model_name="erasure",

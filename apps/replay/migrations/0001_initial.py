@@ -6,7 +6,7 @@ import django.db.models.deletion
 import django.utils.timezone
 from django.db import migrations, models
 
-import apps.core.fields
+import apps.core.db.fields
 
 
 class Migration(migrations.Migration):
@@ -145,8 +145,8 @@ class Migration(migrations.Migration):
             name="Scenario",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
-                ("name", apps.core.fields.EncryptedTextField()),
-                ("stored_assertions", apps.core.fields.EncryptedTextField()),
+                ("name", apps.core.db.fields.EncryptedTextField()),
+                ("stored_assertions", apps.core.db.fields.EncryptedTextField()),
                 (
                     "origin",
                     models.CharField(

@@ -6,7 +6,7 @@ import django.db.models.deletion
 import django.utils.timezone
 from django.db import migrations, models
 
-import apps.core.fields
+import apps.core.db.fields
 
 
 class Migration(migrations.Migration):
@@ -48,7 +48,7 @@ class Migration(migrations.Migration):
                 ("critical", models.BooleanField(default=False)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("revoked_at", models.DateTimeField(null=True)),
-                ("revocation_reason", apps.core.fields.EncryptedTextField(blank=True)),
+                ("revocation_reason", apps.core.db.fields.EncryptedTextField(blank=True)),
             ],
             options={
                 "permissions": [("vendor", "Holds the vendor role")],
@@ -83,7 +83,7 @@ class Migration(migrations.Migration):
                 ("last_used_at", models.DateTimeField(null=True)),
                 ("expires_at", models.DateTimeField(null=True)),
                 ("revoked_at", models.DateTimeField(null=True)),
-                ("revocation_reason", apps.core.fields.EncryptedTextField(blank=True)),
+                ("revocation_reason", apps.core.db.fields.EncryptedTextField(blank=True)),
                 (
                     "source",
                     models.ForeignKey(

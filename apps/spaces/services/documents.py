@@ -1,6 +1,6 @@
 from uuid import UUID
 
-from apps.core.locks import lock
+from apps.core.db.locks import lock
 from apps.spaces import documents
 from apps.spaces.models import DocumentVersion, Space
 

@@ -10,9 +10,9 @@ from django.utils.translation import gettext as _
 from apps.audit.actors import Actor
 from apps.audit.models import Receipt
 from apps.audit.services import write_receipt
+from apps.core.crypto.tokens import fingerprint, random_token
 from apps.core.errors import Conflict, Forbidden, Invalid
 from apps.core.text import clean_reason
-from apps.core.tokens import fingerprint, random_token
 from apps.core.wire import check_moment
 from apps.spaces.models import Key, Source
 from apps.spaces.services.sources import lock_live_source

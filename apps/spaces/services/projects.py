@@ -5,9 +5,9 @@ from django.utils.translation import gettext as _
 
 from apps.audit.actors import Actor
 from apps.audit.services import open_chain, write_receipt
+from apps.core.crypto.vault import ORGANISATION, create_data_key
+from apps.core.db.locks import lock
 from apps.core.errors import Conflict, Invalid
-from apps.core.locks import lock
-from apps.core.vault import ORGANISATION, create_data_key
 from apps.spaces.models import Organisation, Project, Space
 
 DEFAULT_REGION = "local"

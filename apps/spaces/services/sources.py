@@ -12,8 +12,9 @@ from msgspec import Meta
 from apps.audit.actors import Actor
 from apps.audit.models import Receipt
 from apps.audit.services import write_receipt
-from apps.core import bulk, wire
+from apps.core import wire
 from apps.core.days import day_of
+from apps.core.db import bulk
 from apps.core.errors import Conflict, Invalid
 from apps.core.text import clean_reason
 from apps.core.wire import Name, Wire

@@ -3,7 +3,7 @@
 import django.db.models.deletion
 from django.db import migrations, models
 
-import apps.core.fields
+import apps.core.db.fields
 
 
 class Migration(migrations.Migration):
@@ -24,8 +24,8 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("turn_id", apps.core.fields.CodePointCharField(max_length=64)),
-                ("parent_turn_id", apps.core.fields.CodePointCharField(blank=True, max_length=64)),
+                ("turn_id", apps.core.db.fields.CodePointCharField(max_length=64)),
+                ("parent_turn_id", apps.core.db.fields.CodePointCharField(blank=True, max_length=64)),
                 ("started_at", models.DateTimeField()),
                 ("arrived_at", models.DateTimeField()),
                 ("latency_ms", models.BigIntegerField(null=True)),
@@ -235,7 +235,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("day", models.DateField()),
-                ("turn_id", apps.core.fields.CodePointCharField(max_length=64)),
+                ("turn_id", apps.core.db.fields.CodePointCharField(max_length=64)),
                 ("started_at", models.DateTimeField()),
                 ("kept_at", models.DateTimeField()),
                 ("digest", models.BinaryField()),

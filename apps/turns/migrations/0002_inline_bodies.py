@@ -1,6 +1,6 @@
 from django.db import migrations
 
-from apps.core.operations import on_postgresql
+from apps.core.db.operations import on_postgresql
 
 
 class Migration(migrations.Migration):

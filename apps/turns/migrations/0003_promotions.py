@@ -5,7 +5,7 @@ import uuid
 import django.db.models.deletion
 from django.db import migrations, models
 
-import apps.core.fields
+import apps.core.db.fields
 
 
 class Migration(migrations.Migration):
@@ -34,8 +34,8 @@ class Migration(migrations.Migration):
                         max_length=16,
                     ),
                 ),
-                ("note", apps.core.fields.EncryptedTextField(blank=True)),
-                ("ticket", apps.core.fields.EncryptedTextField(blank=True)),
+                ("note", apps.core.db.fields.EncryptedTextField(blank=True)),
+                ("ticket", apps.core.db.fields.EncryptedTextField(blank=True)),
                 ("ticket_key", models.UUIDField(null=True)),
                 ("actor_label", models.CharField(max_length=320)),
                 ("created_at", models.DateTimeField()),

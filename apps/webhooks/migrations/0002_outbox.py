@@ -6,7 +6,7 @@ import django.db.models.deletion
 import django.utils.timezone
 from django.db import migrations, models
 
-import apps.core.fields
+import apps.core.db.fields
 
 
 class Migration(migrations.Migration):
@@ -98,10 +98,10 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("endpoint_id", models.CharField(max_length=64)),
-                ("secret", apps.core.fields.EncryptedTextField()),
+                ("secret", apps.core.db.fields.EncryptedTextField()),
                 ("secret_version", models.PositiveIntegerField(default=0)),
                 ("secret_set_at", models.DateTimeField(default=django.utils.timezone.now)),
-                ("previous_secret", apps.core.fields.EncryptedTextField(blank=True)),
+                ("previous_secret", apps.core.db.fields.EncryptedTextField(blank=True)),
                 ("previous_until", models.DateTimeField(null=True)),
                 ("failing_since", models.DateTimeField(null=True)),
                 ("failing_url", models.TextField(blank=True)),

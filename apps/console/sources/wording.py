@@ -1,0 +1,103 @@
+"""Audiences, scopes and a check-up's findings, in plain words."""
+
+from dataclasses import dataclass
+
+from django.urls import reverse
+from django.utils.translation import gettext_lazy as _
+
+from apps.spaces.models import Source
+from apps.turns.queries.checkup import Finding
+
+AUDIENCE_NAMES = {
+    "customer_agent": _("Agent that talks to customers"),
+    "internal_agent": _("Internal agent"),
+    "human": _("Tool for human agents"),
+    "analyst": _("Analytics"),
+    "reviewer": _("Reviewer"),
+    "trigger_target": _("Trigger target"),
+    "export": _("Export"),
+}
+
+# The other scopes of the protocol open nothing on this server.
+SCOPE_USES = {
+    "track": _("send turns, spans and messages"),
+    "context": _("ask for context and budgets"),
+    "identify": _("link a customer's handles"),
+    "act": _("record actions"),
+    "replay": _("read turns and run scenarios"),
+    "analytics": _("read totals and cost"),
+    "admin": _("revoke, hold, erase and read receipts"),
+}
+
+
+@dataclass(frozen=True)
+class Advice:
+    tone: str
+    title: object
+    text: object
+    # The page where it is mended, and the words of the link to it.
+    url_name: str = ""
+    link: object = ""
+
+
+_ADVICE = {
+    "recording_off": Advice(
+        "danger",
+        _("Recording is off in this space."),
+        _("Turn it on, then restart the agent: an SDK that has seen it off does not ask again."),
+        "features",
+        _("Features"),
+    ),
+    "no_live_key": Advice("warning", _("It has no working key."), _("Issue one, and set it in the agent.")),
+    "no_turns": Advice(
+        "info",
+        _("No turn has arrived yet."),
+        _(
+            "Check that the agent has NIADRA_BASE_URL beside its key. Without it, the SDK sends to its vendor."
+        ),
+    ),
+    "gone_quiet": Advice(
+        "warning",
+        _("No turn has arrived for 7 days."),
+        _("Check that the agent runs with a working key. If recording was off for a while, restart it."),
+    ),
+    "clock_ahead": Advice(
+        "warning",
+        _("Its newest turn is dated in the future."),
+        _("Check the clock and the time zone of the agent's machine."),
+    ),
+    "stuck_on_digests": Advice(
+        "warning",
+        _("It sends digests only, though it may record more."),
+        _("After one refusal of its mode the SDK stays on digests. Restart the agent."),
+    ),
+    "pointer_without_store": Advice(
+        "warning",
+        _("It may send pointers, but its turns arrive as partial digests."),
+        _("The SDK does this when it has no store to write to. Give it your store, then restart the agent."),
+        "recording",
+        _("Recording"),
+    ),
+    "spans_as_digests": Advice(
+        "info",
+        _("Its traces are recorded as digests."),
+        _("Values in spans are stored only when the source itself is set to full values."),
+        "recording",
+        _("Recording"),
+    ),
+    "keeps_less": Advice(
+        "info",
+        _("It sends less than it may record."),
+        _("If you did not mean that, remove any fixed content_mode from the agent and restart it."),
+    ),
+    "key_expiring": Advice(
+        "warning", _("A key expires soon."), _("Move the agent off this key before it ends:")
+    ),
+    "key_unused": Advice("info", _("A key is not being used."), _("Revoke it if nothing needs it:")),
+}
+
+
+def advise(source: Source, finding: Finding) -> dict[str, object]:
+    advice = _ADVICE[finding.code]
+    url = reverse(advice.url_name, args=[source.space.slug]) if advice.url_name else ""
+    return {"finding": finding, "advice": advice, "url": url}

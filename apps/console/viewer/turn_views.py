@@ -1,0 +1,73 @@
+"""One turn. The page opens without its values, and each fragment that has some leaves its own receipt."""
+
+import msgspec
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.urls import path
+from django.utils.http import content_disposition_header
+from django.utils.translation import gettext as _
+
+from apps.access.rules import Action
+from apps.console.pages import PageRequest, page
+from apps.console.viewer.filters import ListFilter
+from apps.console.viewer.forms import keep_fields
+from apps.console.viewer.messages import line_of
+from apps.console.viewer.turn import call_context, turn_context
+from apps.console.viewer.values import value_of
+from apps.core.errors import NotFound
+from apps.spaces.models import Space
+from apps.turns.queries.reading import read_turn
+from apps.turns.queries.search import neighbours, relatives
+from apps.turns.queries.timeline import exchange_of
+
+
+@page(Action.READ_TURNS)
+def turn_detail(request: PageRequest, space: Space, turn_id: str) -> HttpResponse:
+    chosen = ListFilter(request.GET)
+    opened = read_turn(space, turn_id, with_values=False, actor=request.person.actor)
+    newer, older = neighbours(space, chosen.wanted(), opened.turn)
+    parent, sub_turns = relatives(space, opened.turn)
+    context = turn_context(space, opened) | {
+        "place": chosen.query(cursor=request.GET.get("cursor")),
+        "newer": newer,
+        "older": older,
+        "parent": parent,
+        "sub_turns": sub_turns,
+        "lines": [line_of(item) for item in exchange_of(space, opened)],
+        "keep_fields": keep_fields(),
+    }
+    return render(request, "turns/detail.html", context)
+
+
+@page(Action.READ_TURNS)
+def call(request: PageRequest, space: Space, turn_id: str, position: int) -> HttpResponse:
+    opened = read_turn(space, turn_id, actor=request.person.actor)
+    calls = opened.frame.record.calls
+    if position >= len(calls):
+        raise NotFound(_("This turn has no such call."))
+    return render(request, "turns/_call.html", call_context(space, opened, calls[position]))
+
+
+@page(Action.READ_TURNS)
+def value(request: PageRequest, space: Space, turn_id: str, key: str) -> HttpResponse:
+    opened = read_turn(space, turn_id, actor=request.person.actor)
+    context = {"turn": opened.turn, "value": value_of(opened, key, whole=True)}
+    return render(request, "turns/_value.html", context)
+
+
+@page(Action.READ_TURNS)
+def download(request: PageRequest, space: Space, turn_id: str) -> HttpResponse:
+    record = read_turn(space, turn_id, actor=request.person.actor).whole_record()
+    return HttpResponse(
+        msgspec.json.format(msgspec.json.encode(record)),
+        content_type="application/json",
+        headers={"Content-Disposition": content_disposition_header(True, f"turn-{record.turn_id}.json")},
+    )
+
+
+urlpatterns = [
+    path("s/<slug:space>/turns/<str:turn_id>/", turn_detail, name="turn"),
+    path("s/<slug:space>/turns/<str:turn_id>/calls/<int:position>/", call, name="turn_call"),
+    path("s/<slug:space>/turns/<str:turn_id>/values/<str:key>/", value, name="turn_value"),
+    path("s/<slug:space>/turns/<str:turn_id>/record.json", download, name="turn_download"),
+]

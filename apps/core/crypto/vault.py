@@ -1,0 +1,98 @@
+"""Data keys: each space has one, and so has the organisation. The master key only wraps them."""
+
+import hashlib
+import hmac
+import os
+from functools import cache
+from uuid import UUID
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.db import transaction
+
+from apps.core.crypto.compression import compress, decompress
+from apps.core.db.locks import lock
+from apps.core.models import DataKey
+
+# Stands where a space's id would, for the organisation's own data key and receipt chain.
+ORGANISATION = UUID(int=0)
+
+# A payload is its compression's format byte, a 12-byte nonce, then AES-256-GCM over the compressed bytes.
+_NONCE_SIZE = 12
+
+
+class Unreadable(Exception):
+    """A payload was altered, moved to another row, or written under another key."""
+
+
+class Vault:
+    def __init__(self, key: bytes) -> None:
+        self._key = key
+        self._cipher = AESGCM(self.derive("encryption"))
+        self._lookup_key = self.derive("lookup")
+
+    def derive(self, purpose: str) -> bytes:
+        return hmac.digest(self._key, f"niadra-console/{purpose}".encode(), "sha256")
+
+    def encrypt(self, data: bytes, place: str) -> bytes:
+        """`place` names the row and column; the payload opens nowhere else."""
+        nonce = os.urandom(_NONCE_SIZE)
+        version, compressed = compress(data)
+        return version + nonce + self._cipher.encrypt(nonce, compressed, version + place.encode())
+
+    def decrypt(self, payload: bytes | memoryview, place: str) -> bytes:
+        payload = bytes(payload)
+        version, nonce, sealed = payload[:1], payload[1 : 1 + _NONCE_SIZE], payload[1 + _NONCE_SIZE :]
+        try:
+            compressed = self._cipher.decrypt(nonce, sealed, version + place.encode())
+            return decompress(version, compressed)
+        except (InvalidTag, ValueError, KeyError):
+            raise Unreadable from None
+
+    def keyed_hash(self, kind: str, text: str) -> UUID:
+        """Stands for `text` in columns, URLs and receipts. Equal texts of different kinds differ."""
+        data = f"{kind}\0{text}".encode()
+        return UUID(bytes=hashlib.blake2b(data, key=self._lookup_key, digest_size=16).digest())
+
+
+def master_vault(master_key: str) -> Vault:
+    return Vault(master_key.encode())
+
+
+@transaction.atomic
+def create_data_key(owner_id: UUID) -> None:
+    lock("data keys")
+    # A process that still has a retired master key must not wrap a new data key in it.
+    for existing in DataKey.objects.filter(owner_id=ORGANISATION):
+        _unwrap(existing)
+    wrapped = _wrap(os.urandom(32), owner_id, settings.MASTER_KEY)
+    DataKey.objects.get_or_create(owner_id=owner_id, defaults={"wrapped": wrapped})
+
+
+@transaction.atomic
+def rewrap_data_keys(new_master_key: str) -> None:
+    lock("data keys")
+    for data_key in DataKey.objects.all():
+        data_key.wrapped = _wrap(_unwrap(data_key), data_key.owner_id, new_master_key)
+        data_key.save()
+
+
+@cache
+def vault_of(owner_id: UUID) -> Vault:
+    return Vault(_unwrap(DataKey.objects.get(owner_id=owner_id)))
+
+
+def _wrap(key: bytes, owner_id: UUID, master_key: str) -> bytes:
+    return master_vault(master_key).encrypt(key, f"data-key:{owner_id}")
+
+
+def _unwrap(data_key: DataKey) -> bytes:
+    try:
+        return master_vault(settings.MASTER_KEY).decrypt(data_key.wrapped, f"data-key:{data_key.owner_id}")
+    except Unreadable:
+        raise ImproperlyConfigured(
+            "This is not the master key that the database uses. "
+            f"Set NIADRA_MASTER_KEY to the right one, or restore {settings.DATA_DIR / 'master.key'}."
+        ) from None

@@ -1,0 +1,50 @@
+from argparse import ArgumentParser
+from collections import Counter
+from datetime import date
+from typing import Any
+from uuid import UUID
+
+from django.core.management import CommandError
+
+from apps.core.crypto.signing import public_key
+from apps.evidence.checks import check_day
+from apps.evidence.selectors import chain_names
+from apps.evidence.verification.days import days_of
+from apps.operations.management.base import ConsoleCommand
+
+
+class Command(ConsoleCommand):
+    help = "Check every receipt, seal, index row and kept record. Exit 1 on a break."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--space", metavar="SLUG", help="only this space, or `organisation`")
+        parser.add_argument("--day", type=date.fromisoformat, metavar="YYYY-MM-DD", help="only this UTC day")
+
+    def handle(self, *, space: str | None, day: date | None, **_: Any) -> None:
+        names = chain_names()
+        chains = {chain_id: name for chain_id, name in names.items() if space in (None, name)}
+        if not chains:
+            raise CommandError(f"There is no such space. Choose from: {', '.join(names.values())}.")
+        days = {chain_id: [one for one in days_of(chain_id) if day in (None, one)] for chain_id in chains}
+        if not any(days.values()):
+            raise CommandError("That day is in the future, or before the first receipt.")
+        self.stdout.write(f"Signing key: {public_key()}")
+        if breaks := sum(self._verify(chain_id, name, days[chain_id]) for chain_id, name in chains.items()):
+            raise CommandError(f"The evidence does not verify. Breaks: {breaks}.")
+        self.stdout.write("Everything verifies.")
+
+    def _verify(self, chain_id: UUID, name: str, days: list[date]) -> int:
+        totals: Counter[str] = Counter()
+        for day in days:
+            report = check_day(chain_id, day)
+            totals.update(report.counts, receipts=report.receipts["count"], breaks=report.break_count)
+            totals["sealed"] += report.sealed is not None
+            for found in report.breaks:
+                self.stdout.write(f"{name} {day}: {found.place}: {found.meaning} ({found.reason})")
+            if unlisted := report.break_count - len(report.breaks):
+                self.stdout.write(f"{name} {day}: and {unlisted} more")
+        self.stdout.write(
+            f"{name}: {totals['sealed']} sealed days, {totals['receipts']} receipts, {totals['present']} kept turns "
+            f"({totals['rewritten']} lawfully rewritten), {totals['removed']} lawfully removed, {totals['breaks']} breaks"
+        )
+        return totals["breaks"]

@@ -1,0 +1,11 @@
+from typing import Any
+
+from apps.operations.management.base import ConsoleCommand
+from niadra_console.processes import run_jobs
+
+
+class Command(ConsoleCommand):
+    help = "Run the background jobs and their schedule, beside `serve --no-jobs`."
+
+    def handle(self, **_: Any) -> None:
+        run_jobs()

@@ -1,0 +1,178 @@
+"""Takes a batch of turn records, and commits it before the caller answers.
+
+The work on each record happens before the transaction, which runs the same few statements for any size.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import msgspec
+from django.db import transaction
+from django.utils import timezone
+
+from apps.audit.actors import system
+from apps.audit.models import Chain
+from apps.conversations.models import Conversation, Message
+from apps.conversations.selectors import marked_conversations
+from apps.core import wire
+from apps.core.db import bulk
+from apps.core.db.locks import lock_content
+from apps.core.errors import ItemError, Problem
+from apps.spaces.models import Source, Space
+from apps.spaces.services.sources import count_refusals
+from apps.turns.ingest.admission import admit, announce_flagged
+from apps.turns.ingest.parents import ensure_parents
+from apps.turns.ingest.preparation import Prepared, prepare, record_columns
+from apps.turns.ingest.redaction import redact
+from apps.turns.ingest.revising import lock_turns, revise_turns
+from apps.turns.models import IndexEntry, Turn, TurnBody
+from apps.turns.records.record import TurnRecord
+from apps.turns.records.validation import check_record
+from apps.turns.storage import index, totals
+from apps.turns.storage.rewriting import Rewrite
+
+MAX_TURNS = 50
+
+
+class TurnsResult(msgspec.Struct):
+    accepted: int = 0
+    duplicates: int = 0
+    errors: list[ItemError] = []
+
+
+@dataclass
+class Outcome:
+    """What became of a batch's records, each turn id counted once."""
+
+    stored: list[Prepared]
+    # Stragglers of an erased conversation.
+    discarded: list[Prepared]
+    already_there: list[Prepared]
+
+
+def take_turns(source: Source, body: bytes) -> TurnsResult:
+    return store_batch(source, *read_batch(source, body))
+
+
+def store_batch(source: Source, prepared: Sequence[Prepared], errors: list[ItemError]) -> TurnsResult:
+    accepted = store(source.space, prepared)
+    count_refusals(source, (error.code for error in errors))
+    return TurnsResult(accepted, len(prepared) - accepted, errors)
+
+
+def read_batch(source: Source, body: bytes) -> tuple[list[Prepared], list[ItemError]]:
+    allowed = source.content_mode
+    prepared, errors = [], []
+    for position, raw in enumerate(wire.split_batch(body, "turns", MAX_TURNS)):
+        try:
+            record = wire.decode(raw, TurnRecord)
+            check_record(record, allowed)
+            prepared.append(prepare(source, *redact(record)))
+        except Problem as problem:
+            errors.append(ItemError(position, problem.code, problem.detail))
+    return prepared, errors
+
+
+def store(space: Space, prepared: Sequence[Prepared]) -> int:
+    """Returns how many were accepted. The rest were already there."""
+    outcome = store_or_replace(space, prepared)
+    return len(outcome.stored) + len(outcome.discarded)
+
+
+def store_or_replace(space: Space, prepared: Sequence[Prepared]) -> Outcome:
+    outcome = store_new(space, prepared)
+    replaced = _replace_lesser(space, outcome.already_there)
+    return Outcome(
+        outcome.stored + [turn for turn in outcome.already_there if turn.record.turn_id in replaced],
+        outcome.discarded,
+        [turn for turn in outcome.already_there if turn.record.turn_id not in replaced],
+    )
+
+
+def store_new(space: Space, prepared: Sequence[Prepared]) -> Outcome:
+    outcome = Outcome([], [], [])
+    if not prepared:
+        return outcome
+    first = dict(sorted({turn.record.turn_id: turn for turn in reversed(prepared)}.items()))
+    with transaction.atomic(savepoint=False):
+        lock_content(space.id, shared=True)
+        now = timezone.now()
+        marked = marked_conversations(turn.anchor for turn in prepared)
+        wanted: list[Prepared] = []
+        for turn in first.values():
+            (wanted if admit(space, turn, marked, now) else outcome.discarded).append(turn)
+        any_kept = any(turn.kept_reason for turn in wanted)
+        kept_at = Chain.objects.get(id=space.id).on_open_day(now) if any_kept else now
+
+        rows = [_turn_row(space, turn, now, kept_at) for turn in wanted]
+        row_ids = dict(bulk.insert_new(Turn, rows, returning=["turn_id", "id"]))
+        _store_rest(space, {row_id: first[turn_id] for turn_id, row_id in row_ids.items()}, kept_at)
+    for turn in wanted:
+        (outcome.stored if turn.record.turn_id in row_ids else outcome.already_there).append(turn)
+    return outcome
+
+
+def _replace_lesser(space: Space, repeats: Sequence[Prepared]) -> set[str]:
+    """A gold record takes the place of the bronze or silver turn that its own source made."""
+    gold = {turn.record.turn_id: turn for turn in repeats if turn.record.fidelity == "gold"}
+    if not gold:
+        return set()
+    lesser = space.turns.filter(turn_id__in=gold).exclude(cohort__fidelity="gold")
+    if not (turn_ids := list(lesser.values_list("turn_id", flat=True))):
+        return set()
+    with transaction.atomic():
+        rewrites = [
+            Rewrite(turn, gold[turn.turn_id])
+            for turn in lock_turns(space, turn_ids)
+            if turn.cohort.fidelity != "gold" and turn.cohort.source_id == gold[turn.turn_id].cohort.source_id
+        ]
+        revise_turns(space, rewrites, cause="sdk_record", actor=system("intake"))
+        _delete_stranded_messages(rewrites)
+    return {rewrite.turn.turn_id for rewrite in rewrites}
+
+
+def _delete_stranded_messages(rewrites: Sequence[Rewrite]) -> None:
+    """Those of spans that named no conversation. The SDK sends its own, and an erasure would miss these."""
+    left = [
+        one.turn.conversation_id for one in rewrites if one.turn.conversation_id not in one.new.anchor.keys
+    ]
+    tasks = Conversation.objects.filter(id__in=left, kind=Conversation.Kind.TASK, held=False)
+    sources = {one.turn.cohort.source_id for one in rewrites}
+    Message.objects.filter(conversation__in=tasks, source_id__in=sources).delete()
+
+
+def _turn_row(space: Space, turn: Prepared, now: datetime, kept_at: datetime) -> bulk.Row:
+    return record_columns(space, turn) | {
+        "space_id": space.id,
+        "turn_id": turn.record.turn_id,
+        "arrived_at": now,
+        "kept_at": kept_at if turn.kept_reason else None,
+        "kept_since": kept_at if turn.kept_reason else None,
+        "kept_reason": turn.kept_reason,
+    }
+
+
+def _store_rest(space: Space, new: dict[int, Prepared], kept_at: datetime) -> None:
+    """Everything that follows from turn rows that were really inserted, by row id."""
+    bodies = [
+        {"turn_id": row, "frame": turn.body.frame, "contents": turn.body.contents}
+        for row, turn in new.items()
+    ]
+    bulk.copy_in(TurnBody, bodies)
+    entries = [
+        index.entry_row(
+            row, turn.cohort, turn.record.turn_id, turn.record.started_at, kept_at, turn.body.record_json
+        )
+        for row, turn in new.items()
+        if turn.kept_reason
+    ]
+    bulk.insert_new(IndexEntry, entries)
+    ensure_parents(space, new.values())
+
+    tally = totals.Tally()
+    for turn in new.values():
+        tally.add(turn.cohort.id, turn.record)
+    tally.save()
+
+    announce_flagged(space, new.values(), kept_at)

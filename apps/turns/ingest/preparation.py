@@ -1,0 +1,62 @@
+"""A record made ready to store, which needs no query."""
+
+from dataclasses import dataclass
+from datetime import UTC
+from typing import Any
+
+from apps.conversations.selectors import Anchor, anchor_of
+from apps.core.db import bulk
+from apps.spaces.models import Source, Space
+from apps.turns.records.frames import Frame, SealedBody, seal_body
+from apps.turns.records.record import TurnRecord
+from apps.turns.storage import totals
+from apps.turns.storage.cohorts import CohortFacts, cohort_of
+
+
+@dataclass(slots=True)
+class Prepared:
+    """A record that is checked, masked and encrypted."""
+
+    record: TurnRecord
+    anchor: Anchor
+    cohort: CohortFacts
+    body: SealedBody
+    kept_reason: str = ""
+    # False while its conversation is not yet known: the sample takes whole conversations.
+    may_be_sampled: bool = True
+
+
+def prepare(source: Source, frame: Frame, contents: dict[str, Any]) -> Prepared:
+    record = frame.record
+    flags = set(record.flags)
+    if any(call.failed for call in record.calls):
+        flags.add("error")
+    if record.completeness == "incomplete":
+        flags.add("incomplete")
+    record.flags = sorted(flags)
+    anchor = anchor_of(source.space, record.conversation_id, record.task_id)
+    assert anchor
+    return Prepared(record, anchor, cohort_of(source, record), seal_body(source.space.vault, frame, contents))
+
+
+def record_columns(space: Space, turn: Prepared) -> bulk.Row:
+    """The columns of a `Turn` that follow from its record."""
+    record = turn.record
+    model_calls = [call for call in record.calls if call.kind == "model"]
+    tokens = [call.tokens for call in model_calls if call.tokens]
+    has_arguments = turn.body.contents is not None and any(call.args for call in record.calls)
+    return {
+        "cohort_id": turn.cohort.id,
+        "conversation_id": turn.anchor.key,
+        "task_id": turn.anchor.task_key,
+        "parent_turn_id": record.agent.parent_turn_id or "",
+        "started_at": record.started_at.astimezone(UTC),
+        "latency_ms": totals.latency_of(record),
+        "tokens_in": sum(used.input for used in tokens) if tokens else None,
+        "tokens_cached": sum(used.cached for used in tokens) if tokens else None,
+        "tokens_out": sum(used.output for used in tokens) if tokens else None,
+        "cost_micro_usd": totals.cost_of(record),
+        "tool_calls": len(record.calls) - len(model_calls),
+        "model_calls": len(model_calls),
+        "awaits_second_pass": space.recording.pii_model and has_arguments,
+    }

@@ -1,0 +1,57 @@
+"""A sender's later word on a turn that is already stored: more spans, or the SDK's own record.
+
+It has a transaction of its own. Intake's holds the daily totals, and must not then wait for a turn's row.
+"""
+
+from collections.abc import Collection, Sequence
+
+from django.utils import timezone
+
+from apps.audit.actors import Actor
+from apps.conversations.selectors import marked_conversations
+from apps.spaces.models import Space
+from apps.turns.ingest.admission import admit, announce_flagged
+from apps.turns.models import Turn
+from apps.turns.records.record import KEEPING_FLAGS
+from apps.turns.storage.keeping import keep, lock_keeping
+from apps.turns.storage.retention import live_turns
+from apps.turns.storage.rewriting import Rewrite, rewrite_turns
+
+
+def lock_turns(space: Space, turn_ids: Collection[str]) -> list[Turn]:
+    """Those that have not expired, each with its cohort and body."""
+    lock_keeping(space)
+    rows = live_turns(space).filter(turn_id__in=turn_ids).order_by("turn_id").select_for_update()
+    # Read after the wait: a join in the locking query could return the body from before it.
+    locked = list(rows.values_list("id", flat=True))
+    return list(Turn.objects.filter(id__in=locked).select_related("cohort", "body").order_by("id"))
+
+
+def revise_turns(space: Space, rewrites: Sequence[Rewrite], *, cause: str, actor: Actor) -> list[Rewrite]:
+    """Rewrites turns from `lock_turns`, and keeps those that intake would have kept in their new form.
+
+    Returns the rewrites that it left undone because they belong to an erased conversation.
+    """
+    if not rewrites:
+        return []
+    now = timezone.now()
+    marked = marked_conversations(rewrite.new.anchor for rewrite in rewrites)
+    wanted: list[Rewrite] = []
+    erased: list[Rewrite] = []
+    for rewrite in rewrites:
+        rewrite.new.kept_reason = ""
+        (wanted if admit(space, rewrite.new, marked, now) else erased).append(rewrite)
+    rewrite_turns(space, wanted, cause=cause, actor=actor)
+
+    to_keep = [rewrite for rewrite in wanted if _has_new_reason_to_stay(rewrite)]
+    for reason in sorted({rewrite.new.kept_reason for rewrite in to_keep}):
+        rows = [rewrite.turn.id for rewrite in to_keep if rewrite.new.kept_reason == reason]
+        keep(space, Turn.objects.filter(id__in=rows), Turn.KeptReason(reason))
+    announce_flagged(space, (rewrite.new for rewrite in to_keep), now)
+    return erased
+
+
+def _has_new_reason_to_stay(rewrite: Rewrite) -> bool:
+    if rewrite.new.kept_reason == Turn.KeptReason.FLAG:
+        return KEEPING_FLAGS.isdisjoint(rewrite.turn.cohort.flags)
+    return bool(rewrite.new.kept_reason) and not rewrite.turn.kept_at

@@ -1,0 +1,188 @@
+"""How a source is doing, from its cohorts, daily totals, refusals and keys. No turn is counted or opened."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import date, datetime, timedelta
+from typing import Literal
+from uuid import UUID
+
+from django.db.models import Max, OuterRef, QuerySet, Subquery, Sum
+from django.utils import timezone
+from msgspec import Struct
+
+from apps.core.days import day_of, start_of
+from apps.spaces.documents import ContentMode, keeps_more
+from apps.spaces.models import Key, Refusal, Source, Space
+from apps.spaces.selectors import live_keys, refusals_of
+from apps.turns.models import Cohort, DailyTotal, Turn
+from apps.turns.storage.cohorts import Blocker, blockers_of
+
+WINDOW_DAYS = 7
+UNUSED_AFTER = timedelta(days=30)
+NEVER_USED_AFTER = timedelta(days=7)
+EXPIRY_WARNING = timedelta(days=14)
+CLOCK_TOLERANCE = timedelta(minutes=10)
+
+FindingCode = Literal[
+    "recording_off",
+    "no_live_key",
+    "no_turns",
+    "gone_quiet",
+    "clock_ahead",
+    "stuck_on_digests",
+    "pointer_without_store",
+    "spans_as_digests",
+    "keeps_less",
+    "key_expiring",
+    "key_unused",
+]
+
+
+class Finding(Struct):
+    code: FindingCode
+    key_id: str | None = None
+    # When that key expires, or since when it has been idle.
+    at: datetime | None = None
+
+
+class RefusalCount(Struct):
+    code: str
+    count: int
+    last_at: datetime
+    # Whether the last one was inside the window.
+    recent: bool
+
+
+class BlockedTurns(Struct):
+    blocker: Blocker
+    turns: int
+
+
+class Checkup(Struct):
+    source_id: UUID
+    allowed_mode: ContentMode
+    # Of the newest turn in the window.
+    arriving_mode: str | None
+    last_turn_at: datetime | None
+    # The last day with a turn, which outlives the turn itself.
+    last_turn_day: date | None
+    window_days: int
+    turns: int
+    turns_by_mode: dict[str, int]
+    replayable_turns: int
+    # A turn with several blockers is counted under each.
+    blocked: list[BlockedTurns]
+    refusals: list[RefusalCount]
+    findings: list[Finding]
+
+
+def check_up(source: Source) -> Checkup:
+    totals = _recent_totals().filter(cohort__source=source)
+    turns_of = dict(totals.values_list("cohort_id").annotate(Sum("turns")))
+    newest_turn = Turn.objects.filter(cohort=OuterRef("id")).order_by("-started_at").values("started_at")[:1]
+    cohorts = list(
+        Cohort.objects.filter(id__in=totals.values("cohort_id"))
+        .defer("build")
+        .annotate(last_at=Subquery(newest_turn))
+    )
+    newest = max(
+        (cohort for cohort in cohorts if cohort.last_at), key=lambda cohort: cohort.last_at, default=None
+    )
+
+    by_mode: Counter[str] = Counter()
+    blocked: Counter[Blocker] = Counter()
+    replayable = 0
+    for cohort in cohorts:
+        turns = turns_of.get(cohort.id, 0)
+        blockers = blockers_of(cohort, source.space.recording.required_pins)
+        by_mode[cohort.content_mode] += turns
+        blocked.update(dict.fromkeys(blockers, turns))
+        replayable += 0 if blockers else turns
+
+    ever = DailyTotal.objects.filter(cohort__source=source, turns__gt=0)
+    checkup = Checkup(
+        source_id=source.id,
+        allowed_mode=source.content_mode,
+        arriving_mode=newest.content_mode if newest else None,
+        last_turn_at=newest.last_at if newest else None,
+        last_turn_day=day_of(newest.last_at) if newest else ever.aggregate(day=Max("day"))["day"],
+        window_days=WINDOW_DAYS,
+        turns=by_mode.total(),
+        turns_by_mode=dict(by_mode.most_common()),
+        replayable_turns=replayable,
+        blocked=[BlockedTurns(blocker, turns) for blocker, turns in blocked.most_common()],
+        refusals=[
+            RefusalCount(row["code"], row["total"], row["last"], row["last"] >= start_of(_first_day()))
+            for row in refusals_of(source)
+        ],
+        findings=[],
+    )
+    if not source.revoked_at:
+        keys = list(live_keys(source.space).filter(source=source).order_by("created_at"))
+        checkup.findings = [
+            *map(Finding, _arrival_findings(source, checkup, keys)),
+            *map(Finding, _mode_findings(source, checkup, newest) if newest else ()),
+            *_key_findings(keys),
+        ]
+    return checkup
+
+
+def recent_turns_by_source(space: Space) -> dict[UUID, int]:
+    return dict(
+        _recent_totals().filter(cohort__space=space).values_list("cohort__source_id").annotate(Sum("turns"))
+    )
+
+
+def recent_refusals_by_source(space: Space) -> dict[UUID, int]:
+    refusals = Refusal.objects.filter(source__space=space, day__gte=_first_day())
+    return dict(refusals.values_list("source_id").annotate(Sum("count")))
+
+
+def _first_day() -> date:
+    return day_of(timezone.now()) - timedelta(days=WINDOW_DAYS - 1)
+
+
+def _recent_totals() -> QuerySet[DailyTotal]:
+    return DailyTotal.objects.filter(day__gte=_first_day(), turns__gt=0)
+
+
+def _arrival_findings(source: Source, checkup: Checkup, keys: list[Key]) -> Iterator[FindingCode]:
+    if not keys:
+        yield "no_live_key"
+    elif any("track" in key.scopes for key in keys):
+        if "turns" not in source.space.features:
+            yield "recording_off"
+        elif not checkup.turns:
+            yield "gone_quiet" if checkup.last_turn_day else "no_turns"
+    if checkup.last_turn_at and checkup.last_turn_at > timezone.now() + CLOCK_TOLERANCE:
+        yield "clock_ahead"
+
+
+def _mode_findings(source: Source, checkup: Checkup, newest: Cohort) -> Iterator[FindingCode]:
+    """Why the newest turn keeps less than it may."""
+    if not keeps_more(checkup.allowed_mode, newest.content_mode):  # type: ignore[arg-type]
+        return
+    digests = newest.content_mode == "hash_only"
+    refused = any(row.recent and row.code == "content_mode_refused" for row in checkup.refusals)
+    if (
+        digests
+        and newest.fidelity != "gold"
+        and source.space.recording.otlp_mode_of(source.id) == "hash_only"
+    ):
+        yield "spans_as_digests"
+    elif digests and refused:
+        yield "stuck_on_digests"
+    elif digests and checkup.allowed_mode == "pointer" and newest.completeness == "partial":
+        yield "pointer_without_store"
+    else:
+        yield "keeps_less"
+
+
+def _key_findings(keys: list[Key]) -> Iterator[Finding]:
+    now = timezone.now()
+    for key in keys:
+        idle_since = key.last_used_at or key.created_at
+        if key.expires_at and key.expires_at - now < EXPIRY_WARNING:
+            yield Finding("key_expiring", key.id, key.expires_at)
+        elif now - idle_since > (UNUSED_AFTER if key.last_used_at else NEVER_USED_AFTER):
+            yield Finding("key_unused", key.id, idle_since)

@@ -1,0 +1,138 @@
+"""Streams the turns that match a filter. Each receipt is committed before what it covers is sent."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+from typing import Any, Literal
+
+import msgspec
+from django.db.models.functions import Coalesce, Length
+from django.utils.formats import number_format
+from django.utils.translation import gettext as _
+
+from apps.audit.actors import Actor
+from apps.audit.models import Receipt
+from apps.audit.services import write_receipt
+from apps.core.days import hashed_time
+from apps.core.errors import TooLarge
+from apps.core.spreadsheets import csv_heading, csv_rows
+from apps.spaces.models import Space
+from apps.turns.models import Cohort, Turn, TurnBody
+from apps.turns.queries.listing import NEWEST_FIRST
+from apps.turns.queries.reading import open_turn, record_read
+from apps.turns.queries.search import TurnFilter, matching_turns
+from apps.turns.records.record import TurnRecord
+from apps.turns.storage.cohorts import blockers_of
+from apps.turns.storage.retention import live_turns
+
+ExportFormat = Literal["csv", "jsonl"]
+
+MOST_TURNS = 100_000
+_BATCH = 500
+# Bodies are read a few at a time: one can be 16 MiB, and an erasure does not reach those already read.
+_BODIES_IN_MEMORY, _BYTES_IN_MEMORY = 100, 2**20
+
+
+def export_turns(space: Space, wanted: TurnFilter, form: ExportFormat, *, actor: Actor) -> Iterator[bytes]:
+    """Which turns is settled now. One that is erased or expires before its line is sent is left out."""
+    matching = matching_turns(space, wanted).order_by(*NEWEST_FIRST)
+    ids = list(matching.values_list("id", flat=True)[: MOST_TURNS + 1])
+    if len(ids) > MOST_TURNS:
+        raise TooLarge(
+            _("An export holds at most %(most)s turns. Narrow the filter, for example by time.")
+            % {"most": number_format(MOST_TURNS, force_grouping=True)}
+        )
+    narrowed = {name: value for name, value in asdict(wanted).items() if value}
+    write_receipt(
+        space.id,
+        "turns.exported",
+        kind=Receipt.Kind.QUALITY,
+        actor=actor,
+        target="turns",
+        conversation_key=wanted.conversation_key,
+        # A name is typed text, which stays out of the chain unless turns were found to have it.
+        detail={"count": len(ids), "format": form, "filter": _json(narrowed) if ids else None},
+    )
+    batches = (ids[start : start + _BATCH] for start in range(0, len(ids), _BATCH))
+    return _csv_lines(space, batches) if form == "csv" else _json_lines(space, batches, actor)
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _json_lines(space: Space, batches: Iterable[Sequence[int]], actor: Actor) -> Iterator[bytes]:
+    size = Length("body__frame") + Coalesce(Length("body__contents"), 0)
+    for batch in batches:
+        turns = live_turns(space).filter(id__in=batch).select_related("conversation", "task")
+        found = list(turns.annotate(size=size).prefetch_related("cohort").order_by(*NEWEST_FIRST))
+        record_read(space, "turns.read", found, actor=actor)
+        for few in _few_at_a_time(found):
+            yield from (msgspec.json.encode(record) + b"\n" for record in _records(space, few))
+
+
+def _few_at_a_time(turns: Iterable[Any]) -> Iterator[dict[int, Turn]]:
+    few: dict[int, Turn] = {}
+    size = 0
+    for turn in turns:
+        few[turn.id], size = turn, size + turn.size
+        if len(few) == _BODIES_IN_MEMORY or size >= _BYTES_IN_MEMORY:
+            yield few
+            few, size = {}, 0
+    yield few
+
+
+def _records(space: Space, turns: dict[int, Turn]) -> Iterator[TurnRecord]:
+    # Whether arguments are withheld is read with the body, which may have been rewritten meanwhile.
+    bodies = live_turns(space).filter(id__in=turns).order_by(*NEWEST_FIRST)
+    for row, frame, contents, awaits in bodies.values_list(
+        "id", "body__frame", "body__contents", "awaits_second_pass"
+    ):
+        turn = turns[row]
+        turn.body, turn.awaits_second_pass = TurnBody(turn_id=row, frame=frame, contents=contents), awaits
+        yield open_turn(space, turn).whole_record()
+        turn.body = TurnBody(turn_id=row)  # Its batch holds the turn for longer.
+
+
+_COLUMNS = (
+    *("turn_id", "started_at", "source", "agent", "kind", "model", "content_mode", "fidelity"),
+    *("completeness", "flags", "replay_blockers", "tier", "kept_reason", "latency_ms", "tool_calls"),
+    *("model_calls", "tokens_in", "tokens_cached", "tokens_out", "reported_cost_usd", "conversation_key"),
+    *("parent_turn_id", "build_hash"),
+)
+
+
+_COUNTS = ("latency_ms", "tool_calls", "model_calls", "tokens_in", "tokens_cached", "tokens_out")
+_FACTS = (
+    *("turn_id", "started_at", "cohort_id", "kept_at", "kept_reason"),
+    *("cost_micro_usd", "conversation_id", "parent_turn_id"),
+)
+
+
+def _csv_lines(space: Space, batches: Iterable[Sequence[int]]) -> Iterator[bytes]:
+    shared: dict[int, tuple[Sequence[object], str]] = {}
+    yield csv_heading(_COLUMNS)
+    for batch in batches:
+        turns = live_turns(space).filter(id__in=batch).order_by(*NEWEST_FIRST)
+        rows = list(turns.values_list(*_FACTS, *_COUNTS, named=True))
+        unseen = space.cohorts.filter(id__in={row.cohort_id for row in rows} - shared.keys())
+        for cohort in unseen.select_related("source"):
+            shared[cohort.id] = _cohort_cells(space, cohort), cohort.build_hash
+        yield csv_rows(_cells(row, *shared[row.cohort_id]) for row in rows)
+
+
+def _cohort_cells(space: Space, cohort: Cohort) -> Sequence[object]:
+    blockers = blockers_of(cohort, space.recording.required_pins)
+    return (
+        *(cohort.source.name, cohort.agent, cohort.kind, cohort.model, cohort.content_mode),
+        *(cohort.fidelity, cohort.completeness, " ".join(cohort.flags)),
+        " ".join(f"{blocker.reason}:{blocker.value}" for blocker in blockers),
+    )
+
+
+def _cells(turn: Any, of_cohort: Sequence[object], build_hash: str) -> Sequence[object]:
+    return (
+        *(turn.turn_id, hashed_time(turn.started_at), *of_cohort),
+        *("kept" if turn.kept_at else "short", turn.kept_reason, *turn[len(_FACTS) :]),
+        None if turn.cost_micro_usd is None else f"{turn.cost_micro_usd / 1_000_000:.6f}",
+        *(turn.conversation_id, turn.parent_turn_id, build_hash),
+    )

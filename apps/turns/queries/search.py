@@ -1,0 +1,125 @@
+"""Finds turns by their facts. Nothing here decrypts."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID
+
+from django.db.models import QuerySet, prefetch_related_objects
+
+from apps.conversations.models import Conversation
+from apps.conversations.selectors import belonging_to, conversation_key, task_key, with_aliases
+from apps.core.db.paging import Page, cursor_at, paginate
+from apps.spaces.models import Space
+from apps.turns.models import Turn
+from apps.turns.queries.listing import NEWEST_FIRST, OLDEST_FIRST, Order, page_of_cohorts
+from apps.turns.storage.cohorts import blockers_of
+from apps.turns.storage.retention import live_turn, live_turns
+
+
+@dataclass(frozen=True)
+class TurnFilter:
+    """An empty member does not narrow."""
+
+    source_id: UUID | None = None
+    agent: str = ""
+    flags: Collection[str] = ()
+    content_mode: str = ""
+    kind: str = ""
+    fidelity: str = ""
+    model: str = ""
+    # A blocker's reason, "any" for a turn with one, or "none" for a replayable turn.
+    blocker: str = ""
+    tier: str = ""
+    conversation_key: UUID | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+
+
+def matching_turns(space: Space, wanted: TurnFilter) -> QuerySet[Turn]:
+    turns, cohort_ids = _in_any_cohort(space, wanted), _matching_cohorts(space, wanted)
+    return turns if cohort_ids is None else turns.filter(cohort_id__in=cohort_ids)
+
+
+def _in_any_cohort(space: Space, wanted: TurnFilter) -> QuerySet[Turn]:
+    turns = live_turns(space)
+    if wanted.conversation_key:
+        turns = turns.filter(belonging_to(with_aliases([wanted.conversation_key])))
+    if wanted.tier:
+        turns = turns.filter(kept_since__isnull=wanted.tier == "short")
+    if wanted.since:
+        turns = turns.filter(started_at__gte=wanted.since)
+    if wanted.until:
+        turns = turns.filter(started_at__lt=wanted.until)
+    return turns
+
+
+def search_turns(space: Space, wanted: TurnFilter, cursor: str | None = None, limit: int = 50) -> Page[Turn]:
+    page = _page(space, wanted, NEWEST_FIRST, cursor, limit)
+    prefetch_related_objects(page.items, "cohort")
+    return page
+
+
+def _page(space: Space, wanted: TurnFilter, order: Order, cursor: str | None, limit: int) -> Page[Turn]:
+    cohort_ids = _matching_cohorts(space, wanted)
+    turns = _in_any_cohort(space, wanted)
+    if cohort_ids is None:
+        return paginate(turns, order, cursor, limit)
+    if cohort_ids and not wanted.conversation_key:  # A conversation's own index is the narrowest of all.
+        return page_of_cohorts(space, turns, cohort_ids, order, cursor, limit)
+    return paginate(turns.filter(cohort_id__in=cohort_ids), order, cursor, limit)
+
+
+def neighbours(space: Space, wanted: TurnFilter, turn: Turn) -> tuple[Turn | None, Turn | None]:
+    """The matching turns just newer and just older than this one."""
+    newer, older = (
+        next(iter(_page(space, wanted, order, cursor_at(turn, order), limit=1).items), None)
+        for order in (OLDEST_FIRST, NEWEST_FIRST)
+    )
+    return newer, older
+
+
+def relatives(space: Space, turn: Turn, most: int = 100) -> tuple[Turn | None, list[Turn]]:
+    """The turn that opened this one, if it is still here, and those that this one opened."""
+    parent = live_turn(space, turn.parent_turn_id) if turn.parent_turn_id else None
+    # The second condition is the one that the partial index has.
+    children = live_turns(space).filter(parent_turn_id=turn.turn_id, parent_turn_id__gt="")
+    # Sorted here: asked to sort, a planner may walk the whole space by time instead of that index.
+    return parent, sorted(
+        children.select_related("cohort")[:most], key=lambda child: (child.started_at, child.id)
+    )
+
+
+def names_in_use(space: Space) -> tuple[list[str], list[str]]:
+    """The agents and the models that this space has seen."""
+    pairs = list(space.cohorts.values_list("agent", "model").distinct())
+    agents, models = {agent for agent, _model in pairs}, {model for _agent, model in pairs if model}
+    return sorted(agents, key=str.casefold), sorted(models, key=str.casefold)
+
+
+def locate(space: Space, sender_id: str) -> Turn | Conversation | None:
+    """What an id from the sender's own systems names: a turn, a conversation or a task."""
+    if turn := live_turn(space, sender_id):
+        return turn
+    keys = with_aliases([conversation_key(space, sender_id), task_key(space, sender_id)])
+    return space.conversations.filter(id__in=keys).order_by("kind").first()
+
+
+def _matching_cohorts(space: Space, wanted: TurnFilter) -> list[int] | None:
+    """None when the filter says nothing of them. The planner needs the ids to tell rare from common."""
+    names = ("source_id", "agent", "content_mode", "kind", "fidelity", "model")
+    facts = {name: value for name in names if (value := getattr(wanted, name))}
+    if not (facts or wanted.flags or wanted.blocker):
+        return None
+    cohorts = space.cohorts.filter(**facts)
+    for flag in wanted.flags:
+        cohorts = cohorts.filter(flag_set__contains=f",{flag},")
+    if not wanted.blocker:
+        return list(cohorts.values_list("id", flat=True))
+
+    matching = []
+    for cohort in cohorts.only("content_mode", "fidelity", "completeness", "pin_set", "space_id"):
+        reasons = {blocker.reason for blocker in blockers_of(cohort, space.recording.required_pins)}
+        if wanted.blocker in (*reasons, "any" if reasons else "none"):
+            matching.append(cohort.id)
+    return matching

@@ -1,0 +1,184 @@
+"""Reads a conversation: its messages and turns in order, and what they add up to."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Case, Count, Max, Min, Q, QuerySet, Sum, When
+from django.utils.translation import gettext as _
+
+from apps.audit.actors import Actor
+from apps.audit.models import Receipt
+from apps.audit.services import write_receipt
+from apps.conversations.items import Event, StoredItem
+from apps.conversations.models import Conversation, Message
+from apps.conversations.selectors import belonging_to, is_held, open_message, with_aliases
+from apps.core.db.paging import Page, cursor_at, paginate
+from apps.core.errors import NotFound
+from apps.spaces.documents import SHORT_TIER
+from apps.spaces.models import Space
+from apps.turns.models import Turn
+from apps.turns.queries.reading import OpenTurn
+from apps.turns.records.frames import open_frame
+from apps.turns.storage.retention import expires_at, is_live_message, is_live_turn, live_messages, live_turns
+
+PAGE_SIZE = 50
+_TURN_ORDER = ("started_at", "id")
+_MESSAGE_ORDER = ("occurred_at", "id")
+_MOST_PROMPTING_MESSAGES = 5
+
+# These two take longer to build than to run, so each is built once and only ever narrowed.
+_TURN_SUMS: QuerySet[Any, Any] = Turn.objects.values(
+    "cohort__agent", "cohort__model", "cohort__flag_set", "cohort_id", short=Q(kept_since=None)
+).annotate(
+    turns=Count("id"),
+    with_tokens=Count("tokens_in"),
+    first=Min("started_at"),
+    last=Max("started_at"),
+    first_arrival=Min("arrived_at"),
+    last_arrival=Max("arrived_at"),
+    last_kept=Max("kept_since"),
+    last_run=Max("last_run_at"),
+    input=Sum("tokens_in"),
+    cached=Sum("tokens_cached"),
+    output=Sum("tokens_out"),
+    micro_usd=Sum("cost_micro_usd"),
+)
+_MESSAGE_SUMS: QuerySet[Any, Any] = Message.objects.values("space_id").annotate(
+    messages=Count("id"), first=Min("occurred_at"), last=Max("occurred_at"), last_arrival=Max("arrived_at")
+)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Of the whole conversation, whichever page is open."""
+
+    # Sums of its turns, a row for each cohort, tier and hold.
+    groups: list[dict[str, Any]]
+    turns: int
+    short_turns: int
+    messages: int
+    began_at: datetime
+    last_seen_at: datetime
+    # When the first turn of the short tier goes, and when the last turn or message does.
+    # Held turns are left out of the first and of `short_turns`. The last is None while any part is held.
+    first_loss_at: datetime | None
+    last_loss_at: datetime | None
+
+
+@dataclass(frozen=True)
+class Step:
+    """A turn as its conversation shows it."""
+
+    turn: Turn
+    tools: list[str]
+
+
+@dataclass(frozen=True)
+class Timeline:
+    conversation: Conversation
+    summary: Summary
+    page: Page[Step | StoredItem]
+
+
+def read_conversation(space: Space, key: UUID, cursor: str = "", *, actor: Actor) -> Timeline:
+    keys = with_aliases([key])
+    conversations = sorted(space.conversations.filter(id__in=keys), key=lambda found: found.id != key)
+    summary = _summarise(space, keys, conversations)
+    page = _entries(space, keys, cursor)
+    turn_ids = [entry.turn.turn_id for entry in page.items if isinstance(entry, Step)]
+    write_receipt(
+        space.id,
+        "conversation.read",
+        kind=Receipt.Kind.QUALITY,
+        actor=actor,
+        target=f"conversation:{conversations[0].id}",
+        conversation_key=conversations[0].id,
+        item_ids=turn_ids,
+        detail={"turns": len(turn_ids), "messages": len(page.items) - len(turn_ids)},
+    )
+    return Timeline(conversations[0], summary, page)
+
+
+def exchange_of(space: Space, opened: OpenTurn) -> list[StoredItem]:
+    """The customer's unanswered messages as the turn ended, and those that the turn names as its output.
+
+    The receipt of the read that gave `opened` covers them.
+    """
+    turn, record = opened.turn, opened.frame.record
+    messages = live_messages(space).filter(belonging_to(with_aliases([turn.conversation_id])))
+    own = [space.vault.keyed_hash("message", key) for key in record.output.event_keys]
+    earlier = Q(kind="message", occurred_at__lte=record.ended_at or turn.started_at)
+    # With no ids the case would become a bare number, which PostgreSQL takes for a column's position.
+    own_first = [Case(When(id__in=own, then=0), default=1)] if own else []
+    wanted = messages.filter(Q(id__in=own) | earlier).order_by(*own_first, "-occurred_at")
+    found = list(wanted[: len(own) + _MOST_PROMPTING_MESSAGES])
+    items = [open_message(message) for message in found if message.id in own]
+    for message in found[len(items) :][:_MOST_PROMPTING_MESSAGES]:
+        item = open_message(message)
+        if isinstance(item, Event) and item.speaker.role == "customer":
+            items.append(item)
+        elif item.occurred_at < turn.started_at:
+            break
+    return sorted(items, key=lambda item: item.occurred_at)
+
+
+def _entries(space: Space, keys: set[UUID], cursor: str) -> Page[Step | StoredItem]:
+    """Merges two lists, so its cursor is a place in each."""
+    turn_cursor, _dot, message_cursor = cursor.partition(".")
+    turns = live_turns(space).filter(belonging_to(keys))
+    turns = turns.select_related("cohort", "body").defer("body__contents")
+    turn_page = paginate(turns, _TURN_ORDER, turn_cursor, PAGE_SIZE)
+    messages = live_messages(space).filter(belonging_to(keys))
+    message_page = paginate(messages, _MESSAGE_ORDER, message_cursor, PAGE_SIZE)
+
+    rows: list[Turn | Message] = [*message_page.items, *turn_page.items]
+    rows.sort(key=lambda row: row.started_at if isinstance(row, Turn) else row.occurred_at)
+    entries: list[Step | StoredItem] = []
+    for row in rows[:PAGE_SIZE]:
+        if isinstance(row, Turn):
+            entries.append(_step(space, row))
+            turn_cursor = cursor_at(row, _TURN_ORDER)
+        else:
+            entries.append(open_message(row))
+            message_cursor = cursor_at(row, _MESSAGE_ORDER)
+    more = len(rows) > PAGE_SIZE or turn_page.next_cursor or message_page.next_cursor
+    return Page(entries, f"{turn_cursor}.{message_cursor}" if more else None)
+
+
+def _step(space: Space, turn: Turn) -> Step:
+    calls = open_frame(space.vault, turn.turn_id, turn.body.frame).record.calls
+    return Step(turn, list(dict.fromkeys(call.label for call in calls if call.kind == "tool")))
+
+
+def _summarise(space: Space, keys: set[UUID], conversations: list[Conversation]) -> Summary:
+    wanted = Q(space=space) & belonging_to(keys)
+    groups = list(_TURN_SUMS.filter(is_live_turn(space), wanted).annotate(held=is_held(space)))
+    said = list(_MESSAGE_SUMS.filter(is_live_message(space), wanted).annotate(held=is_held(space)))
+    if not (conversations and (groups or said)):
+        raise NotFound(_("This conversation has expired, or was never recorded."))
+
+    ends = [
+        expires_at(
+            Turn(arrived_at=row["last_arrival"], kept_since=row["last_kept"], last_run_at=row["last_run"]),
+            space.recording,
+        )
+        for row in groups
+    ]
+    if said:
+        kept_for = timedelta(days=space.recording.kept_days)
+        ends += [row["last_arrival"] + SHORT_TIER for row in said]
+        ends += [found.promoted_at + kept_for for found in conversations if found.promoted_at]
+    spans = groups + said
+    short = [row for row in groups if row["short"] and not row["held"]]
+    return Summary(
+        groups=groups,
+        turns=sum(row["turns"] for row in groups),
+        short_turns=sum(row["turns"] for row in short),
+        messages=sum(row["messages"] for row in said),
+        began_at=min(span["first"] for span in spans),
+        last_seen_at=max(span["last"] for span in spans),
+        first_loss_at=min((row["first_arrival"] + SHORT_TIER for row in short), default=None),
+        last_loss_at=None if any(span["held"] for span in spans) else max(ends),
+    )

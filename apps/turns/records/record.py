@@ -1,0 +1,205 @@
+"""The turn record, `turn-record.v0`, as agents send it and as it is served."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Annotated, Any, Literal, get_args
+
+from msgspec import UNSET, Meta, field
+
+from apps.core.wire import Count, Id, Moment, Name, Short, Wire, always, matching
+from apps.spaces.documents import ContentMode
+from apps.turns.records.statements import Claim, Interaction, ObjectKey
+
+TurnId = Annotated[str, matching(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")]
+BlobKey = Annotated[str, matching(r"[a-z]{1,8}:[A-Za-z0-9_-]{1,32}")]
+Sha256 = Annotated[str, matching(r"sha256:[0-9a-f]{64}")]
+Version = Annotated[str, Meta(min_length=1, max_length=128)]
+ModelName = Annotated[str, Meta(min_length=1, max_length=128, pattern=r"^[^\x00]*$")]
+# Bounded so that a day's sums fit a 64-bit column.
+TokenCount = Annotated[int, Meta(ge=0, le=10**10)]
+Milliseconds = Annotated[int, Meta(ge=0, le=10**12)]
+
+Kind = Literal["message", "action", "event", "timer"]
+Fidelity = Literal["bronze", "silver", "gold"]
+Completeness = Literal["complete", "partial", "incomplete", "unknown"]
+Flag = Literal[
+    "error",
+    "guard_acted",
+    "guard_budget_exceeded",
+    "handoff",
+    "assertion_failed",
+    "synthetic",
+    "incomplete",
+    "negative_feedback",
+    "truncated",
+]
+
+FLAGS: tuple[Flag, ...] = get_args(Flag)
+KEEPING_FLAGS = frozenset(FLAGS) - {"guard_budget_exceeded", "truncated"}
+
+
+class Agent(Wire):
+    name: Name
+    role: Short | None = None
+    parent_turn_id: TurnId | None = None
+
+
+class Blob(Wire):
+    sha256: Sha256
+    size: Count | None = None
+    # Unset and null differ: null is what a tool that returned nothing recorded.
+    content: Any = UNSET
+    pointer: Annotated[str, matching(r"[a-z][a-z0-9+.-]{0,63}://\S{1,1024}")] | None = None
+
+
+class CompilerPins(Wire):
+    compiler: Version | None = None
+    pack_hash: Version | None = None
+
+
+class Pins(Wire):
+    prompts: Annotated[dict[Short, Version], Meta(max_length=50)] = {}
+    corpus_digest: Sha256 | None = None
+    model: ModelName | None = None
+    assembler: Version | None = None
+    tool_schemas: Annotated[dict[Short, Sha256], Meta(max_length=200)] = {}
+    niadra: CompilerPins | None = None
+
+
+class Build(Wire):
+    pins: Pins = field(default_factory=Pins)
+    sdk: Short | None = None
+    adapter: Short | None = None
+
+
+class Constraints(Wire):
+    constraints: Version
+    results_checked: Count
+    unverifiable: Count
+    violations: Count
+    hard_sent: Annotated[list[Short], Meta(max_length=200)] = []
+    relaxed: Literal["declared", "suspected"] | None = None
+
+
+class Provenance(Wire):
+    source: Literal["live", "snapshot", "cache"]
+    source_observed_at: datetime
+    scope: Literal["global", "customer", "context"] = always("global")
+
+
+class Observation(Wire):
+    ref: ObjectKey
+    fields: Annotated[dict[Short, Any], Meta(max_length=200)]
+    provenance: Provenance | None = None
+
+
+class Tokens(Wire, omit_defaults=False):
+    """`cached` is part of `in`."""
+
+    input: TokenCount = field(name="in")
+    output: TokenCount = field(name="out")
+    cached: TokenCount = 0
+
+
+class Call(Wire):
+    call_id: Short
+    kind: Literal["tool", "model"]
+    name: Name | None = None
+    parent_call_id: Short | None = None
+    status: Literal["ok", "error", "timeout", "cancelled"] = always("ok")
+    attempt: Annotated[int, Meta(ge=1)] = 1
+    latency_ms: Milliseconds | None = None
+    args: BlobKey | None = None
+    args_hash: Sha256 | None = None
+    result_model: BlobKey | None = None
+    result_ui: BlobKey | None = None
+    tokens: Tokens | None = None
+    observations: Annotated[list[Observation], Meta(max_length=200)] = []
+    applied: Constraints | None = None
+    cost_units: Annotated[dict[Short, int], Meta(max_length=20)] = {}
+    effect_key: Id | None = None
+    cache_hit: bool = False
+    synthetic: bool = False
+    truncated: bool = False
+
+    @property
+    def failed(self) -> bool:
+        return self.status in ("error", "timeout")
+
+    @property
+    def label(self) -> str:
+        return self.name or self.call_id
+
+
+class Read(Wire):
+    surface: Literal[
+        "pack", "state", "constraints", "coordination", "budget", "history", "agent_memory", "agent_state"
+    ]
+    etag: Version | None = None
+    version: Version | None = None
+    receipt_id: Id | None = None
+    blob: BlobKey | None = None
+
+
+class Decision(Wire):
+    decision_id: Id
+    decision: Literal["allow", "defer", "deny", "handoff_to"]
+
+
+class Effect(Wire):
+    key: Id
+    state: Literal["reserved", "done", "failed", "unknown_outcome"]
+
+
+class Cost(Wire):
+    usd: Annotated[float, Meta(ge=0, le=1_000_000)]
+
+
+class Output(Wire):
+    event_keys: Annotated[list[Id], Meta(max_length=50)] = []
+    document: BlobKey | None = None
+    ui: BlobKey | None = None
+    handoff_id: Id | None = None
+
+
+class TurnRecord(Wire):
+    turn_id: TurnId
+    agent: Agent
+    started_at: Moment
+    content_mode: ContentMode
+    spec: Literal["turn-record.v0"] = always("turn-record.v0")
+    conversation_id: Id | None = None
+    task_id: Id | None = None
+    kind: Kind = always("message")
+    ended_at: Moment | None = None
+    latency_ms: Milliseconds | None = None
+    fidelity: Fidelity = always("gold")
+    completeness: Completeness = always("complete")
+    flags: Annotated[list[Flag], Meta(max_length=20)] = always([])
+    build: Build = field(default_factory=Build)
+    reads: Annotated[list[Read], Meta(max_length=20)] = []
+    calls: Annotated[list[Call], Meta(max_length=500)] = always([])
+    claims: Annotated[list[Claim], Meta(max_length=500)] = []
+    interactions: Annotated[list[Interaction], Meta(max_length=200)] = []
+    coordination: Annotated[list[Decision], Meta(max_length=50)] = []
+    effects: Annotated[list[Effect], Meta(max_length=50)] = []
+    cost: Cost | None = None
+    output: Output = field(default_factory=Output)
+    blobs: Annotated[dict[BlobKey, Blob], Meta(max_length=1000)] = always({})
+
+    def blob_uses(self) -> Iterator[tuple[str, int, str, str]]:
+        """Each use of a blob, as (list, index in it, member, blob key)."""
+        for index, call in enumerate(self.calls):
+            for member, key in (
+                ("args", call.args),
+                ("result_model", call.result_model),
+                ("result_ui", call.result_ui),
+            ):
+                if key:
+                    yield "calls", index, member, key
+        for index, read in enumerate(self.reads):
+            if read.blob:
+                yield "reads", index, "blob", read.blob
+        for member, key in (("document", self.output.document), ("ui", self.output.ui)):
+            if key:
+                yield "output", 0, member, key

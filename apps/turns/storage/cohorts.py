@@ -1,0 +1,82 @@
+"""The facts that a turn shares with others, and what they mean for replay."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Literal, NamedTuple
+from uuid import UUID
+
+import msgspec
+
+from apps.core.crypto.canonical import canonical
+from apps.spaces.documents import PINS
+from apps.spaces.models import Source
+from apps.turns.models import Cohort
+from apps.turns.records.record import CompilerPins, TurnRecord
+
+
+class CohortFacts(NamedTuple):
+    """The columns of a `Cohort`."""
+
+    id: int
+    space_id: UUID
+    source_id: UUID
+    agent: str
+    kind: str
+    content_mode: str
+    fidelity: str
+    completeness: str
+    flag_set: str
+    model: str
+    reports_cost: bool
+    pin_set: str
+    build_hash: str
+    build: str
+
+
+class Blocker(msgspec.Struct, frozen=True):
+    reason: Literal["content_mode", "fidelity", "completeness", "missing_pin"]
+    value: str
+
+
+def cohort_of(source: Source, record: TurnRecord) -> CohortFacts:
+    pins = record.build.pins
+    if pins.niadra:
+        # The pack's hash changes with every customer, so it is no part of a build.
+        compiler = pins.niadra.compiler
+        pins = msgspec.structs.replace(pins, niadra=CompilerPins(compiler) if compiler else None)
+    model = pins.model or next((call.name for call in record.calls if call.kind == "model" and call.name), "")
+    shared = (
+        *(record.agent.name, record.kind, record.content_mode, record.fidelity, record.completeness),
+        *(_between_commas(record.flags), model, record.cost is not None),
+    )
+    return _cohort(source.space_id, source.id, shared, msgspec.json.encode(pins))
+
+
+@lru_cache(maxsize=512)
+def _cohort(space_id: UUID, source_id: UUID, shared: tuple, pins_json: bytes) -> CohortFacts:
+    pins = msgspec.json.decode(pins_json)
+    build = canonical(pins)
+    build_hash = hashlib.sha256(build).hexdigest()
+    identity = hashlib.sha256(msgspec.json.encode([source_id, shared, build_hash])).digest()
+    pin_set = _between_commas([pin for pin in PINS if pin in pins])
+    number = int.from_bytes(identity[:8], signed=True)
+    return CohortFacts._make((number, space_id, source_id, *shared, pin_set, build_hash, build.decode()))
+
+
+def _between_commas(names: Sequence[str]) -> str:
+    return f",{','.join(names)}," if names else ""
+
+
+def blockers_of(cohort: Cohort, required_pins: Sequence[str]) -> list[Blocker]:
+    """Worked out from the document in force, so a change applies to old turns and rewrites none."""
+    blockers = []
+    if cohort.content_mode == "hash_only":
+        blockers.append(Blocker("content_mode", cohort.content_mode))
+    if cohort.fidelity != "gold":
+        blockers.append(Blocker("fidelity", cohort.fidelity))
+    if cohort.completeness != "complete":
+        blockers.append(Blocker("completeness", cohort.completeness))
+    return blockers + [
+        Blocker("missing_pin", pin) for pin in required_pins if f",{pin}," not in cohort.pin_set
+    ]

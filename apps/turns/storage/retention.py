@@ -1,0 +1,129 @@
+"""How long turns and messages stay, from their rows' facts and the document in force."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from django.db.models import F, Q, QuerySet
+from django.utils import timezone
+
+from apps.conversations.models import Message
+from apps.conversations.selectors import is_held
+from apps.core.db.conditions import condition
+from apps.spaces.documents import SHORT_TIER, Recording
+from apps.spaces.models import Space
+from apps.turns.models import Turn
+
+_STILL_KEPT = "({kept_since} > {kept_cutoff} OR {last_run_at} > {run_cutoff}) IS TRUE"
+_KEPT_TURN = "SELECT 1 FROM turns_turn AS turn WHERE " + (
+    _STILL_KEPT.replace("{kept_since}", "turn.kept_since").replace("{last_run_at}", "turn.last_run_at")
+)
+# It is promoted, or it has a kept turn under any id that it goes by.
+_CONVERSATION_IS_KEPT = f"""
+    ((SELECT promoted_at FROM conversations_conversation AS own WHERE own.id = {{key}}) > {{kept_cutoff}}) IS TRUE
+    OR EXISTS ({_KEPT_TURN} AND turn.conversation_id = {{key}})
+    OR EXISTS ({_KEPT_TURN} AND turn.task_id = {{key}})
+    OR EXISTS (SELECT 1 FROM conversations_alias AS link
+        WHERE link.conversation_id = {{key}} AND EXISTS ({_KEPT_TURN} AND turn.conversation_id = link.alias_key))
+    OR EXISTS (SELECT 1 FROM conversations_alias AS link
+        WHERE link.alias_key = {{key}} AND EXISTS ({_KEPT_TURN} AND turn.conversation_id = link.conversation_id))
+"""
+
+
+def in_sample(conversation_key: UUID, rate: float) -> bool:
+    """A keyed hash is uniform, and the same for every turn of a conversation."""
+    return conversation_key.int >> 64 < rate * 2**64
+
+
+def expires_at(turn: Turn, recording: Recording) -> datetime:
+    """Unless a legal hold keeps it."""
+    ends = [turn.arrived_at + SHORT_TIER]
+    if turn.kept_since:
+        ends.append(turn.kept_since + timedelta(days=recording.kept_days))
+    if turn.last_run_at:
+        ends.append(turn.last_run_at + timedelta(days=recording.scenario_days))
+    return max(ends)
+
+
+def live_turns(space: Space) -> QuerySet[Turn]:
+    """Every read starts here: an expired turn is unreadable before the sweep reaches it."""
+    return space.turns.filter(is_live_turn(space))
+
+
+def is_live_turn(space: Space) -> Q:
+    now = timezone.now()
+    return Q(arrived_at__gt=now - SHORT_TIER) | _still_kept(space.recording, now) | is_held(space)
+
+
+def live_turn(space: Space, turn_id: str, *related: str, defer: Sequence[str] = ()) -> Turn | None:
+    """With its cohort, and any other `related` rows."""
+    if not turn_id.isprintable():  # PostgreSQL refuses to compare with NUL.
+        return None
+    found = live_turns(space).filter(turn_id=turn_id).select_related("cohort", *related).defer(*defer)
+    return next(iter(found), None)
+
+
+def expired_turns(space: Space, recording: Recording) -> list[QuerySet[Turn]]:
+    """The short tier's and the kept tier's, apart so that each is read from its own index."""
+    return _expired_by(space.turns.all(), space, recording, timezone.now())
+
+
+def expiring_turns(space: Space, within: timedelta) -> list[QuerySet[Turn]]:
+    """By tier, those that are live now and will have expired by then."""
+    now, recording = timezone.now(), space.recording
+    short, kept = _expired_by(space.turns.all(), space, recording, now + within)
+    return [
+        short.filter(arrived_at__gt=now - SHORT_TIER),
+        kept.filter(kept_since__gt=now - timedelta(days=recording.kept_days)),
+    ]
+
+
+def expired_among(space: Space, row_ids: Sequence[int]) -> QuerySet[Turn]:
+    """It leaves the space out of the query, or the database might walk an index of ages instead of these ids."""
+    short, kept = _expired_by(Turn.objects.all(), space, space.recording, timezone.now())
+    return (short | kept).filter(id__in=row_ids)
+
+
+def _expired_by(
+    turns: QuerySet[Turn], space: Space, recording: Recording, moment: datetime
+) -> list[QuerySet[Turn]]:
+    short = turns.filter(kept_since=None, arrived_at__lte=moment - SHORT_TIER)
+    kept = turns.filter(kept_since__lte=moment - timedelta(days=recording.kept_days))
+    return [tier.exclude(_still_kept(recording, moment) | is_held(space)) for tier in (short, kept)]
+
+
+def live_messages(space: Space) -> QuerySet[Message]:
+    return space.messages.filter(is_live_message(space))
+
+
+def is_live_message(space: Space) -> Q:
+    now = timezone.now()
+    return Q(arrived_at__gt=now - SHORT_TIER) | _conversation_stays(space, now)
+
+
+def expired_messages(space: Space) -> QuerySet[Message]:
+    now = timezone.now()
+    return space.messages.filter(arrived_at__lte=now - SHORT_TIER).exclude(_conversation_stays(space, now))
+
+
+def expired_messages_among(space: Space, ids: Sequence[UUID]) -> QuerySet[Message]:
+    now = timezone.now()
+    old = Message.objects.filter(id__in=ids, arrived_at__lte=now - SHORT_TIER)
+    return old.exclude(_conversation_stays(space, now))
+
+
+def _still_kept(recording: Recording, now: datetime) -> Q:
+    columns = {name: F(name) for name in ("kept_since", "last_run_at")}
+    return condition(_STILL_KEPT, **columns, **_cutoffs(recording, now))
+
+
+def _conversation_stays(space: Space, now: datetime) -> Q:
+    cutoffs = _cutoffs(space.recording, now)
+    return is_held(space) | condition(_CONVERSATION_IS_KEPT, key=F("conversation_id"), **cutoffs)
+
+
+def _cutoffs(recording: Recording, now: datetime) -> dict[str, datetime]:
+    return {
+        "kept_cutoff": now - timedelta(days=recording.kept_days),
+        "run_cutoff": now - timedelta(days=recording.scenario_days),
+    }

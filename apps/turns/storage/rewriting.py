@@ -1,0 +1,64 @@
+"""The one way that a stored record changes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
+
+from apps.audit.actors import Actor
+from apps.audit.services import Act, write_receipts
+from apps.spaces.models import Space
+from apps.turns.ingest.parents import ensure_parents
+from apps.turns.ingest.preparation import Prepared, record_columns
+from apps.turns.models import DailyTokens, DailyTotal, Turn, TurnBody
+from apps.turns.records.frames import open_record_json, read_record, record_digest
+from apps.turns.storage.totals import Tally
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    # Locked with `select_for_update`, and loaded with its body.
+    turn: Turn
+    new: Prepared
+    # Columns of the turn to set besides those that follow from the record.
+    columns: dict[str, Any] = field(default_factory=dict)
+
+
+def rewrite_turns(space: Space, rewrites: Sequence[Rewrite], *, cause: str, actor: Actor) -> None:
+    """Needs the space's content lock. A kept turn's index entry stays frozen, and a receipt has both digests."""
+    tally, acts = Tally(), []
+    left = {key for rewrite in rewrites for key in _conversations_left(rewrite)}
+    held = set(space.conversations.filter(id__in=left, held=True).values_list("id", flat=True))
+    for rewrite in rewrites:
+        turn, new = rewrite.turn, rewrite.new
+        old_json = open_record_json(space.vault, turn.turn_id, turn.body.frame)
+        columns = record_columns(space, new)
+        # Turning `pii_model` off does not release arguments that the pass has yet to see.
+        columns["awaits_second_pass"] |= turn.awaits_second_pass and new.body.contents is not None
+        columns |= rewrite.columns
+        if holding := held.intersection(_conversations_left(rewrite)):
+            # No sender may move a turn out from under a legal hold, which reaches it through either key.
+            columns["task_id"] = min(holding)
+        Turn.objects.filter(id=turn.id).update(**columns)
+        TurnBody.objects.filter(turn_id=turn.id).update(frame=new.body.frame, contents=new.body.contents)
+        tally.add(turn.cohort_id, read_record(old_json), times=-1)
+        tally.add(new.cohort.id, new.record)
+        if turn.kept_at and old_json != new.body.record_json:
+            digests = {
+                "before": record_digest(old_json).hex(),
+                "after": record_digest(new.body.record_json).hex(),
+            }
+            target, detail = f"turn:{turn.turn_id}", {"cause": cause, **digests}
+            acts.append(Act("turn.rewritten", target, detail, conversation_key=turn.conversation_id))
+
+    ensure_parents(space, [rewrite.new for rewrite in rewrites])
+    tally.save()
+    cohorts = {rewrite.turn.cohort_id for rewrite in rewrites}
+    DailyTotal.objects.filter(cohort_id__in=cohorts, turns=0).delete()
+    DailyTokens.objects.filter(cohort_id__in=cohorts, calls=0).delete()
+    write_receipts(space.id, acts, actor=actor)
+
+
+def _conversations_left(rewrite: Rewrite) -> list[UUID]:
+    before = (rewrite.turn.conversation_id, rewrite.turn.task_id)
+    return [key for key in before if key and key not in rewrite.new.anchor.keys]

@@ -1,0 +1,74 @@
+"""Adds turns to the daily totals."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from datetime import date
+
+from apps.core.days import day_of
+from apps.core.db import bulk
+from apps.turns.models import DailyTokens, DailyTotal
+from apps.turns.records.record import TurnRecord
+
+LATENCY_BOUNDS = (250, 500, 1000, 2000, 4000, 8000, 16000, 32000)
+LATENCY_COLUMNS = (*(f"within_{bound}" for bound in LATENCY_BOUNDS), "slower")
+TURN_COLUMNS = (
+    "turns",
+    "tool_calls",
+    "model_calls",
+    "failed_calls",
+    "cost_micro_usd",
+    "latency_ms",
+    *LATENCY_COLUMNS,
+)
+_TOKEN_COLUMNS = ("calls", "tokens_in", "tokens_cached", "tokens_out")
+
+
+def latency_of(record: TurnRecord) -> int | None:
+    if record.latency_ms is None and record.ended_at:
+        return round((record.ended_at - record.started_at).total_seconds() * 1000)
+    return record.latency_ms
+
+
+def cost_of(record: TurnRecord) -> int | None:
+    """In millionths of a dollar."""
+    return round(record.cost.usd * 1_000_000) if record.cost else None
+
+
+class Tally:
+    """What one transaction changes in the totals."""
+
+    def __init__(self) -> None:
+        self._turns: dict[tuple[int, date], Counter[str]] = defaultdict(Counter)
+        self._tokens: dict[tuple[int, date, str], Counter[str]] = defaultdict(Counter)
+
+    def add(self, cohort_id: int, record: TurnRecord, times: int = 1) -> None:
+        """`times=-1` takes back a record that is being replaced."""
+        day = day_of(record.started_at)
+        total = self._turns[cohort_id, day]
+        total["turns"] += times
+        total["cost_micro_usd"] += times * (cost_of(record) or 0)
+        if (latency := latency_of(record)) is not None:
+            total["latency_ms"] += times * latency
+            total[LATENCY_COLUMNS[bisect_left(LATENCY_BOUNDS, latency)]] += times
+        for call in record.calls:
+            total["tool_calls" if call.kind == "tool" else "model_calls"] += times
+            if call.failed:
+                total["failed_calls"] += times
+            if call.kind == "model" and call.tokens:
+                tokens = self._tokens[cohort_id, day, call.name or record.build.pins.model or ""]
+                tokens["calls"] += times
+                tokens["tokens_in"] += times * call.tokens.input
+                tokens["tokens_cached"] += times * call.tokens.cached
+                tokens["tokens_out"] += times * call.tokens.output
+
+    def save(self) -> None:
+        """Late in the transaction: every batch of a cohort waits on these rows."""
+        for model, key, columns, counts in (
+            (DailyTotal, ("cohort_id", "day"), TURN_COLUMNS, self._turns),
+            (DailyTokens, ("cohort_id", "day", "model"), _TOKEN_COLUMNS, self._tokens),
+        ):
+            rows = [
+                dict(zip(key, place, strict=True)) | {column: counted[column] for column in columns}
+                for place, counted in sorted(counts.items())
+            ]
+            bulk.add_to(model, rows, key)
