@@ -20,6 +20,7 @@ from django.db import close_old_connections, connections
 from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
 
+from apps.operations.server_log import ServerLogger
 from apps.operations.spool.draining import drainer
 from niadra_console.celery import app
 from niadra_console.wsgi import application
@@ -39,6 +40,7 @@ class WebServer(BaseApplication):
             "worker_class": "gthread",
             "threads": 4,
             "graceful_timeout": SHUTDOWN_SECONDS - 2,
+            "logger_class": ServerLogger,
             "loglevel": "warning",
             "control_socket_disable": True,
             "post_worker_init": lambda _worker: drainer.resume(),

@@ -6,11 +6,10 @@ from django.db import transaction
 from django.http import HttpResponse
 from django.utils import timezone
 
-from apps.api.models import Answer
 from apps.api.responses import json_response
 from apps.core.db.locks import lock
 from apps.core.errors import Conflict, Invalid
-from apps.spaces.models import Space
+from apps.spaces.models import Answer, Space
 
 HEADER = "Idempotency-Key"
 LIFETIME = timedelta(hours=24)
@@ -25,12 +24,13 @@ def once(space: Space, key: str, request: str, answer: Callable[[], HttpResponse
     answer_id, request_key = vault.keyed_hash("idempotency", key), vault.keyed_hash("request", request)
     place = f"answer:{answer_id}"
     lock(place)
-    if first := Answer.objects.filter(id=answer_id, created_at__gt=now - LIFETIME).first():
+    if first := space.answers.filter(id=answer_id, created_at__gt=now - LIFETIME).first():
         if first.request_key != request_key:
             raise Conflict(f"This {HEADER} was already used for another request.")
-        return json_response(msgspec.Raw(vault.decrypt(first.payload, place)), first.status)
+        return json_response(msgspec.Raw(first.body()), first.status)
     response = answer()
-    Answer(answer_id, request_key, response.status_code, vault.encrypt(response.content, place), now).save()
+    payload = vault.encrypt(response.content, place)
+    Answer(answer_id, space.id, request_key, response.status_code, payload, now).save()
     return response
 
 

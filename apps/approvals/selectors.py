@@ -15,8 +15,6 @@ from apps.spaces.selectors import document_history
 
 NEWEST_FIRST = ("-created_at", "-id")
 OLDEST_FIRST = ("created_at", "id")
-# Built once, since the sidebar counts them on every page.
-_PENDING = Diff.objects.filter(status=Diff.Status.PENDING)
 
 
 def diffs_for(person: Person, space: Space) -> QuerySet[Diff]:
@@ -35,16 +33,16 @@ def diff_for(person: Person, space: Space, diff_id: UUID) -> Diff:
 
 def pending_for(person: Person) -> list[Diff]:
     """In every space where they may read diffs, longest waiting first."""
-    return _in_their_spaces(person, _PENDING.select_related("author").order_by(*OLDEST_FIRST))
+    return _pending_among(person, Diff.objects.select_related("author").order_by(*OLDEST_FIRST))
 
 
 def count_waiting_for(person: Person) -> int:
-    return len(policy.approvable_by(person, _in_their_spaces(person, _PENDING.all())))
+    return len(policy.approvable_by(person, _pending_among(person, Diff.objects.all())))
 
 
-def _in_their_spaces(person: Person, diffs: QuerySet[Diff]) -> list[Diff]:
+def _pending_among(person: Person, diffs: QuerySet[Diff]) -> list[Diff]:
     spaces = {space.id: space for space in person.spaces}
-    pending = [diff for diff in diffs if diff.space_id in spaces]
+    pending = [diff for diff in diffs.filter(status=Diff.Status.PENDING) if diff.space_id in spaces]
     for diff in pending:
         diff.space = spaces[diff.space_id]
     return [diff for diff in pending if diff.type in policy.readable_types(person, diff.space)]

@@ -14,6 +14,7 @@ from apps.audit.actors import Actor
 from apps.complaints.id_lists import Listed
 from apps.complaints.lookup import Finding, look_up
 from apps.complaints.summaries import days_until
+from apps.core.chunks import in_weighed_chunks
 from apps.core.db.paging import Page, paginate
 from apps.spaces.models import Space
 from apps.turns.models import Promotion
@@ -77,17 +78,11 @@ def promote_list(
 
 def _in_batches(outcomes: Sequence[Outcome]) -> Iterator[list[Wanted]]:
     """Each is one transaction, short enough that a long list never holds intake up."""
-    batch: list[Wanted] = []
-    turns = 0
-    for outcome in outcomes:
-        for found in outcome.finding.conversations:
-            batch.append(Wanted(found.key, ticket=outcome.ticket))
-            turns += found.turns
-            if len(batch) == CONVERSATIONS_AT_ONCE or turns >= TURNS_AT_ONCE:
-                yield batch
-                batch, turns = [], 0
-    if batch:
-        yield batch
+    found = [(one, outcome.ticket) for outcome in outcomes for one in outcome.finding.conversations]
+    for batch in in_weighed_chunks(
+        found, lambda pair: pair[0].turns, size=CONVERSATIONS_AT_ONCE, weight=TURNS_AT_ONCE
+    ):
+        yield [Wanted(one.key, ticket=ticket) for one, ticket in batch]
 
 
 def warning_days(space: Space) -> int:

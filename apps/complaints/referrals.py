@@ -21,9 +21,6 @@ from apps.turns.storage.keeping import clean_ticket, ticket_note
 
 _ERASED = Q(conversation__erased_at__gte=F("created_at"))
 _MET = Q(kind=Referral.Kind.HOLD, conversation__held=True) | (Q(kind=Referral.Kind.ERASURE) & _ERASED)
-# Built once, since the sidebar counts them on every page.
-_WAITING = Referral.objects.filter(status=Referral.Status.WAITING).exclude(_MET)
-_WAITING_BY_SPACE = _WAITING.values_list("space_id").annotate(Count("id"))
 
 
 @transaction.atomic
@@ -67,12 +64,13 @@ def settle() -> None:
 def waiting_counts(person: Person) -> dict[Space, int]:
     """In each space where this person could answer them."""
     spaces = {space.id: space for space in person.spaces if person.may(Action.HOLD_AND_ERASE, space)}
-    return {spaces[space_id]: count for space_id, count in _WAITING_BY_SPACE.all() if space_id in spaces}
+    counts = _waiting().values_list("space_id").annotate(Count("id"))
+    return {spaces[space_id]: count for space_id, count in counts if space_id in spaces}
 
 
 def referrals_in(space: Space, *, waiting: bool) -> QuerySet[Referral]:
     if waiting:
-        return _WAITING.filter(space=space)
+        return _waiting().filter(space=space)
     return space.referrals.exclude(status=Referral.Status.WAITING)
 
 
@@ -92,3 +90,7 @@ def _record(referral: Referral, action: str, actor: Actor, note: str) -> None:
         detail={"kind": referral.kind},
         note=note,
     )
+
+
+def _waiting() -> QuerySet[Referral]:
+    return Referral.objects.filter(status=Referral.Status.WAITING).exclude(_MET)

@@ -20,7 +20,6 @@ from apps.turns.storage.retention import expires_at, live_messages, live_turns
 
 _OWNERS = ("conversation_id", "task_id")
 # Not a join, for which PostgreSQL may read every conversation.
-_PROMOTED_AT = Subquery(Conversation.objects.filter(id=OuterRef("conversation_id")).values("promoted_at"))
 
 
 def days_until(moment: datetime) -> int:
@@ -128,7 +127,8 @@ def _add_messages(
     space: Space, summaries: dict[UUID, Summary], kept_until: dict[UUID, list[datetime]]
 ) -> None:
     messages = live_messages(space).filter(belonging_to(list(summaries)))
-    groups = messages.values(*_OWNERS, "source__name", held=is_held(space), promoted_at=_PROMOTED_AT)
+    promoted_at = Subquery(Conversation.objects.filter(id=OuterRef("conversation_id")).values("promoted_at"))
+    groups = messages.values(*_OWNERS, "source__name", held=is_held(space), promoted_at=promoted_at)
     for row in groups.annotate(
         count=Count("id"), first=Min("occurred_at"), last=Max("occurred_at"), arrived=Min("arrived_at")
     ):

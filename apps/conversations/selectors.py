@@ -3,19 +3,15 @@ from datetime import datetime
 from typing import NamedTuple
 from uuid import UUID
 
-from django.db.models import F, Q, QuerySet
+from django.db.models import Q, QuerySet
 
 from apps.conversations.handles import Handle
 from apps.conversations.items import StoredItem
 from apps.conversations.models import Alias, Conversation, HandleLink, Message
 from apps.core import wire
 from apps.core.chunks import in_chunks
-from apps.core.crypto.vault import vault_of
-from apps.core.db.conditions import condition
+from apps.core.crypto.vault import Vault, vault_of
 from apps.spaces.models import Space
-
-# Built once, since intake asks for every batch.
-_MARKED = Conversation.objects.filter(Q(erased_at__isnull=False) | Q(keeps_later_turns=True) | Q(held=True))
 
 
 class Anchor(NamedTuple):
@@ -93,19 +89,18 @@ def held_keys(space: Space) -> QuerySet:
 
 def is_held(space: Space) -> Q:
     """Matches the turns, or the messages, whose conversation or task is held."""
-    held = "(SELECT id FROM conversations_conversation AS hold WHERE hold.held AND hold.space_id = {space})"
-    return condition(
-        f"{{conversation}} IN {held} OR {{task}} IS NOT NULL AND {{task}} IN {held}",
-        conversation=F("conversation_id"),
-        task=F("task_id"),
-        space=space.id,
-    )
+    held = held_keys(space)
+    # The null check keeps the condition false, not unknown, so that it can be negated.
+    return Q(conversation_id__in=held) | Q(task_id__isnull=False, task_id__in=held)
 
 
 def marked_conversations(anchors: Iterable[Anchor]) -> dict[UUID, Conversation]:
     """Those of them that change what happens to a new turn or message."""
     keys = {key for anchor in anchors for key in anchor.keys}
-    return {conversation.id: conversation for conversation in _MARKED.filter(id__in=keys)}
+    marked = Q(erased_at__isnull=False) | Q(keeps_later_turns=True) | Q(held=True)
+    return {
+        conversation.id: conversation for conversation in Conversation.objects.filter(marked, id__in=keys)
+    }
 
 
 def is_straggler(anchor: Anchor, marked: dict[UUID, Conversation], dated: datetime, now: datetime) -> bool:
@@ -115,5 +110,9 @@ def is_straggler(anchor: Anchor, marked: dict[UUID, Conversation], dated: dateti
 
 
 def open_message(message: Message) -> StoredItem:
-    data = vault_of(message.space_id).decrypt(message.payload, f"message:{message.id}")
+    data = decrypt_message(vault_of(message.space_id), message.id, message.payload)
     return wire.decode(data, StoredItem)  # type: ignore[arg-type]
+
+
+def decrypt_message(vault: Vault, message_id: UUID, payload: bytes | memoryview) -> bytes:
+    return vault.decrypt(payload, f"message:{message_id}")

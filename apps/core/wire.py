@@ -1,13 +1,12 @@
 """Reads JSON into msgspec structs, with errors that name the field and never quote a value."""
 
-import gc
 import json
 import math
 import re
 from collections.abc import Callable
 from datetime import datetime
 from functools import cache
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -20,6 +19,7 @@ T = TypeVar("T")
 MAX_DEPTH = 200
 MAX_CONTAINERS = 1_000_000
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
+_CONTAINERS = (dict, list)
 
 
 def matching(pattern: str) -> Meta:
@@ -99,16 +99,17 @@ def check_containers(data: bytes | msgspec.Raw, field: str) -> None:
         raise Invalid(field, f"has more than {MAX_CONTAINERS:,} opening brackets")
 
 
-def check_depth(value: object, encoded: bytes, field: str) -> None:
+def check_depth(value: Any, encoded: bytes, field: str) -> None:
+    if not isinstance(value, _CONTAINERS):
+        return
     if len(encoded) <= 2 * MAX_DEPTH or encoded.count(b"{") + encoded.count(b"[") <= MAX_DEPTH:
         return
-    level = [value]
+    containers = [value]
     for _ in range(MAX_DEPTH):
-        # What the lists and dicts of one level hold, gathered many times faster than by a loop.
-        if not (level := gc.get_referents(*level)):
+        members = chain.from_iterable(one.values() if isinstance(one, dict) else one for one in containers)
+        if not (containers := [member for member in members if isinstance(member, _CONTAINERS)]):
             return
-    if any(isinstance(item, dict | list) for item in level):
-        raise Invalid(field, TOO_DEEP)
+    raise Invalid(field, TOO_DEEP)
 
 
 def check_moment(moment: datetime | None, field: str) -> None:

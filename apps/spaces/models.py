@@ -183,3 +183,22 @@ class Refusal(models.Model):
 
     def __str__(self) -> str:
         return f"{self.code} x {self.count}"
+
+
+class Answer(models.Model):
+    """The first answer to a request with an `Idempotency-Key`, kept for a day."""
+
+    # A keyed hash of the header.
+    id = models.UUIDField(primary_key=True)
+    space = models.ForeignKey(Space, models.CASCADE, related_name="answers")
+    # A keyed hash of who asked what.
+    request_key = models.UUIDField()
+    status = models.PositiveSmallIntegerField()
+    payload = models.BinaryField()
+    created_at = models.DateTimeField(db_index=True)
+
+    def __str__(self) -> str:
+        return f"Answer {self.id}"
+
+    def body(self) -> bytes:
+        return self.space.vault.decrypt(self.payload, f"answer:{self.id}")

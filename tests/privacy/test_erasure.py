@@ -8,7 +8,6 @@ from django.db import transaction
 from django.http import JsonResponse
 
 from apps.api import idempotency
-from apps.api.models import Answer
 from apps.audit.actors import operator
 from apps.audit.models import Receipt, ReceiptNote
 from apps.conversations.models import Conversation, HandleLink, HandleMark, LateLink, Message
@@ -18,6 +17,7 @@ from apps.core.crypto.signing import public_key
 from apps.privacy.erasure import export_erasures, job, reapply_erasures, run_erasures, texts
 from apps.privacy.models import Erasure, LegalHold, ObjectList
 from apps.privacy.sweep import sweep_all
+from apps.spaces.models import Answer
 from apps.turns.models import DailyTotal, IndexEntry, Promotion, Turn, TurnBody
 from apps.turns.storage.keeping import promote
 from apps.webhooks.models import Event

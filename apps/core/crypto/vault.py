@@ -10,7 +10,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
-from django.db import transaction
+from django.db import connection, transaction
 
 from apps.core.crypto.compression import compress, decompress
 from apps.core.db.locks import lock
@@ -77,6 +77,11 @@ def rewrap_data_keys(new_master_key: str) -> None:
     for data_key in DataKey.objects.all():
         data_key.wrapped = _wrap(_unwrap(data_key), data_key.owner_id, new_master_key)
         data_key.save()
+
+
+def has_data_keys() -> bool:
+    """Whether this database holds an installation. It may not have any tables yet."""
+    return DataKey._meta.db_table in connection.introspection.table_names() and DataKey.objects.exists()
 
 
 @cache

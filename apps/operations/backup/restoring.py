@@ -7,13 +7,12 @@ from pathlib import Path
 
 from django.core.cache import cache
 from django.core.management import call_command
-from django.db import connection, transaction
+from django.db import transaction
 
 from apps.audit.actors import Actor
 from apps.audit.services import write_receipt
-from apps.core.crypto.vault import ORGANISATION
+from apps.core.crypto.vault import ORGANISATION, has_data_keys
 from apps.core.errors import Conflict, Unavailable
-from apps.core.models import DataKey
 from apps.operations.backup import erasure_journal, tables
 from apps.operations.backup.erasure_journal import Entries
 from apps.privacy.erasure import reapply_erasures
@@ -28,7 +27,7 @@ def begin(path: Path, erasures: Entries) -> bool:
     if (noted := cache.get(_NOTE)) is not None:
         _note(erasure_journal.merge(noted, erasures))
         return False
-    if DataKey._meta.db_table in connection.introspection.table_names() and DataKey.objects.exists():
+    if has_data_keys():
         raise Conflict("This database is in use. Restore into an empty one, or with a new NIADRA_DATA_DIR.")
     with tables.filled_from(path):
         _note(erasures)

@@ -8,9 +8,8 @@ from django.core.management import BaseCommand, CommandError, call_command
 from django.db import OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
 
-from apps.core.crypto.vault import ORGANISATION, vault_of
+from apps.core.crypto.vault import ORGANISATION, has_data_keys, vault_of
 from apps.core.errors import Problem
-from apps.core.models import DataKey
 
 
 class ConsoleCommand(BaseCommand):
@@ -38,11 +37,11 @@ def _connect() -> None:
 
 def prepare_database() -> None:
     with _migration_lock():
-        if DataKey._meta.db_table in connection.introspection.table_names() and DataKey.objects.exists():
+        if installed := has_data_keys():
             vault_of(ORGANISATION)  # Refuses the wrong master key before anything is changed.
         call_command("createcachetable", verbosity=0)
         executor = MigrationExecutor(connection)
-        if executor.migration_plan(executor.loader.graph.leaf_nodes()) or not DataKey.objects.exists():
+        if executor.migration_plan(executor.loader.graph.leaf_nodes()) or not installed:
             call_command("migrate", verbosity=0, interactive=False)
 
 

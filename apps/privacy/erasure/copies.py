@@ -10,7 +10,6 @@ from itertools import product
 from typing import Any
 from uuid import UUID
 
-from django.apps import apps
 from django.db.models import Q, QuerySet, TextField
 from django.db.models.fields.json import KT
 from django.db.models.functions import Cast
@@ -56,11 +55,10 @@ def find_turn_copies(space: Space, turns: QuerySet[Turn]) -> TurnCopies:
     promotions = Receipt.objects.filter(chain_id=space.id, action="turns.promoted", target="turns")
     promotions = promotions.exclude(note_digest="")
     answers = {}
-    for answer_id, payload in _answers().values_list("id", "payload").iterator():
-        # Another space's answers do not open with this key.
+    for answer in space.answers.iterator():
+        # A damaged row must not stop an erasure.
         with suppress(Unreadable):
-            text = space.vault.decrypt(payload, f"answer:{answer_id}").decode()
-            answers[answer_id] = turn_ids.intersection(_QUOTED_ID.findall(text))
+            answers[answer.id] = turn_ids.intersection(_QUOTED_ID.findall(answer.body().decode()))
     return TurnCopies(
         {event_id: {turn} for event_id, turn in flagged.filter(turn__in=turn_ids).values_list("id", "turn")},
         answers,
@@ -75,16 +73,11 @@ def delete_turn_copies(space: Space, found: TurnCopies, turn_ids: set[str], *, a
     def naming(copies: dict[Any, set[str]]) -> list[Any]:
         return [copy_id for copy_id, named in copies.items() if not named.isdisjoint(turn_ids)]
 
-    _answers().filter(id__in=naming(found.answers)).delete()
+    space.answers.filter(id__in=naming(found.answers)).delete()
     events = Event.objects.filter(id__in=naming(found.events)).delete()[1].get(Event._meta.label, 0)
     return Counter(
         notifications=events, notes=delete_notes(space, Q(receipt_id__in=naming(found.notes)), actor=actor)
     )
-
-
-def _answers() -> QuerySet:
-    """The API keeps them, in a layer above this one, so the model is looked up by name."""
-    return apps.get_model("api", "Answer").objects.all()
 
 
 def clear_conversations(

@@ -1,6 +1,7 @@
 """Decrypts all of a space, with no lock. It builds no models, which cost more than decrypting their rows."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain
 from typing import Any
 from uuid import UUID
@@ -8,6 +9,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from apps.conversations.models import Message
+from apps.conversations.selectors import decrypt_message
 from apps.core.chunks import in_chunks
 from apps.core.crypto.vault import Unreadable
 from apps.privacy.batches import candidates
@@ -31,11 +33,7 @@ def of_turns(space: Space) -> Iterator[tuple[int, bytes]]:
 
 
 def of_messages(space: Space) -> Iterator[tuple[UUID, bytes]]:
-    vault = space.vault
-
-    def text_of(message_id: UUID, payload: bytes) -> bytes:
-        return vault.decrypt(payload, f"message:{message_id}")
-
+    text_of = partial(decrypt_message, space.vault)
     payloads = Message.objects.values_list("id", "id", "payload")
     return _read(candidates(space.messages.all(), "arrived_at", LISTED_AT_ONCE), payloads, text_of)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
+from operator import attrgetter
 from typing import Any, Literal
 
 import msgspec
@@ -12,6 +13,7 @@ from django.utils.translation import gettext as _
 from apps.audit.actors import Actor
 from apps.audit.models import Receipt
 from apps.audit.services import write_receipt
+from apps.core.chunks import in_chunks, in_weighed_chunks
 from apps.core.days import hashed_time
 from apps.core.errors import TooLarge
 from apps.core.spreadsheets import csv_heading, csv_rows
@@ -52,7 +54,7 @@ def export_turns(space: Space, wanted: TurnFilter, form: ExportFormat, *, actor:
         # A name is typed text, which stays out of the chain unless turns were found to have it.
         detail={"count": len(ids), "format": form, "filter": _json(narrowed) if ids else None},
     )
-    batches = (ids[start : start + _BATCH] for start in range(0, len(ids), _BATCH))
+    batches = in_chunks(ids, _BATCH)
     return _csv_lines(space, batches) if form == "csv" else _json_lines(space, batches, actor)
 
 
@@ -66,19 +68,11 @@ def _json_lines(space: Space, batches: Iterable[Sequence[int]], actor: Actor) ->
         turns = live_turns(space).filter(id__in=batch).select_related("conversation", "task")
         found = list(turns.annotate(size=size).prefetch_related("cohort").order_by(*NEWEST_FIRST))
         record_read(space, "turns.read", found, actor=actor)
-        for few in _few_at_a_time(found):
-            yield from (msgspec.json.encode(record) + b"\n" for record in _records(space, few))
-
-
-def _few_at_a_time(turns: Iterable[Any]) -> Iterator[dict[int, Turn]]:
-    few: dict[int, Turn] = {}
-    size = 0
-    for turn in turns:
-        few[turn.id], size = turn, size + turn.size
-        if len(few) == _BODIES_IN_MEMORY or size >= _BYTES_IN_MEMORY:
-            yield few
-            few, size = {}, 0
-    yield few
+        for few in in_weighed_chunks(
+            found, attrgetter("size"), size=_BODIES_IN_MEMORY, weight=_BYTES_IN_MEMORY
+        ):
+            records = _records(space, {turn.id: turn for turn in few})
+            yield from (msgspec.json.encode(record) + b"\n" for record in records)
 
 
 def _records(space: Space, turns: dict[int, Turn]) -> Iterator[TurnRecord]:

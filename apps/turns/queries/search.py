@@ -37,7 +37,10 @@ class TurnFilter:
 
 
 def matching_turns(space: Space, wanted: TurnFilter) -> QuerySet[Turn]:
-    turns, cohort_ids = _in_any_cohort(space, wanted), _matching_cohorts(space, wanted)
+    return _in_cohorts(_in_any_cohort(space, wanted), _matching_cohorts(space, wanted))
+
+
+def _in_cohorts(turns: QuerySet[Turn], cohort_ids: list[int] | None) -> QuerySet[Turn]:
     return turns if cohort_ids is None else turns.filter(cohort_id__in=cohort_ids)
 
 
@@ -63,11 +66,9 @@ def search_turns(space: Space, wanted: TurnFilter, cursor: str | None = None, li
 def _page(space: Space, wanted: TurnFilter, order: Order, cursor: str | None, limit: int) -> Page[Turn]:
     cohort_ids = _matching_cohorts(space, wanted)
     turns = _in_any_cohort(space, wanted)
-    if cohort_ids is None:
-        return paginate(turns, order, cursor, limit)
     if cohort_ids and not wanted.conversation_key:  # A conversation's own index is the narrowest of all.
         return page_of_cohorts(space, turns, cohort_ids, order, cursor, limit)
-    return paginate(turns.filter(cohort_id__in=cohort_ids), order, cursor, limit)
+    return paginate(_in_cohorts(turns, cohort_ids), order, cursor, limit)
 
 
 def neighbours(space: Space, wanted: TurnFilter, turn: Turn) -> tuple[Turn | None, Turn | None]:

@@ -21,33 +21,12 @@ from apps.spaces.models import Space
 from apps.turns.models import Turn
 from apps.turns.queries.reading import OpenTurn
 from apps.turns.records.frames import open_frame
-from apps.turns.storage.retention import expires_at, is_live_message, is_live_turn, live_messages, live_turns
+from apps.turns.storage.retention import expires_at, live_messages, live_turns
 
 PAGE_SIZE = 50
 _TURN_ORDER = ("started_at", "id")
 _MESSAGE_ORDER = ("occurred_at", "id")
 _MOST_PROMPTING_MESSAGES = 5
-
-# These two take longer to build than to run, so each is built once and only ever narrowed.
-_TURN_SUMS: QuerySet[Any, Any] = Turn.objects.values(
-    "cohort__agent", "cohort__model", "cohort__flag_set", "cohort_id", short=Q(kept_since=None)
-).annotate(
-    turns=Count("id"),
-    with_tokens=Count("tokens_in"),
-    first=Min("started_at"),
-    last=Max("started_at"),
-    first_arrival=Min("arrived_at"),
-    last_arrival=Max("arrived_at"),
-    last_kept=Max("kept_since"),
-    last_run=Max("last_run_at"),
-    input=Sum("tokens_in"),
-    cached=Sum("tokens_cached"),
-    output=Sum("tokens_out"),
-    micro_usd=Sum("cost_micro_usd"),
-)
-_MESSAGE_SUMS: QuerySet[Any, Any] = Message.objects.values("space_id").annotate(
-    messages=Count("id"), first=Min("occurred_at"), last=Max("occurred_at"), last_arrival=Max("arrived_at")
-)
 
 
 @dataclass(frozen=True)
@@ -152,10 +131,41 @@ def _step(space: Space, turn: Turn) -> Step:
     return Step(turn, list(dict.fromkeys(call.label for call in calls if call.kind == "tool")))
 
 
+def _turn_sums(space: Space, keys: set[UUID]) -> list[dict[str, Any]]:
+    turns: QuerySet[Any, Any] = live_turns(space).filter(belonging_to(keys))
+    shared = ("cohort__agent", "cohort__model", "cohort__flag_set", "cohort_id")
+    return list(
+        turns.values(*shared, short=Q(kept_since=None), held=is_held(space)).annotate(
+            turns=Count("id"),
+            with_tokens=Count("tokens_in"),
+            first=Min("started_at"),
+            last=Max("started_at"),
+            first_arrival=Min("arrived_at"),
+            last_arrival=Max("arrived_at"),
+            last_kept=Max("kept_since"),
+            last_run=Max("last_run_at"),
+            input=Sum("tokens_in"),
+            cached=Sum("tokens_cached"),
+            output=Sum("tokens_out"),
+            micro_usd=Sum("cost_micro_usd"),
+        )
+    )
+
+
+def _message_sums(space: Space, keys: set[UUID]) -> list[dict[str, Any]]:
+    messages: QuerySet[Any, Any] = live_messages(space).filter(belonging_to(keys))
+    return list(
+        messages.values(held=is_held(space)).annotate(
+            messages=Count("id"),
+            first=Min("occurred_at"),
+            last=Max("occurred_at"),
+            last_arrival=Max("arrived_at"),
+        )
+    )
+
+
 def _summarise(space: Space, keys: set[UUID], conversations: list[Conversation]) -> Summary:
-    wanted = Q(space=space) & belonging_to(keys)
-    groups = list(_TURN_SUMS.filter(is_live_turn(space), wanted).annotate(held=is_held(space)))
-    said = list(_MESSAGE_SUMS.filter(is_live_message(space), wanted).annotate(held=is_held(space)))
+    groups, said = _turn_sums(space, keys), _message_sums(space, keys)
     if not (conversations and (groups or said)):
         raise NotFound(_("This conversation has expired, or was never recorded."))
 

@@ -23,8 +23,8 @@ class Frame:
 
 
 class _StoredFrame(msgspec.Struct, omit_defaults=True):
-    # Version 2 leaves out `salt` and `turn_id`, which follow from the rest and the row and do not compress.
-    # Version 1 has them, and is told by its opening.
+    # In version 1, the record starts with `salt` and `turn_id`, which is how a reader tells the versions apart.
+    # Version 2 leaves both out, because they do not compress and can be worked out again.
     record: msgspec.Raw
     masked: list[str] = []
     original_args_hashes: dict[str, str] = {}
@@ -73,9 +73,9 @@ def _opening(turn_id: str) -> bytes:
     return b'{"turn_id":%b,' % _encode(turn_id)
 
 
-def _whole_json(vault: Vault, turn_id: str, stored: _StoredFrame) -> bytes:
+def _record_json(turn_id: str, stored: _StoredFrame) -> bytes:
     kept = bytes(stored.record)
-    return kept if _SALT.match(kept) else _salted(vault, _opening(turn_id) + kept[1:])
+    return kept if _SALT.match(kept) else _opening(turn_id) + kept[1:]
 
 
 def _salted(vault: Vault, record_json: bytes) -> bytes:
@@ -94,12 +94,13 @@ def read_record(record_json: bytes) -> TurnRecord:
 
 def open_frame(vault: Vault, turn_id: str, payload: bytes | memoryview) -> Frame:
     stored = _decode_frame(vault.decrypt(payload, f"frame:{turn_id}"))
-    record = read_record(_whole_json(vault, turn_id, stored))
+    record = read_record(_record_json(turn_id, stored))
     return Frame(record, stored.masked, stored.original_args_hashes, bytes(stored.spans))
 
 
 def open_record_json(vault: Vault, turn_id: str, payload: bytes | memoryview) -> bytes:
-    return _whole_json(vault, turn_id, _decode_frame(vault.decrypt(payload, f"frame:{turn_id}")))
+    record_json = _record_json(turn_id, _decode_frame(vault.decrypt(payload, f"frame:{turn_id}")))
+    return record_json if _SALT.match(record_json) else _salted(vault, record_json)
 
 
 def open_contents(vault: Vault, turn_id: str, payload: bytes | memoryview | None) -> dict[str, msgspec.Raw]:

@@ -78,74 +78,99 @@ def promote_all(
     """As if one after another, each with its own receipt, but in the same few queries for any number."""
     note, tickets = mask_text(note.strip(), {}), [clean_ticket(one.ticket) for one in wanted]
     lock_keeping(space)
-    groups = alias_groups(one.conversation_key for one in wanted if one.conversation_key)
-    named = [turn_id for one in wanted for turn_id in one.turn_ids]
-    chosen = live_turns(space).filter(belonging_to(groups) | Q(space=space, turn_id__in=named))
-    turns = list(chosen.values_list("turn_id", "conversation_id", "task_id", "kept_at"))
-    unkept = {turn_id for turn_id, _conversation, _task, kept_at in turns if not kept_at}
-    keep(space, chosen, Turn.KeptReason.PROMOTION)
-    messages = live_messages(space).filter(belonging_to(groups))
-    with_messages = set(chain.from_iterable(messages.values_list("conversation_id", "task_id").distinct()))
-    # An alias has no row of its own to be listed under.
-    with_rows = set(space.conversations.filter(id__in=groups).values_list("id", flat=True))
+    promoting = _Promoting(space, wanted, reason, note, keep_later_turns, actor)
+    keep(space, promoting.chosen, Turn.KeptReason.PROMOTION)
+    results = [promoting.add(one, ticket) for one, ticket in zip(wanted, tickets, strict=True)]
+    promoting.save()
+    return results
 
-    now, results, acts = timezone.now(), [], []
-    promotions: list[Promotion] = []
-    whole: set[UUID] = set()
-    for one, ticket in zip(wanted, tickets, strict=True):
+
+class _Promoting:
+    """Reads what several promotions cover before any turn is kept, then gathers their rows and receipts."""
+
+    def __init__(
+        self,
+        space: Space,
+        wanted: Sequence[Wanted],
+        reason: PromotionReason,
+        note: str,
+        keep_later_turns: bool,
+        actor: Actor,
+    ) -> None:
+        self.space, self.reason, self.note, self.actor = space, reason, note, actor
+        self.keep_later_turns, self.now = keep_later_turns, timezone.now()
+        self.groups = alias_groups(one.conversation_key for one in wanted if one.conversation_key)
+        named = [turn_id for one in wanted for turn_id in one.turn_ids]
+        self.chosen = live_turns(space).filter(belonging_to(self.groups) | Q(space=space, turn_id__in=named))
+        self.turns = list(self.chosen.values_list("turn_id", "conversation_id", "task_id", "kept_at"))
+        self.unkept = {turn_id for turn_id, _conversation, _task, kept_at in self.turns if not kept_at}
+        messages = live_messages(space).filter(belonging_to(self.groups))
+        self.with_messages = set(
+            chain.from_iterable(messages.values_list("conversation_id", "task_id").distinct())
+        )
+        # An alias has no row of its own to be listed under.
+        self.with_rows = set(space.conversations.filter(id__in=self.groups).values_list("id", flat=True))
+        self.promotions: list[Promotion] = []
+        self.acts: list[Act] = []
+        self.whole: set[UUID] = set()
+
+    def add(self, one: Wanted, ticket: str) -> PromotionResult:
         asked, turn_ids = one.conversation_key, set(one.turn_ids)
-        keys = groups[asked] if asked else set()
+        keys = self.groups[asked] if asked else set()
         # By turn id, its conversation. None stands for the one that is promoted whole.
         found = {
             turn_id: None if inside else conversation
-            for turn_id, conversation, task, _kept_at in turns
+            for turn_id, conversation, task, _kept_at in self.turns
             if (inside := conversation in keys or task in keys) or turn_id in turn_ids
         }
-        promoted = len(unkept.intersection(found))
-        unkept.difference_update(found)
-        results.append(PromotionResult(promoted, len(found) - promoted, len(turn_ids - found.keys())))
+        promoted = len(self.unkept.intersection(found))
+        self.unkept.difference_update(found)
+        result = PromotionResult(promoted, len(found) - promoted, len(turn_ids - found.keys()))
 
         counts = Counter(found.values())
-        if keys & with_messages:
+        if keys & self.with_messages:
             counts.setdefault(None, 0)
         if None in counts:
-            whole |= keys
-            for earlier in promotions:
+            self.whole |= keys
+            for earlier in self.promotions:
                 earlier.renewed |= earlier.conversation_id in keys
-        promotions += [
-            Promotion(
-                space=space,
-                conversation_id=key or (asked if asked in with_rows else min(keys & with_rows)),
-                whole=key is None,
-                turns=count,
-                reason=reason,
-                note=note,
-                ticket=ticket,
-                ticket_key=ticket_key(space, ticket) if ticket else None,
-                actor_label=actor.label,
-                created_at=now,
-            )
-            for key, count in counts.items()
-        ]
+        for key, count in counts.items():
+            listed_under = key or (asked if asked and asked in self.with_rows else min(keys & self.with_rows))
+            self.promotions.append(self._promotion(listed_under, count, ticket, whole=key is None))
         if counts:
             detail = {
-                "reason": reason,
+                "reason": self.reason,
                 "promoted": promoted,
-                "already_kept": len(found) - promoted,
-                "keeps_later_turns": keep_later_turns or None,
+                "already_kept": result.already_kept,
+                "keeps_later_turns": self.keep_later_turns or None,
             }
             target = f"conversation:{asked}" if asked else "turns"
             about = asked or (next(iter(counts)) if len(counts) == 1 else None)
-            acts.append(
-                Act("turns.promoted", target, detail, ticket_note(ticket, note), sorted(found), about)
+            self.acts.append(
+                Act("turns.promoted", target, detail, ticket_note(ticket, self.note), sorted(found), about)
             )
+        return result
 
-    later = {"keeps_later_turns": True} if keep_later_turns else {}
-    space.conversations.filter(id__in=whole).update(promoted_at=now, **later)
-    space.promotions.filter(conversation_id__in=whole).update(renewed=True)
-    Promotion.objects.bulk_create(promotions)
-    write_receipts(space.id, acts, actor=actor)
-    return results
+    def _promotion(self, key: UUID, turns: int, ticket: str, *, whole: bool) -> Promotion:
+        return Promotion(
+            space=self.space,
+            conversation_id=key,
+            whole=whole,
+            turns=turns,
+            reason=self.reason,
+            note=self.note,
+            ticket=ticket,
+            ticket_key=ticket_key(self.space, ticket) if ticket else None,
+            actor_label=self.actor.label,
+            created_at=self.now,
+        )
+
+    def save(self) -> None:
+        later = {"keeps_later_turns": True} if self.keep_later_turns else {}
+        self.space.conversations.filter(id__in=self.whole).update(promoted_at=self.now, **later)
+        self.space.promotions.filter(conversation_id__in=self.whole).update(renewed=True)
+        Promotion.objects.bulk_create(self.promotions)
+        write_receipts(self.space.id, self.acts, actor=self.actor)
 
 
 def clean_ticket(ticket: str) -> str:

@@ -47,12 +47,10 @@ def expires_at(turn: Turn, recording: Recording) -> datetime:
 
 def live_turns(space: Space) -> QuerySet[Turn]:
     """Every read starts here: an expired turn is unreadable before the sweep reaches it."""
-    return space.turns.filter(is_live_turn(space))
-
-
-def is_live_turn(space: Space) -> Q:
     now = timezone.now()
-    return Q(arrived_at__gt=now - SHORT_TIER) | _still_kept(space.recording, now) | is_held(space)
+    return space.turns.filter(
+        Q(arrived_at__gt=now - SHORT_TIER) | _still_kept(space.recording, now) | is_held(space)
+    )
 
 
 def live_turn(space: Space, turn_id: str, *related: str, defer: Sequence[str] = ()) -> Turn | None:
@@ -93,12 +91,8 @@ def _expired_by(
 
 
 def live_messages(space: Space) -> QuerySet[Message]:
-    return space.messages.filter(is_live_message(space))
-
-
-def is_live_message(space: Space) -> Q:
     now = timezone.now()
-    return Q(arrived_at__gt=now - SHORT_TIER) | _conversation_stays(space, now)
+    return space.messages.filter(Q(arrived_at__gt=now - SHORT_TIER) | _conversation_stays(space, now))
 
 
 def expired_messages(space: Space) -> QuerySet[Message]:

@@ -10,7 +10,6 @@ from django.core.management import CommandError
 from apps.access.services.invitations import first_admin_link
 from apps.core.links import DEFAULT_BIND
 from apps.operations.management.base import ConsoleCommand
-from apps.operations.server_log import ServerLogger
 from niadra_console.processes import WebServer, run_jobs, supervise
 
 
@@ -34,13 +33,7 @@ class Command(ConsoleCommand):
         if link := first_admin_link():
             self.stdout.write(f"Create the first admin with this one-use link: {url}{link.path}")
         self.stdout.flush()
-        sys.exit(supervise(lambda: run_web(listener, workers), None if no_jobs else run_jobs))
-
-
-def run_web(listener: socket.socket, workers: int) -> None:
-    server = WebServer(listener, workers)
-    server.cfg.set("logger_class", ServerLogger)
-    server.run()
+        sys.exit(supervise(lambda: WebServer(listener, workers).run(), None if no_jobs else run_jobs))
 
 
 def reachable_host(bind: str) -> str:
