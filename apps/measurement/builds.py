@@ -7,14 +7,14 @@ from django.db.models.functions import TruncDate
 
 from apps.core.days import start_of
 from apps.measurement.totals import Scope
-from apps.replay.changes import switches_of
+from apps.replay.changes import followed_switches
 from apps.replay.models import Switch
 
 
 def switches_in(scope: Scope, since: date, until: date) -> QuerySet[Switch]:
     """Newest first, as far as the job has followed them."""
     period = {"at__gte": start_of(since), "at__lt": start_of(until + timedelta(days=1))}
-    return switches_of(scope.space).filter(scope.reaching(), **period)
+    return followed_switches(scope.space).filter(scope.reaching(), **period)
 
 
 def agents_by_day(switches: QuerySet[Switch]) -> dict[date, list[str]]:

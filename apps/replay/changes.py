@@ -13,7 +13,7 @@ from apps.core.db.paging import Page
 from apps.core.errors import Invalid
 from apps.replay.builds import catch_up
 from apps.replay.models import Switch
-from apps.replay.pins import ChangeKind, pin_changes
+from apps.replay.pins import ChangeKind, PinChange, pin_changes
 from apps.spaces import documents
 from apps.spaces.models import Space
 
@@ -51,7 +51,6 @@ def list_changes(
 ) -> Page[Change]:
     """Newest first. A document's change shows under every agent."""
     until, skipped = _position(cursor) if cursor else (None, 0)
-    catch_up()
     switches = switches_of(space)
     if agent:
         switches = switches.filter(agent=agent)
@@ -81,7 +80,13 @@ def list_changes(
 
 
 def switches_of(space: Space) -> QuerySet[Switch]:
-    """Newest first, for `build_changes`."""
+    """Newest first, including those in turns that arrived since the job last ran."""
+    catch_up()
+    return followed_switches(space)
+
+
+def followed_switches(space: Space) -> QuerySet[Switch]:
+    """Newest first, as far as the job has followed them. An agent's first build is not a switch."""
     switches = space.switches.filter(before__isnull=False).select_related("before", "after")
     return switches.order_by("-at", "source_id", "agent", "-id")
 
@@ -101,6 +106,11 @@ def rollbacks_among(switches: Sequence[Switch]) -> set[Switch]:
     }
 
 
+def pins_changed_by(switch: Switch) -> list[PinChange]:
+    assert switch.before, "`followed_switches` leaves out an agent's first build"
+    return pin_changes(switch.before.pins, switch.after.pins)
+
+
 def build_changes(switches: Sequence[Switch]) -> list[Change]:
     rollbacks = rollbacks_among(switches)
     return [
@@ -115,7 +125,7 @@ def build_changes(switches: Sequence[Switch]) -> list[Change]:
             switch.source_id,
         )
         for switch in switches
-        for pin in pin_changes(switch.before.pins if switch.before else {}, switch.after.pins)
+        for pin in pins_changed_by(switch)
     ]
 
 

@@ -17,8 +17,7 @@ from apps.core.days import day_of
 from apps.measurement.builds import agents_by_day, switches_in
 from apps.measurement.pricing import price_of
 from apps.measurement.totals import Scope, Totals
-from apps.replay.changes import rollbacks_among
-from apps.replay.pins import pin_changes
+from apps.replay.changes import pins_changed_by, rollbacks_among
 
 MAX_ROWS = 50
 MAX_CHANGES = 20
@@ -165,7 +164,7 @@ class Report:
                 "switch": switch,
                 "rollback": switch in rollbacks,
                 "source": self._source_names[switch.source_id],
-                "pins": pin_changes(switch.before.pins if switch.before else {}, switch.after.pins),
+                "pins": pins_changed_by(switch),
             }
             for switch in latest
         ]

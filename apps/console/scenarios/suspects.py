@@ -10,7 +10,6 @@ from apps.access.rules import DOCUMENT_ACTIONS
 from apps.approvals.changes import changes_between
 from apps.console.scenarios.wording import CHANGE_NAMES
 from apps.replay import changes
-from apps.replay.builds import catch_up
 from apps.replay.models import Judgement
 from apps.replay.pins import PinChange, pin_changes
 from apps.spaces import documents
@@ -70,7 +69,6 @@ def suspects_of(person: Person, space: Space, judgement: Judgement, turns: Colle
     # The memory engine adds its own pin to a recording, and no runner's build has it.
     pins = [(CHANGE_NAMES[change.kind], change) for change in differences if change.kind != "compiler"]
 
-    catch_up()
     switches = changes.switches_of(space).filter(
         agent__in={turn.cohort.agent for turn in turns}, at__gt=since, at__lte=run.created_at
     )
