@@ -7,6 +7,8 @@ from django.utils import timezone
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
+from tests.support.schema import copy_sqlite_template, postgresql_template
+
 hypothesis_settings.register_profile(
     "seeded",
     derandomize=True,
@@ -20,9 +22,42 @@ hypothesis_settings.load_profile("seeded")
 pytest_plugins = ["tests.support.world", "tests.support.installation", "tests.support.browser"]
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "database: runs on both databases in CI; set from a test's fixtures")
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` chooses among the tests.
 def pytest_collection_modifyitems(items):
     other_database = "sqlite" if settings.ON_POSTGRESQL else "postgresql"
     items[:] = [item for item in items if not item.get_closest_marker(other_database)]
+    for item in items:
+        if _depends_on_the_database(item):
+            item.add_marker("database")
+
+
+def _depends_on_the_database(item):
+    """A browser test is about the page. What lies behind the page has tests of its own."""
+    fixtures, markers = set(item.fixturenames), {marker.name for marker in item.iter_markers()}
+    if markers & {"postgresql", "sqlite"}:
+        return True
+    uses_one = "django_db" in markers or fixtures & {"db", "transactional_db", "live_server", "installation"}
+    return uses_one and "new_page" not in fixtures
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(django_db_modify_db_settings):
+    """Starts the test database as a copy of the migrated template."""
+    test_database = settings.DATABASES["default"]["TEST"]
+    if settings.ON_POSTGRESQL:
+        test_database["TEMPLATE"] = postgresql_template(os.environ["DATABASE_URL"])
+    else:
+        copy_sqlite_template(test_database["NAME"])
+
+
+@pytest.fixture(scope="session")
+def django_db_keepdb():
+    """Otherwise Django would delete the copy of the SQLite template. It goes with the temporary data folder."""
+    return not settings.ON_POSTGRESQL
 
 
 @pytest.hookimpl(wrapper=True)

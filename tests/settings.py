@@ -1,7 +1,12 @@
 import atexit
 import os
 import shutil
+import sys
 import tempfile
+
+# Containers often turn the bytecode cache off, and every process that a test starts would compile the project.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 # Tests must never meet a real installation's data or key.
 for name in [name for name in os.environ if name.startswith("NIADRA_")]:
@@ -18,6 +23,10 @@ DATABASES["default"]["TEST"] = {
     "NAME": f"test_niadra_{os.getpid()}" if ON_POSTGRESQL else str(DATA_DIR / "test.db")
 }
 DATABASES["default"]["CONN_MAX_AGE"] = 0
+
+if not ON_POSTGRESQL:
+    # No test cuts the power. Installations that run as real processes keep the product's own setting.
+    DATABASES["default"]["OPTIONS"]["init_command"] += "; PRAGMA synchronous=OFF"
 
 RATE_LIMIT = 100_000
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

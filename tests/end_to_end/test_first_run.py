@@ -40,6 +40,7 @@ def paste_into_a_terminal(script):
 
 
 def test_from_an_empty_installation_to_a_turn_in_the_browser(installation, new_page):
+    installation.from_template = False
     installation.serve()
     link = re.search(r"one-use link: (\S+)", installation.log.read_text())[1]
     page = new_page()

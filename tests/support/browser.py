@@ -4,12 +4,17 @@ from pathlib import Path
 
 import pyotp
 import pytest
-from axe_playwright_python.sync_playwright import Axe
+from axe_playwright_python.base import AXE_SCRIPT, AxeResults
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.world import PASSWORD, TOTP_SECRET
 
 WCAG_AA = ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa", "wcag22aa"]
+# Returns the violations alone: sending the whole result back costs more than the check.
+FIND_VIOLATIONS = """async (runOnly) => {
+    const { violations } = await axe.run({ runOnly, resultTypes: ["violations"] });
+    return { violations };
+}"""
 NO_BACKGROUND_TRAFFIC = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -80,10 +85,13 @@ def squeezed_words(page):
 
 def screenshot(page, name):
     """Holds the page to WCAG AA in both themes, and saves both when SCREENSHOTS names a folder."""
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(AXE_SCRIPT)
     for theme in ("dark", "light"):
         page.emulate_media(color_scheme=theme)
         if folder := os.environ.get("SCREENSHOTS"):
             page.screenshot(path=Path(folder) / f"{name}-{theme}.png", full_page=True)
+        # Only the colours differ between the themes.
         rules = WCAG_AA if theme == "light" else ["color-contrast"]
-        results = Axe().run(page, options={"runOnly": rules, "resultTypes": ["violations"]})
+        results = AxeResults(page.evaluate(FIND_VIOLATIONS, rules))
         assert results.violations_count == 0, results.generate_report()

@@ -11,15 +11,21 @@ import sys
 import time
 from contextlib import closing, suppress
 from pathlib import Path
-from urllib.parse import urlsplit
 from uuid import uuid4
 
 import httpx
 import psycopg
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
+from tests.support.schema import (
+    ROOT,
+    copy_sqlite_template,
+    database_url,
+    environment_without_settings,
+    postgresql_template,
+)
 
+MANAGE = (sys.executable, str(ROOT / "manage.py"))
 
 # Runs a command with the process clock moved by some days.
 WITH_MOVED_CLOCK = """
@@ -45,19 +51,24 @@ def wait_for(condition, seconds=90, pause=0.1):
 
 
 class Installation:
-    def __init__(self, folder, server_url=None, command=(sys.executable, str(ROOT / "manage.py"))):
-        """`server_url` is a PostgreSQL server to make a database on. Without it, SQLite."""
+    def __init__(self, folder, server_url=None, command=MANAGE, *, from_template=None):
+        """`server_url` is a PostgreSQL server to make a database on. Without it, SQLite.
+
+        With `from_template`, a server that is about to start on an empty database is given migrated tables.
+        That is the default for this checkout's own code, unless the server is a test's own.
+        """
+        if from_template is None:
+            from_template = command == MANAGE and server_url in (None, os.environ.get("DATABASE_URL"))
+        self.from_template = from_template
         self.folder, self.server_url, self.command = Path(folder), server_url, command
         self.processes = []
         self.log = self.folder / "output.log"
         self.log.touch()
-        inherited = ("DJANGO_", "NIADRA_", "DATABASE_URL", "REDIS_URL")
-        self.env = {name: value for name, value in os.environ.items() if not name.startswith(inherited)}
-        self.env["NIADRA_DATA_DIR"] = str(self.folder / "data")
+        self.env = environment_without_settings() | {"NIADRA_DATA_DIR": str(self.folder / "data")}
         if server_url:
             self.database = f"test_niadra_{uuid4().hex}"
             self._on_server(f"CREATE DATABASE {self.database}")
-            self.env["DATABASE_URL"] = urlsplit(server_url)._replace(path=f"/{self.database}").geturl()
+            self.env["DATABASE_URL"] = database_url(server_url, self.database)
 
     def run(self, *arguments, check=True, **env):
         done = subprocess.run(
@@ -86,6 +97,8 @@ class Installation:
 
     def serve(self, *arguments, port=0):
         """Sets `url` and returns the process."""
+        if self.from_template:
+            self._copy_template_if_empty()
         already = self.log.stat().st_size
         process = self.start("serve", "--bind", f"127.0.0.1:{port}", *arguments)
 
@@ -133,7 +146,7 @@ class Installation:
         if url := self.env.get("DATABASE_URL"):
             with psycopg.connect(url) as database:
                 return database.execute(question).fetchall()
-        with closing(sqlite3.connect(self.folder / "data/console.sqlite3", timeout=60)) as database:
+        with closing(sqlite3.connect(self._sqlite_file, timeout=60)) as database:
             return database.execute(question).fetchall()
 
     def client(self, credential):
@@ -150,6 +163,20 @@ class Installation:
             self.kill(process)
         if self.server_url:
             self._on_server(f"DROP DATABASE {self.database} WITH (FORCE)")
+
+    @property
+    def _sqlite_file(self):
+        return Path(self.env["NIADRA_DATA_DIR"]) / "console.sqlite3"
+
+    def _copy_template_if_empty(self):
+        if not self.server_url:
+            if not self._sqlite_file.exists():
+                self._sqlite_file.parent.mkdir(mode=0o700, exist_ok=True)
+                copy_sqlite_template(self._sqlite_file)
+        elif not self.ask("SELECT 1 FROM pg_tables WHERE schemaname = 'public'"):
+            template = postgresql_template(self.server_url)
+            self._on_server(f"DROP DATABASE {self.database} WITH (FORCE)")
+            self._on_server(f"CREATE DATABASE {self.database} TEMPLATE {template}")
 
     def _on_server(self, statement):
         with psycopg.connect(self.server_url, autocommit=True) as server:
