@@ -1,0 +1,62 @@
+"""What each release stored still opens and verifies. `make_samples.py` made the samples."""
+
+import json
+import lzma
+import sys
+
+import pytest
+
+from apps.evidence import offline
+from tests.releases.make_samples import MASTER_KEY, SAMPLES
+from tests.support import outsider
+from tests.support.installation import ROOT
+
+PUBLIC_KEY = "1a23abd3c6068a197961b3653cfe3a970429123f03c3e431ab17ede31699e439"
+# Runs several commands in one process, then saves a case file. The samples' last open day has ended by then.
+UPGRADE = f"""
+import datetime, json, os, pathlib, sys, django, time_machine
+sys.path.insert(0, {str(ROOT)!r})
+os.environ["DJANGO_SETTINGS_MODULE"] = "niadra_console.settings"
+time_machine.travel(datetime.datetime(2027, 1, 10, 12, tzinfo=datetime.UTC)).start()
+django.setup()
+from django.core.management import call_command
+for command in json.loads(sys.argv[1]):
+    call_command(*command)
+from apps.audit.actors import operator
+from apps.conversations.selectors import conversation_key
+from apps.evidence.cases.export import export_case
+from apps.spaces.models import Space
+space = Space.objects.get(slug="acme-sandbox")
+case = export_case(space, conversation_key(space, "disputed-0.1.0"), actor=operator())
+pathlib.Path("case.zip").write_bytes(case.data)
+"""
+
+
+def check_upgrade(installation, *first_commands, kept_turns):
+    installation.env["NIADRA_MASTER_KEY"] = MASTER_KEY
+    installation.command = (sys.executable, "-c", UPGRADE)
+    commands = [*first_commands, ["verify"], ["seal"], ["retain"], ["verify"]]
+    output = installation.run(json.dumps(commands)).stdout
+    assert output.count("Everything verifies.") == output.count(f" {kept_turns} kept turns (") == 2
+
+    case = (installation.folder / "case.zip").read_bytes()
+    assert offline.verify_file(case, PUBLIC_KEY).failures == []
+    assert outsider.proved_turns(case, PUBLIC_KEY) == ["disputed-0.1.0"]
+
+
+@pytest.mark.parametrize(("release", "kept_turns"), [("0.1.0", 6), ("0.2.0", 12)])
+def test_restored_backup_verifies(installation, release, kept_turns):
+    check_upgrade(installation, ["restore", str(SAMPLES / f"{release}.backup")], kept_turns=kept_turns)
+
+
+@pytest.mark.sqlite
+def test_database_that_both_releases_wrote_verifies_in_place(installation):
+    (data := installation.folder / "data").mkdir()
+    (data / "console.sqlite3").write_bytes(lzma.decompress((SAMPLES / "0.2.0.sqlite3.xz").read_bytes()))
+    check_upgrade(installation, kept_turns=12)
+
+
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_case_file_verifies(release):
+    findings = offline.verify_file((SAMPLES / f"{release}.case.zip").read_bytes(), PUBLIC_KEY)
+    assert (findings.failures, findings.sealed["turns"], findings.unsealed["messages"]) == ([], 1, 2)
