@@ -15,7 +15,6 @@ from apps.conversations.items import BatchItem, Event, Heartbeat, StoredItem, Ve
 from apps.conversations.marks import Ties, spread
 from apps.conversations.models import Alias, Conversation, HandleLink, Message
 from apps.conversations.permissions import check_item
-from apps.conversations.redaction import drop_text, mask_item
 from apps.conversations.selectors import (
     Anchor,
     anchor_of,
@@ -25,6 +24,8 @@ from apps.conversations.selectors import (
 )
 from apps.conversations.services import ensure_conversations, seal_message
 from apps.core import wire
+from apps.core.classified import drop_text
+from apps.core.classified.masking import mask_struct
 from apps.core.db import bulk
 from apps.core.db.locks import lock_content
 from apps.core.errors import ItemError, Problem, TooLarge
@@ -159,9 +160,8 @@ def _mask(incoming: list[Incoming]) -> None:
         is_message = isinstance(entry.item, Event) and entry.item.kind == "message"
         entry.mentions_card = is_message and mentions_card(getattr(entry.item, "text", None) or "")
         since = card_talk.get(key)
-        entry.masked = mask_item(
-            entry.item, after_card_talk=since is not None and at - since <= CARD_TALK_LASTS
-        )
+        after_card_talk = since is not None and at - since <= CARD_TALK_LASTS
+        mask_struct(entry.item, entry.masked, after_card_talk=after_card_talk)
         if is_message:
             card_talk[key] = at if entry.mentions_card else None
 

@@ -1,4 +1,7 @@
-"""The items of `POST /v1/batch`."""
+"""The items of `POST /v1/batch`.
+
+Each field that can hold a string is `Text`, `Reference` or `Opaque`: see `apps.core.classified`.
+"""
 
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
@@ -6,6 +9,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from apps.conversations.handles import Handle, SubjectKind
+from apps.core.classified import Opaque, Reference, Text
 from apps.core.errors import Invalid
 from apps.core.wire import Count, Id, Short, Wire, matching
 from apps.spaces.vocabulary import Verification
@@ -14,28 +18,28 @@ LongText = Annotated[str, Meta(max_length=200_000)]
 
 
 class ObjectRef(Wire):
-    type: Short
-    namespace: Short
-    id: Id
+    type: Reference[Short]
+    namespace: Reference[Short]
+    id: Reference[Id]
 
 
 class Subject(Wire):
     kind: SubjectKind
-    handles: Annotated[list[Handle], Meta(min_length=1, max_length=16)]
-    role: Short | None = None
+    handles: Opaque[Annotated[list[Handle], Meta(min_length=1, max_length=16)]]
+    role: Reference[Short] | None = None
 
 
 class Speaker(Wire):
     role: Literal["customer", "ai_agent", "human_agent", "system"]
-    id: Short | None = None
+    id: Reference[Short] | None = None
 
 
 class Content(Wire):
     type: Literal["text", "audio", "image", "file"] = "text"
-    text: LongText | None = None
-    media_ref: Id | None = None
-    media_sha256: Annotated[str, matching("[0-9a-f]{64}")] | None = None
-    transcript: LongText | None = None
+    text: Text[LongText] | None = None
+    media_ref: Reference[Id] | None = None
+    media_sha256: Opaque[Annotated[str, matching("[0-9a-f]{64}")]] | None = None
+    transcript: Text[LongText] | None = None
     stt_confidence: Annotated[float, Meta(ge=0, le=1)] | None = None
 
 
@@ -52,27 +56,27 @@ class Voice(Wire):
 
 
 class Closes(Wire):
-    item_id: str | None = None
-    object: ObjectRef | Id | None = None
-    operation: Short | None = None
+    item_id: Reference[str] | None = None
+    object: Reference[ObjectRef | Id] | None = None
+    operation: Reference[Short] | None = None
 
 
 class ActionTaken(Wire):
-    operation: Short
-    result: LongText | None = None
-    purpose: Short | None = None
+    operation: Reference[Short]
+    result: Text[LongText] | None = None
+    purpose: Reference[Short] | None = None
     closes: Closes | None = None
-    corrects_action_id: str | None = None
+    corrects_action_id: Reference[str] | None = None
 
 
 class ContextStamp(Wire):
     injected_at: datetime
-    etag: Id | None = None
+    etag: Reference[Id] | None = None
 
 
 class ModelUsage(Wire):
-    provider: Short
-    model: Short
+    provider: Reference[Short]
+    model: Reference[Short]
     prompt_tokens: Count
     cached_tokens: Count = 0
     cache_write_tokens: Count = 0
@@ -85,13 +89,15 @@ class Unbacked(Wire):
 class Backing(Wire):
     checked: Annotated[int, Meta(ge=0, le=500)]
     unbacked_values: Annotated[list[Unbacked], Meta(max_length=100)] = []
-    guard_violations: Annotated[list[Annotated[str, matching("[0-9a-f]{8}")]], Meta(max_length=8)] = []
+    guard_violations: Opaque[
+        Annotated[list[Annotated[str, matching("[0-9a-f]{8}")]], Meta(max_length=8)]
+    ] = []
 
 
 class Item(Wire, tag_field="type"):
     """An item that is stored."""
 
-    idempotency_key: Id
+    idempotency_key: Reference[Id]
     occurred_at: datetime
 
     def __post_init__(self) -> None:
@@ -101,24 +107,24 @@ class Item(Wire, tag_field="type"):
 
 
 class Event(Item, tag="event"):
-    channel: Short
+    channel: Reference[Short]
     speaker: Speaker
     kind: Literal["message", "system_event", "action"] = "message"
-    conversation_id: Id | None = None
-    conversation_aliases: Annotated[list[Id], Meta(max_length=8)] = []
-    task_id: Id | None = None
-    handles: Annotated[list[Handle], Meta(max_length=16)] = []
+    conversation_id: Opaque[Id] | None = None
+    conversation_aliases: Opaque[Annotated[list[Id], Meta(max_length=8)]] = []
+    task_id: Opaque[Id] | None = None
+    handles: Opaque[Annotated[list[Handle], Meta(max_length=16)]] = []
     subjects: Annotated[list[Subject], Meta(max_length=8)] = []
-    object_refs: Annotated[list[ObjectRef | Id], Meta(max_length=16)] = []
+    object_refs: Reference[Annotated[list[ObjectRef | Id], Meta(max_length=16)]] = []
     direction: Literal["inbound", "outbound"] | None = None
     content: Content | None = None
     visibility: Literal["public", "internal"] = "public"
     verification_hint: Verification | None = None
-    canonical_type: Short | None = None
-    fields: dict[str, Any] = {}
+    canonical_type: Reference[Short] | None = None
+    fields: Text[dict[str, Any]] = {}
     action: ActionTaken | None = None
-    corrects_event_id: str | None = None
-    voice: Voice | None = None
+    corrects_event_id: Reference[str] | None = None
+    voice: Text[Voice] | None = None
     context_stamp: ContextStamp | None = None
     valid_until: datetime | None = None
     usage: ModelUsage | None = None
@@ -140,7 +146,7 @@ class Event(Item, tag="event"):
 
 
 class Identify(Item, tag="identify"):
-    handles: Annotated[list[Handle], Meta(min_length=2, max_length=16)]
+    handles: Opaque[Annotated[list[Handle], Meta(min_length=2, max_length=16)]]
     method: Literal[
         "explicit_identify",
         "otp",
@@ -151,31 +157,31 @@ class Identify(Item, tag="identify"):
         "declared",
     ] = "explicit_identify"
     subject_kind: SubjectKind = "person"
-    conversation_id: Id | None = None
+    conversation_id: Opaque[Id] | None = None
 
 
 class Verify(Item, tag="verify"):
     method: Literal["otp_whatsapp", "otp_sms", "login", "kba", "network_attestation", "human_agent"]
     level: Literal["V0", "V1", "V2", "V3", "V4"]
-    handle: Handle
-    conversation_id: Id | None = None
-    task_id: Id | None = None
+    handle: Opaque[Handle]
+    conversation_id: Opaque[Id] | None = None
+    task_id: Opaque[Id] | None = None
     valid_until: datetime | None = None
 
 
 class ConversationEnded(Item, tag="conversation.ended"):
-    conversation_id: Id
+    conversation_id: Opaque[Id]
 
 
 class TaskEnded(Item, tag="task.ended"):
-    task_id: Id
+    task_id: Opaque[Id]
 
 
 class Handoff(Item, tag="handoff"):
-    conversation_id: Id
+    conversation_id: Opaque[Id]
     target: Literal["human", "agent"]
-    target_source: Short | None = None
-    reason: Short | None = None
+    target_source: Reference[Short] | None = None
+    reason: Text[Short] | None = None
     mode: Literal["warm", "cold"] = "warm"
 
 

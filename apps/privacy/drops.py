@@ -14,10 +14,10 @@ from apps.audit.actors import Actor, system
 from apps.audit.services import write_receipt
 from apps.conversations.intake import CLOCK_SKEW
 from apps.conversations.models import Message
-from apps.conversations.redaction import drop_text
 from apps.conversations.selectors import is_held, open_message
 from apps.conversations.services import seal_message
 from apps.core import wire
+from apps.core.classified import drop_text
 from apps.core.errors import Invalid
 from apps.core.text import clean_reason
 from apps.privacy import batches
@@ -28,7 +28,6 @@ from apps.spaces.models import Source
 from apps.turns.ingest.preparation import prepare
 from apps.turns.models import Turn
 from apps.turns.records.frames import Frame, open_frame
-from apps.turns.records.statements import Presented
 from apps.turns.storage.rewriting import Rewrite, rewrite_turns
 
 ACTOR = system("value_drop")
@@ -144,15 +143,7 @@ def _without_values(frame: Frame) -> Frame:
     """What `hash_only` would have stored, less the values that even it carries in the frame."""
     record = frame.record
     record.content_mode = "hash_only"
-    for call in record.calls:
-        for observation in call.observations:
-            observation.fields = {}
-    for interaction in record.interactions:
-        if isinstance(interaction, Presented):
-            for item in interaction.items:
-                item.shown = {}
-    stated = ("preference", "attribute", "watch")
-    record.interactions = [item for item in record.interactions if item.kind not in stated]
+    drop_text(record)
     # Its spans hold no value, and late ones need them to join the turn.
     return Frame(record, frame.masked, spans=frame.spans)
 

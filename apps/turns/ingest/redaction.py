@@ -1,4 +1,4 @@
-"""Checks each value against its digest, masks it, and parts it from the frame."""
+"""Masks an arriving record, and separates its values, each checked against its digest, from its frame."""
 
 import logging
 from typing import Any
@@ -7,12 +7,12 @@ import msgspec
 from msgspec import UNSET
 
 from apps.core import wire
+from apps.core.classified.masking import mask_struct
 from apps.core.crypto.canonical import canonical, digest_of
 from apps.core.errors import Invalid
 from apps.core.masking import Counts, mask_value
 from apps.turns.records.frames import Frame
 from apps.turns.records.record import Blob, TurnRecord
-from apps.turns.records.statements import Attribute, Preference, Presented, Watch
 
 logger = logging.getLogger(__name__)
 
@@ -35,11 +35,13 @@ def redact(record: TurnRecord) -> tuple[Frame, dict[str, Any]]:
             frame.masked.append(key)
             describe(blob, value)
 
+    _check_observations(record)
+    if not mask_struct(record, {}):
+        mark_partial(record)
     for call in record.calls:
         if call.args and call.args in frame.masked and call.args_hash:
             frame.original_args_hashes[call.call_id] = call.args_hash
             call.args_hash = record.blobs[call.args].sha256
-    _mask_frame(record)
     return frame, contents
 
 
@@ -67,42 +69,21 @@ def _checked_form(key: str, blob: Blob, value: Any) -> bytes:
 
 
 def _masked(record: TurnRecord, value: Any, counts: Counts, encoded: bytes) -> Any:
-    """UNSET, and a record that says it is partial, when the value cannot be masked."""
+    """Returns UNSET, and marks the record as partial, when the value cannot be masked."""
     try:
         return mask_value(value, counts, encoded)
     except Exception:
         logger.exception("A value could not be masked, so it was dropped.")
-        if record.completeness in ("complete", "unknown"):
-            record.completeness = "partial"
+        mark_partial(record)
         return UNSET
 
 
-def _mask_frame(record: TurnRecord) -> None:
-    """Observations and interactions carry values in every content mode."""
+def mark_partial(record: TurnRecord) -> None:
+    if record.completeness in ("complete", "unknown"):
+        record.completeness = "partial"
 
-    def masked(fields: dict[str, Any], field: str, longest: int | None = None) -> dict[str, Any]:
-        encoded = _encode(fields)
-        wire.check_depth(fields, encoded, field)
-        fields = _masked(record, fields, {}, encoded) or {}
-        # A marker can be longer than what it replaces, and the stored record must still read back.
-        return {name: _cut(value, longest) for name, value in fields.items()} if longest else fields
 
+def _check_observations(record: TurnRecord) -> None:
     for index, call in enumerate(record.calls):
         for observation in call.observations:
-            observation.fields = masked(observation.fields, f"calls[{index}].observations")
-    for item in record.interactions:
-        if isinstance(item, Presented):
-            for shown in item.items:
-                shown.shown = masked(shown.shown, "interactions", 256)
-        elif isinstance(item, Preference):
-            item.values = masked({item.attr: item.values}, "interactions", 256).get(item.attr, [""])
-        elif isinstance(item, Attribute):
-            item.value = masked({item.name: item.value}, "interactions", 256).get(item.name, "")
-        elif isinstance(item, Watch):
-            item.condition = masked({"": item.condition}, "interactions", 500).get("", "?")
-
-
-def _cut(value: Any, longest: int) -> Any:
-    if isinstance(value, list):
-        return [_cut(item, longest) for item in value]
-    return value[:longest] if isinstance(value, str) else value
+            wire.check_depth(observation.fields, _encode(observation.fields), f"calls[{index}].observations")

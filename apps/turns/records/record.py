@@ -1,4 +1,7 @@
-"""The turn record, `turn-record.v0`, as agents send it and as it is served."""
+"""The turn record, `turn-record.v0`, as agents send it and as it is served.
+
+Each field that can hold a string is `Text`, `Reference` or `Opaque`: see `apps.core.classified`.
+"""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -6,13 +9,14 @@ from typing import Annotated, Any, Literal, get_args
 
 from msgspec import UNSET, Meta, field
 
+from apps.core.classified import Opaque, Reference, Text
 from apps.core.wire import Count, Id, Moment, Name, Short, Wire, always, matching
 from apps.spaces.documents import ContentMode
 from apps.turns.records.statements import Claim, Interaction, ObjectKey
 
-TurnId = Annotated[str, matching(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")]
-BlobKey = Annotated[str, matching(r"[a-z]{1,8}:[A-Za-z0-9_-]{1,32}")]
-Sha256 = Annotated[str, matching(r"sha256:[0-9a-f]{64}")]
+TurnId = Opaque[Annotated[str, matching(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")]]
+BlobKey = Opaque[Annotated[str, matching(r"[a-z]{1,8}:[A-Za-z0-9_-]{1,32}")]]
+Sha256 = Opaque[Annotated[str, matching(r"sha256:[0-9a-f]{64}")]]
 Version = Annotated[str, Meta(min_length=1, max_length=128)]
 ModelName = Annotated[str, Meta(min_length=1, max_length=128, pattern=r"^[^\x00]*$")]
 # Bounded so that a day's sums fit a 64-bit column.
@@ -39,8 +43,8 @@ KEEPING_FLAGS = frozenset(FLAGS) - {"guard_budget_exceeded", "truncated"}
 
 
 class Agent(Wire):
-    name: Name
-    role: Short | None = None
+    name: Reference[Name]
+    role: Reference[Short] | None = None
     parent_turn_id: TurnId | None = None
 
 
@@ -48,36 +52,36 @@ class Blob(Wire):
     sha256: Sha256
     size: Count | None = None
     # Unset and null differ: null is what a tool that returned nothing recorded.
-    content: Any = UNSET
-    pointer: Annotated[str, matching(r"[a-z][a-z0-9+.-]{0,63}://\S{1,1024}")] | None = None
+    content: Text[Any] = UNSET
+    pointer: Reference[Annotated[str, matching(r"[a-z][a-z0-9+.-]{0,63}://\S{1,1024}")]] | None = None
 
 
 class CompilerPins(Wire):
-    compiler: Version | None = None
-    pack_hash: Version | None = None
+    compiler: Reference[Version] | None = None
+    pack_hash: Reference[Version] | None = None
 
 
 class Pins(Wire):
-    prompts: Annotated[dict[Short, Version], Meta(max_length=50)] = {}
+    prompts: Reference[Annotated[dict[Short, Version], Meta(max_length=50)]] = {}
     corpus_digest: Sha256 | None = None
-    model: ModelName | None = None
-    assembler: Version | None = None
-    tool_schemas: Annotated[dict[Short, Sha256], Meta(max_length=200)] = {}
+    model: Reference[ModelName] | None = None
+    assembler: Reference[Version] | None = None
+    tool_schemas: Reference[Annotated[dict[Short, Sha256], Meta(max_length=200)]] = {}
     niadra: CompilerPins | None = None
 
 
 class Build(Wire):
     pins: Pins = field(default_factory=Pins)
-    sdk: Short | None = None
-    adapter: Short | None = None
+    sdk: Reference[Short] | None = None
+    adapter: Reference[Short] | None = None
 
 
 class Constraints(Wire):
-    constraints: Version
+    constraints: Reference[Version]
     results_checked: Count
     unverifiable: Count
     violations: Count
-    hard_sent: Annotated[list[Short], Meta(max_length=200)] = []
+    hard_sent: Reference[Annotated[list[Short], Meta(max_length=200)]] = []
     relaxed: Literal["declared", "suspected"] | None = None
 
 
@@ -88,8 +92,8 @@ class Provenance(Wire):
 
 
 class Observation(Wire):
-    ref: ObjectKey
-    fields: Annotated[dict[Short, Any], Meta(max_length=200)]
+    ref: Reference[ObjectKey]
+    fields: Text[Annotated[dict[Short, Any], Meta(max_length=200)]]
     provenance: Provenance | None = None
 
 
@@ -102,10 +106,10 @@ class Tokens(Wire, omit_defaults=False):
 
 
 class Call(Wire):
-    call_id: Short
+    call_id: Reference[Short]
     kind: Literal["tool", "model"]
-    name: Name | None = None
-    parent_call_id: Short | None = None
+    name: Reference[Name] | None = None
+    parent_call_id: Reference[Short] | None = None
     status: Literal["ok", "error", "timeout", "cancelled"] = always("ok")
     attempt: Annotated[int, Meta(ge=1)] = 1
     latency_ms: Milliseconds | None = None
@@ -116,8 +120,8 @@ class Call(Wire):
     tokens: Tokens | None = None
     observations: Annotated[list[Observation], Meta(max_length=200)] = []
     applied: Constraints | None = None
-    cost_units: Annotated[dict[Short, int], Meta(max_length=20)] = {}
-    effect_key: Id | None = None
+    cost_units: Reference[Annotated[dict[Short, int], Meta(max_length=20)]] = {}
+    effect_key: Reference[Id] | None = None
     cache_hit: bool = False
     synthetic: bool = False
     truncated: bool = False
@@ -135,19 +139,19 @@ class Read(Wire):
     surface: Literal[
         "pack", "state", "constraints", "coordination", "budget", "history", "agent_memory", "agent_state"
     ]
-    etag: Version | None = None
-    version: Version | None = None
-    receipt_id: Id | None = None
+    etag: Reference[Version] | None = None
+    version: Reference[Version] | None = None
+    receipt_id: Reference[Id] | None = None
     blob: BlobKey | None = None
 
 
 class Decision(Wire):
-    decision_id: Id
+    decision_id: Reference[Id]
     decision: Literal["allow", "defer", "deny", "handoff_to"]
 
 
 class Effect(Wire):
-    key: Id
+    key: Reference[Id]
     state: Literal["reserved", "done", "failed", "unknown_outcome"]
 
 
@@ -156,10 +160,10 @@ class Cost(Wire):
 
 
 class Output(Wire):
-    event_keys: Annotated[list[Id], Meta(max_length=50)] = []
+    event_keys: Reference[Annotated[list[Id], Meta(max_length=50)]] = []
     document: BlobKey | None = None
     ui: BlobKey | None = None
-    handoff_id: Id | None = None
+    handoff_id: Reference[Id] | None = None
 
 
 class TurnRecord(Wire):
@@ -168,8 +172,8 @@ class TurnRecord(Wire):
     started_at: Moment
     content_mode: ContentMode
     spec: Literal["turn-record.v0"] = always("turn-record.v0")
-    conversation_id: Id | None = None
-    task_id: Id | None = None
+    conversation_id: Opaque[Id] | None = None
+    task_id: Opaque[Id] | None = None
     kind: Kind = always("message")
     ended_at: Moment | None = None
     latency_ms: Milliseconds | None = None

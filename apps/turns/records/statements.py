@@ -6,10 +6,12 @@ from uuid import UUID
 
 from msgspec import Meta, field
 
+from apps.core.classified import Reference, Text, named_by
 from apps.core.wire import Id, Short, Wire, matching
 
 ObjectKey = Annotated[str, matching(r"[a-z][a-z0-9_]{0,39}:[^:\s]{1,256}:\S{1,512}")]
 TypeName = Annotated[str, matching(r"[a-z][a-z0-9_]{0,39}")]
+FieldName = Annotated[str, matching(r"[a-z][a-z0-9_]{0,63}")]
 AttributeName = Annotated[str, matching(r"[a-z][a-z0-9_]{0,39}\.[a-z][a-z0-9_]{0,63}")]
 Amount = Annotated[str, matching(r"-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]{1,6})?")]
 PartialDate = Annotated[str, matching(r"[0-9]{4}-[0-9]{2}(?:-[0-9]{2})?|--[0-9]{2}-[0-9]{2}|---[0-9]{2}")]
@@ -18,11 +20,11 @@ Position = Annotated[int, Meta(ge=1, le=10_000)]
 
 
 class Evidence(Wire):
-    call_id: Id | None = None
-    ref: Id | None = None
-    field: TypeName | None = None
-    document: Id | None = None
-    anchor: Id | None = None
+    call_id: Reference[Id] | None = None
+    ref: Reference[Id] | None = None
+    field: Reference[TypeName] | None = None
+    document: Reference[Id] | None = None
+    anchor: Reference[Id] | None = None
     score: Annotated[float, Meta(ge=0, le=1)] | None = None
 
 
@@ -37,7 +39,7 @@ class ClaimValue(Wire):
 
 
 class Claim(Wire):
-    category: TypeName
+    category: Reference[TypeName]
     span: tuple[int, int]
     action: Literal["none", "block", "warn", "count", "rewrite", "discard_anchor"]
     verdict: Literal[
@@ -61,13 +63,13 @@ class Claim(Wire):
         field(default=None, name="class")
     )
     nature: Literal["computed", "quoted", "model"] | None = None
-    role: TypeName | None = None
-    value: ClaimValue | None = None
+    role: Reference[TypeName] | None = None
+    value: Text[ClaimValue] | None = None
     evidence: Evidence | None = None
 
 
 class BaseInteraction(Wire, tag_field="kind", tag=str.lower, kw_only=True):
-    on_behalf_of: Annotated[str, matching(r"self|gift|beneficiary:[A-Za-z0-9_-]{1,64}")] = field(
+    on_behalf_of: Reference[Annotated[str, matching(r"self|gift|beneficiary:[A-Za-z0-9_-]{1,64}")]] = field(
         default="self", name="for"
     )
 
@@ -78,23 +80,21 @@ class BaseInteraction(Wire, tag_field="kind", tag=str.lower, kw_only=True):
 
 class PresentedItem(Wire):
     pos: Position
-    ref: ObjectKey
-    shown: Annotated[
-        dict[Annotated[str, matching(r"[a-z][a-z0-9_]{0,63}")], Scalar | None], Meta(max_length=32)
-    ] = {}
+    ref: Reference[ObjectKey]
+    shown: Text[Annotated[dict[FieldName, Scalar | None], Meta(max_length=32)]] = {}
     team: Literal["a", "b"] | None = None
 
 
 class Presented(BaseInteraction):
     exposure_id: UUID
-    list_id: Short
+    list_id: Reference[Short]
     delivered_at: datetime
     items: Annotated[list[PresentedItem], Meta(min_length=1, max_length=100)]
-    list_kind: Short = "results"
+    list_kind: Reference[Short] = "results"
     method: Literal["bridge", "otel", "tool_result"] = "bridge"
     offset: Annotated[int, Meta(ge=0, le=10_000)] = 0
     page: Annotated[int, Meta(ge=1, le=1000)] = 1
-    parent_list_id: Short | None = None
+    parent_list_id: Reference[Short] | None = None
     visible_k: Annotated[int, Meta(ge=1, le=100)] | None = None
 
 
@@ -104,45 +104,45 @@ class Seen(BaseInteraction):
 
 
 class Engaged(BaseInteraction):
-    ref: ObjectKey
+    ref: Reference[ObjectKey]
     how: Literal["click", "detail", "mention", "add_to_cart", "compare", "share", "other"]
     exposure_id: UUID | None = None
 
 
 class Feedback(BaseInteraction):
-    ref: ObjectKey
+    ref: Reference[ObjectKey]
     polarity: Literal["positive", "negative"]
-    reason_attrs: Annotated[list[AttributeName], Meta(max_length=10)] = []
+    reason_attrs: Reference[Annotated[list[AttributeName], Meta(max_length=10)]] = []
 
 
 class Preference(BaseInteraction):
-    attr: AttributeName
+    attr: Reference[AttributeName]
     op: Literal["in", "not_in", "eq", "ne", "lt", "lte", "gt", "gte", "between"]
-    values: Annotated[list[Scalar], Meta(min_length=1, max_length=50)]
+    values: Text[Annotated[list[Scalar], Meta(min_length=1, max_length=50), named_by("attr")]]
     strength: Literal["must", "must_not", "prefer", "avoid"]
     scope: Literal["turn", "session", "persistent"] = "session"
     source: Literal["stated", "tool_args", "correction"] = "stated"
-    category: Short | None = None
+    category: Reference[Short] | None = None
     expires_at: datetime | None = None
 
 
 class Attribute(BaseInteraction):
-    name: Annotated[str, matching(r"[a-z][a-z0-9_]{0,63}(?:\.[a-z0-9_]{1,64}){0,3}")]
-    value: Scalar
+    name: Reference[Annotated[str, matching(r"[a-z][a-z0-9_]{0,63}(?:\.[a-z0-9_]{1,64}){0,3}")]]
+    value: Text[Annotated[Scalar, named_by("name")]]
     source: Literal["stated", "correction"] = "stated"
-    category: Short | None = None
-    system: Short | None = None
+    category: Reference[Short] | None = None
+    system: Reference[Short] | None = None
 
 
 class Watch(BaseInteraction):
-    ref: ObjectKey
-    condition: Annotated[str, Meta(min_length=1, max_length=500)]
-    consent_event_key: Id
+    ref: Reference[ObjectKey]
+    condition: Text[Annotated[str, Meta(min_length=1, max_length=500)]]
+    consent_event_key: Reference[Id]
     expires_at: datetime | None = None
 
 
 class Unwatch(BaseInteraction):
-    ref: ObjectKey
+    ref: Reference[ObjectKey]
 
 
 Interaction = Presented | Seen | Engaged | Feedback | Preference | Attribute | Watch | Unwatch

@@ -1,0 +1,21 @@
+"""Says what each field of a stored struct may hold, and walks structs by that.
+
+Masking, the erasure of mentions and value drops know no field by name. To add a field that can hold a string,
+wrap its type in `Text`, `Reference` or `Opaque`, and all three treat it accordingly.
+"""
+
+from apps.core.classified.categories import Category, Opaque, Reference, Text, named_by
+from apps.core.classified.walking import GONE, Rule, drop_text, map_json, rewrite
+
+__all__ = [
+    "GONE",
+    "Category",
+    "Opaque",
+    "Reference",
+    "Rule",
+    "Text",
+    "drop_text",
+    "map_json",
+    "named_by",
+    "rewrite",
+]
