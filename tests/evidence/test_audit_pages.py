@@ -39,7 +39,7 @@ def test_receipts_are_in_plain_words_and_text_stays_text(world):
         assert "&lt;b&gt;Inspeção" in page
     created = Receipt.objects.get(action="source.created")
     assert f"/sources/{world.source.id}/" in pages.get(f"{AUDIT}receipts/{created.seq}/").text
-    assert f"Invited a person</a> <small>{world.admin.email}" in pages.get("/audit/").text
+    assert f"Invited a person</a> <small>{world.admin.email}" in " ".join(pages.get("/audit/").text.split())
 
 
 def test_filters(world, history):

@@ -55,7 +55,7 @@ def test_the_seal_day_is_utc_whatever_the_readers_zone(db, request):
         pages.cookies["zone"] = "America/Sao_Paulo"
         page = pages.get(f"{TURNS}t/").text
     assert "10 Mar 2026, 23:30" in page
-    assert "<dd>11 Mar 2026 <small>UTC" in page
+    assert "<dd> 11 Mar 2026 <small>UTC" in " ".join(page.split())
 
 
 def test_withheld_arguments_are_labelled(world, pii_extra):
