@@ -8,7 +8,7 @@ from apps.conversations.handles import Handle
 from apps.conversations.items import ObjectRef
 from apps.core.errors import Invalid
 from apps.core.wire import Id, Wire
-from apps.privacy.targets import Target, conversation_target, handle_target, task_target
+from apps.privacy.targets import Target, conversation_target, named_target, task_target
 from apps.spaces.models import Space
 
 Reason = Annotated[str, Meta(min_length=1, max_length=1000)]
@@ -33,7 +33,7 @@ def target_named(space: Space, body: NamesTarget) -> Target:
     targets = [
         body.conversation_id and conversation_target(space, body.conversation_id),
         body.task_id and task_target(space, body.task_id),
-        body.handle and handle_target(space, body.handle, "body.handle"),
+        body.handle and named_target(space, body.handle, "body.handle"),
     ]
     named = [target for target in targets if target]
     if len(named) != 1:

@@ -1,4 +1,4 @@
-"""Handles, in the one spelling that their keyed hashes are made from."""
+"""A handle is a phone number, an e-mail address or an id by which a sender names a customer."""
 
 import re
 from typing import Annotated, Literal
@@ -28,7 +28,7 @@ SubjectKind = Literal["person", "account", "partner", "staff"]
 
 _PHONE_NOISE = re.compile(r"[\s().-]")
 _PHONE = re.compile(r"\+[0-9]{7,15}")
-_PERSONAL_JID = re.compile(r"([0-9]{7,15})(?::[0-9]+)?@(?:s\.whatsapp\.net|c\.us)")
+PERSONAL_JID = re.compile(r"([0-9]{7,15})(?::[0-9]+)?@(?:s\.whatsapp\.net|c\.us)")
 
 
 class Handle(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -39,9 +39,9 @@ class Handle(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
 
 
 def normalised(handle: Handle, field: str = "handle") -> Handle:
-    """A WhatsApp id that is a phone number becomes that phone, so either finds the person."""
+    """The handle as it is stored. A WhatsApp id that is a phone number becomes that phone number."""
     value = handle.value.strip()
-    if handle.type == "wa_jid" and (jid := _PERSONAL_JID.fullmatch(value)):
+    if handle.type == "wa_jid" and (jid := PERSONAL_JID.fullmatch(value)):
         return Handle("phone_e164", "+" + jid[1])
     if handle.type in ("phone_e164", "wa_id"):
         number = _PHONE_NOISE.sub("", value)

@@ -10,7 +10,8 @@ import msgspec
 from django.db import transaction
 from django.utils import timezone
 
-from apps.conversations.handles import Handle, handle_key, normalised
+from apps.conversations.handles import Handle, normalised
+from apps.conversations.identity import LinkKeys, link_keys
 from apps.conversations.items import BatchItem, Event, Heartbeat, StoredItem, Verify
 from apps.conversations.marks import Ties, spread
 from apps.conversations.models import Alias, Conversation, HandleLink, Message
@@ -100,7 +101,9 @@ def store_items(source: Source, incoming: Sequence[Incoming], *, keep_text: bool
             drop_text(entry.item)
 
     lock_content(space.id, shared=True)
-    ties = {entry.id: _ties(space, entry) for entry in first}
+    handles = {handle for entry in first for handle in entry.handles}
+    keys = {handle: link_keys(space, handle, source.name) for handle in handles}
+    ties = {entry.id: _ties(space, entry, keys) for entry in first}
     spread(space, list(ties.values()), now)
     marked = marked_conversations(entry.anchor for entry in first)
     wanted = [
@@ -182,11 +185,11 @@ def _message_row(source: Source, entry: Incoming, now: datetime) -> bulk.Row:
     }
 
 
-def _ties(space: Space, entry: Incoming) -> Ties:
+def _ties(space: Space, entry: Incoming, keys: dict[Handle, LinkKeys]) -> Ties:
     aliases = getattr(entry.item, "conversation_aliases", [])
     return Ties(
         entry.anchor,
-        [handle_key(space, handle) for handle in entry.handles],
+        [keys[handle] for handle in entry.handles],
         [conversation_key(space, alias) for alias in aliases],
         entry.item.occurred_at,
     )
@@ -194,18 +197,18 @@ def _ties(space: Space, entry: Incoming) -> Ties:
 
 def _link(space: Space, new: list[Incoming], ties: dict[UUID, Ties]) -> None:
     links = {
-        (hashed, key): handle
+        (keys.handle_key, key): (keys, handle)
         for entry in new
-        for hashed, handle in zip(ties[entry.id].handle_keys, entry.handles, strict=True)
+        for keys, handle in zip(ties[entry.id].handles, entry.handles, strict=True)
         for key in entry.anchor.keys
     }
     link_rows = [
         {
-            "handle_key": hashed,
+            **keys._asdict(),
             "conversation_id": key,
-            "payload": space.vault.encrypt(msgspec.json.encode(links[hashed, key]), f"handle:{hashed}"),
+            "payload": space.vault.encrypt(msgspec.json.encode(handle), f"handle:{hashed}"),
         }
-        for hashed, key in sorted(links)
+        for (hashed, key), (keys, handle) in sorted(links.items())
     ]
     bulk.insert_new(HandleLink, link_rows)
     aliases = {(alias, entry.anchor.key) for entry in new for alias in ties[entry.id].alias_keys}

@@ -1,4 +1,4 @@
-"""Sets the facts that holds and erasures leave for intake, and carries them to newly linked conversations."""
+"""Marks conversations and handles as held or erased, and passes the marks on as new messages link them."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -7,8 +7,10 @@ from uuid import UUID
 
 from django.db.models import Q
 
+from apps.conversations.customers import all_keys_of, conversations_of
+from apps.conversations.identity import LinkKeys
 from apps.conversations.models import Conversation, HandleMark, LateLink, Marked
-from apps.conversations.selectors import Anchor, alias_groups
+from apps.conversations.selectors import Anchor, alias_groups, with_aliases
 from apps.conversations.services import ensure_conversations
 from apps.core.chunks import in_chunks
 from apps.core.db import bulk
@@ -18,18 +20,29 @@ from apps.spaces.models import Space
 
 @dataclass(frozen=True)
 class Ties:
-    """What one item says belongs together."""
+    """The conversation, handles and aliases that one item names together."""
 
     anchor: Anchor
-    handle_keys: Collection[UUID]
+    handles: Collection[LinkKeys]
     alias_keys: Collection[UUID]
     dated: datetime
+
+    @property
+    def handle_keys(self) -> list[UUID]:
+        return [key for handle in self.handles for key in handle.names]
 
 
 def mark_held(space: Space, keys: Collection[UUID]) -> None:
     _ensure(space, keys)
     for chunk in in_chunks(keys):
         Conversation.objects.filter(id__in=chunk, held=False).update(held=True)
+
+
+def hold_customers(space: Space, keys: Collection[UUID]) -> None:
+    """Holds the conversations that these customers have now, and marks their handles for those to come."""
+    for key in sorted(all_keys_of(keys)):
+        HandleMark.objects.update_or_create(id=key, space=space, defaults={"held": True})
+    mark_held(space, with_aliases(conversations_of(keys)))
 
 
 def mark_erased(space: Space, keys: Collection[UUID], moment: datetime) -> None:
@@ -54,6 +67,7 @@ def spread(space: Space, ties: Sequence[Ties], now: datetime) -> None:
         return
     # Otherwise two batches could each bring half of a chain of links, and neither see the whole.
     lock(f"links:{space.id}")
+    _widen_holds(space, ties, {key for key, mark in handles.items() if mark.held})
     groups = alias_groups(
         (key for tie in ties for key in tie.anchor.keys),
         ((alias, tie.anchor.key) for tie in ties for alias in tie.alias_keys),
@@ -62,7 +76,8 @@ def spread(space: Space, ties: Sequence[Ties], now: datetime) -> None:
 
     held: set[UUID] = set()
     erased: dict[UUID, tuple[datetime, UUID]] = {}
-    # Each with the erased handle that a straggler named in it. The erasure marks them, as they may be shared.
+    # Tasks in which a late item named an erased handle. The erasure marks these itself, since other
+    # people may share them.
     tasks: set[tuple[UUID, UUID]] = set()
     for tie in ties:
         group = groups[tie.anchor.key]
@@ -91,6 +106,13 @@ def spread(space: Space, ties: Sequence[Ties], now: datetime) -> None:
     bulk.insert_new(
         LateLink, [{"space_id": space.id, "key": key, "erased_key": through} for key, through in sorted(late)]
     )
+
+
+def _widen_holds(space: Space, ties: Sequence[Ties], held: set[UUID]) -> None:
+    """When a source first sends a held user id, the same user in that source's spans becomes held too."""
+    linked = {handle.customer_key for tie in ties for handle in tie.handles if handle.handle_key in held}
+    if newly_held := {key for key in linked if key and key not in held}:
+        hold_customers(space, newly_held)
 
 
 def _ensure(space: Space, keys: Iterable[UUID]) -> None:

@@ -8,7 +8,7 @@ ERASURE_MEMORY = timedelta(days=30)
 
 
 class Marked(models.Model):
-    """The facts that holds and erasures leave, so that intake and reads never ask upward."""
+    """Holds and erasures set these columns, so that intake and reads need not query the privacy app."""
 
     held = models.BooleanField(db_default=False)
     erased_at = models.DateTimeField(null=True)
@@ -23,12 +23,12 @@ class Marked(models.Model):
         return self.erased_lately(now) and dated <= (self.erased_at or dated)
 
     def discards(self, dated: datetime, now: datetime) -> bool:
-        """Whether something with this date is a straggler of what was erased. A hold keeps those too."""
+        """Whether data with this date is a late part of what was erased. A hold keeps such data."""
         return not self.held and self.erased_since(dated, now)
 
 
 class Conversation(Marked):
-    """What turns and messages hang from. Its id is the keyed hash of the id that the sender uses."""
+    """A conversation or task, which owns turns and messages. Its id is the keyed hash of the sender's id."""
 
     class Kind(models.TextChoices):
         CONVERSATION = "conversation"
@@ -65,6 +65,8 @@ class HandleMark(Marked):
 
     id = models.UUIDField(primary_key=True)
     space = models.ForeignKey(Space, models.PROTECT, related_name="handle_marks")
+    # The target of the erasure that marked it, when that target is a wider handle that takes this one in.
+    erased_with = models.UUIDField(null=True)
 
     def __str__(self) -> str:
         return f"Mark on {self.id}"
@@ -112,13 +114,28 @@ class Message(models.Model):
 class HandleLink(models.Model):
     """A phone, e-mail or other handle that was seen in a conversation."""
 
+    # The keyed hash of the handle as it was sent.
     handle_key = models.UUIDField()
+    # The key that it shares with the same customer's other handles. Null when that is `handle_key` itself.
+    customer_key = models.UUIDField(null=True)
+    # The keyed hash of an id's value, without its type and scope. Null for phone numbers and addresses.
+    value_key = models.UUIDField(null=True)
     conversation = models.ForeignKey(Conversation, models.CASCADE, related_name="handle_links")
     payload = models.BinaryField()
 
     class Meta:
         constraints = [
             models.UniqueConstraint(fields=["handle_key", "conversation"], name="one_link_a_handle")
+        ]
+        indexes = [
+            models.Index(
+                fields=["customer_key"],
+                condition=models.Q(customer_key__isnull=False),
+                name="link_by_customer",
+            ),
+            models.Index(
+                fields=["value_key"], condition=models.Q(value_key__isnull=False), name="link_by_value"
+            ),
         ]
 
     def __str__(self) -> str:

@@ -65,15 +65,6 @@ def alias_groups(keys: Iterable[UUID], unstored: Iterable[tuple[UUID, UUID]] = (
     return groups
 
 
-def linked_to(handle_keys: Iterable[UUID]) -> set[UUID]:
-    """The conversations and tasks in which these handles were seen, without their aliases."""
-    return {
-        key
-        for chunk in in_chunks(handle_keys)
-        for key in HandleLink.objects.filter(handle_key__in=chunk).values_list("conversation_id", flat=True)
-    }
-
-
 def open_handle(space: Space, link: HandleLink) -> Handle:
     return wire.decode(space.vault.decrypt(link.payload, f"handle:{link.handle_key}"), Handle)
 

@@ -1,8 +1,8 @@
-"""Reads a customer's phone number or e-mail address as people type or paste it."""
+"""Reads customers' phone numbers and e-mail addresses out of what people type or paste."""
 
 import re
 import unicodedata
-from email.utils import parseaddr
+from dataclasses import dataclass
 
 import phonenumbers
 from django.db import transaction
@@ -11,40 +11,53 @@ from django.utils.translation import gettext as _
 from apps.audit.actors import Actor
 from apps.audit.services import write_receipt
 from apps.conversations.handles import Handle, normalised
+from apps.conversations.identity import standard
 from apps.core.errors import Invalid
 from apps.spaces.models import Space
 
-_PHONE = re.compile(
-    r"(?:tel:|whatsapp:|(?:https?://)?wa\.me/)? ?(?P<number>[(\[]?\+?[0-9\s()\[\].\-/\u2010-\u2015\u2212]{7,32})",
-    re.IGNORECASE,
+_WHATSAPP_LINK = re.compile(
+    r"(?:https?://)?(?:wa\.me/|(?:\w+\.)?whatsapp(?:\.com/|://)send/?\?(?:\S*&)?phone=)(?:\+|%2b)?([0-9]+)\S*"
 )
+_ADDRESS = re.compile(r"(?:[0-9]+:)?\w[\w.%+'=&#-]*@[\w-]+(?:\.[\w-]+)*")
+_DASHES = dict.fromkeys([*range(0x2010, 0x2016), 0x2212], "-")
+# Digits that are part of a longer word, such as `order-11987654321`, belong to an id.
+_NUMBER = re.compile(r"(?<![\w+])(?<!\w[-/.])[(\[]?\+? ?\(?[0-9][0-9 ()\[\]./-]{5,80}(?<=[0-9])(?![\w@]|-\w)")
+_GAP = re.compile(r"[ /]+")
+_ROUNDED = re.compile(r"\d[.,]\d+e\+\d+")
+_SAVED_AS_DECIMAL = re.compile(r"^(\d{7,})[.,]00?$")
 
 
-def typed_handles(space: Space, text: str, field: str = "") -> list[Handle]:
-    """Every handle that the text could mean, the likeliest first. Empty when it is no phone or e-mail."""
-    text = without_invisibles(text)
-    if "@" in text:
-        address = parseaddr(text.lower().removeprefix("mailto:"))[1].rstrip(".")
-        as_whatsapp = normalised(Handle("wa_jid", address))
-        if as_whatsapp.type == "phone_e164":
-            return [as_whatsapp]
-        return [Handle("email", address)] if all(address.partition("@")) else []
-    typed = _PHONE.fullmatch(unicodedata.normalize("NFKC", text))
-    digits = re.sub(r"\D", "", typed["number"]) if typed else ""
-    if not typed or not 7 <= len(digits) <= 18:
-        return []
+@dataclass(frozen=True)
+class Typed:
+    # Every phone number and address that the text could mean, the likeliest first.
+    handles: list[Handle]
+    # What is wrong with a number or an address in the text, in words for the person who typed it.
+    problem: str = ""
 
-    if "+" in typed["number"]:
-        # As written too: a sender may use a number that the numbering plan does not know.
-        numbers = [*map(_e164, _readings("+" + digits)), "+" + digits]
-    else:
-        national = _readings(digits, space.phone_region)
-        abroad = _readings("+" + digits.removeprefix("00"))
-        valid = list(filter(phonenumbers.is_valid_number, national + abroad))
-        numbers = [_e164(reading) for reading in valid or national]
-    if not numbers and not space.phone_region:
-        raise Invalid(field, _("add the country code to this phone number, or set this space's country"))
-    return [Handle("phone_e164", number) for number in dict.fromkeys(numbers)]
+
+def read_typed(space: Space, text: str) -> Typed:
+    text = unicodedata.normalize("NFKC", without_invisibles(text)).translate(_DASHES).lower()
+    if _ROUNDED.fullmatch(text):
+        return Typed(
+            [], _("A spreadsheet has rounded this number. Format its column as text and export it again.")
+        )
+    text = _WHATSAPP_LINK.sub(r"+\1,", _SAVED_AS_DECIMAL.sub(r"\1", text))
+    handles = [_address(address) for address in _ADDRESS.findall(text)]
+    problem = ""
+    if text.count("@") > sum(
+        handle.type != "email" or "." in handle.value.split("@")[1] for handle in handles
+    ):
+        problem = _("This is not a complete e-mail address. Check what comes before and after the @.")
+
+    for written in _NUMBER.findall(_ADDRESS.sub(",", text)):
+        if 7 <= len(_digits(written)) <= 60:
+            numbers = _valid_numbers(written, space.phone_region)
+            if not numbers:
+                # A sender may use a number that the numbering plan does not know, so it is still tried.
+                numbers = _readings(written, space.phone_region)
+                problem = problem or _why_not_a_number(written, space.phone_region)
+            handles += [Handle("phone_e164", number) for number in numbers]
+    return Typed(list(dict.fromkeys(handles)), problem)
 
 
 def without_invisibles(text: str) -> str:
@@ -52,16 +65,52 @@ def without_invisibles(text: str) -> str:
     return "".join(letter for letter in text if unicodedata.category(letter) != "Cf").strip()
 
 
-def _readings(digits: str, region: str = "") -> list[phonenumbers.PhoneNumber]:
+def _address(address: str) -> Handle:
+    as_whatsapp = normalised(Handle("wa_jid", address))
+    return as_whatsapp if as_whatsapp.type == "phone_e164" else Handle("email", address)
+
+
+def _valid_numbers(written: str, region: str) -> list[str]:
+    """The valid readings of one number or, failing that, of several that spaces or slashes separate."""
+    if valid := list(filter(_is_valid, _readings(written, region))):
+        return valid
+    for gap in reversed(list(_GAP.finditer(written))):
+        if first := list(filter(_is_valid, _readings(written[: gap.start()], region))):
+            return first + _valid_numbers(written[gap.end() :], region)
+    return []
+
+
+def _readings(written: str, region: str) -> list[str]:
+    """In E.164. Without a plus sign, the digits are either national or begin with a country code."""
+    digits = _digits(written)
+    ways = [f"+{digits}"] if "+" in written else [digits, f"+{digits.removeprefix('00')}"]
+    numbers = []
+    for way in ways:
+        try:
+            number = phonenumbers.parse(way, region or None)
+        except phonenumbers.NumberParseException:
+            continue
+        numbers.append(phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164))
+    return [number for number in numbers or ways[: "+" in written] if 8 <= len(number) <= 16]
+
+
+def _is_valid(number: str) -> bool:
     try:
-        number = phonenumbers.parse(digits, region or None)
+        return phonenumbers.is_valid_number(phonenumbers.parse(standard(Handle("phone_e164", number)).value))
     except phonenumbers.NumberParseException:
-        return []
-    return [number] if phonenumbers.is_possible_number(number) else []
+        return False
 
 
-def _e164(number: phonenumbers.PhoneNumber) -> str:
-    return phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)
+def _why_not_a_number(written: str, region: str) -> str:
+    if "+" in written:
+        return _("This is not a valid phone number. Check its country code, area code and digits.")
+    if not region:
+        return _("If this is a phone number, add its country code, or set this space's country.")
+    return _("If this is a phone number, it is incomplete or mistyped. Check that it has its area code.")
+
+
+def _digits(written: str) -> str:
+    return re.sub(r"\D", "", written)
 
 
 @transaction.atomic

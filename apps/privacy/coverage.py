@@ -9,12 +9,13 @@ from django.db.models import Count, Exists, OuterRef, Q
 from apps.audit.actors import Actor
 from apps.audit.models import Receipt
 from apps.audit.services import write_receipt
+from apps.conversations.customers import all_keys_of, customers_in
 from apps.conversations.models import HandleLink, Message
 from apps.conversations.selectors import is_held
 from apps.core.chunks import in_chunks
 from apps.privacy.models import LegalHold
 from apps.privacy.selectors import holds_on_any
-from apps.privacy.targets import Target, handles_seen_in, keys_of
+from apps.privacy.targets import Target, customer_target, keys_of, namesakes
 from apps.spaces.models import Space
 from apps.turns.models import Turn
 
@@ -62,7 +63,7 @@ def scope_of(target: Target) -> Scope:
 
 
 def shared_tasks(among: Collection[UUID], theirs: Collection[UUID]) -> set[UUID]:
-    """Those in which some conversation names a person and is not one of `theirs`."""
+    """The tasks in `among` that include a customer's conversation other than those in `theirs`."""
     shared = set()
     names_a_person = Exists(HandleLink.objects.filter(conversation_id=OuterRef("conversation_id")))
     for chunk in in_chunks(among):
@@ -97,6 +98,10 @@ def contents_of(space: Space, scope: Scope) -> Contents:
     return contents
 
 
+def conversation_count(space: Space, target: Target) -> int:
+    return len(contents_of(space, scope_of(target)).keys)
+
+
 def preview(space: Space, targets: Sequence[Target]) -> Preview:
     scopes = [scope_of(target) for target in targets]
     keys = set().union(*(scope.keys for scope in scopes))
@@ -106,8 +111,10 @@ def preview(space: Space, targets: Sequence[Target]) -> Preview:
 
 
 def other_handles(space: Space, target: Target, scope: Scope, *, actor: Actor) -> list[Target]:
-    """Seen in the same conversations, and so perhaps the same person's. Showing them leaves a receipt."""
-    handles = [handle for handle in handles_seen_in(space, scope.whole) if handle.key != target.key]
+    """Handles that may be the same person's: those in the same conversations, and the same id in other scopes."""
+    nearby = [*map(customer_target, customers_in(space, scope.whole)), *namesakes(space, target)]
+    own = all_keys_of([target.key])
+    handles = list({handle.key: handle for handle in nearby if handle.key not in own}.values())
     write_receipt(
         space.id,
         "erasure.previewed",

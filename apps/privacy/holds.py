@@ -1,4 +1,4 @@
-"""Legal holds. They work through the `held` fact on conversations and handles, which every deletion checks."""
+"""Legal holds. A hold sets `held` on conversations and handles, and every deletion checks that column."""
 
 from typing import Any
 from uuid import UUID
@@ -10,8 +10,9 @@ from django.utils.translation import gettext as _
 
 from apps.audit.actors import Actor
 from apps.audit.services import write_receipt
-from apps.conversations.marks import mark_held
-from apps.conversations.models import HandleMark, Message
+from apps.conversations.customers import all_keys_of
+from apps.conversations.marks import hold_customers, mark_held
+from apps.conversations.models import Message
 from apps.conversations.selectors import held_keys
 from apps.core.chunks import in_chunks
 from apps.core.db.locks import lock_content
@@ -30,7 +31,7 @@ def target_of(row: LegalHold | Erasure) -> Target:
 
 @transaction.atomic
 def place_hold(space: Space, target: Target, *, reason: str, actor: Actor, **columns: Any) -> LegalHold:
-    """Waits for the batch of a sweep or erasure in flight, and wins over every later one."""
+    """Waits for any batch that is being deleted. No later batch deletes what it covers."""
     reason = _clean(reason)
     lock_content(space.id)
     hold = space.legal_holds.create(
@@ -43,8 +44,9 @@ def place_hold(space: Space, target: Target, *, reason: str, actor: Actor, **col
     )
     ensure_row(space, target)
     if target.is_handle:
-        HandleMark.objects.update_or_create(id=target.key, space=space, defaults={"held": True})
-    mark_held(space, keys_of([target]))
+        hold_customers(space, [target.key])
+    else:
+        mark_held(space, keys_of([target]))
     _write_receipt(hold, "legal_hold.created", reason, actor)
     return hold
 
@@ -62,8 +64,9 @@ def release_hold(space: Space, hold_id: UUID, *, reason: str, actor: Actor) -> L
 
     active = space.legal_holds.filter(released_at=None).values_list("target_kind", "target_key")
     targets = [Target(kind, key) for kind, key in active]
-    if hold.target_key not in {target.key for target in targets}:
-        space.handle_marks.filter(id=hold.target_key).update(held=False)
+    marked = set(space.handle_marks.filter(held=True).values_list("id", flat=True))
+    for chunk in in_chunks(marked - all_keys_of(target.key for target in targets if target.is_handle)):
+        space.handle_marks.filter(id__in=chunk).update(held=False)
     for chunk in in_chunks(set(held_keys(space).values_list("id", flat=True)) - keys_of(targets)):
         space.conversations.filter(id__in=chunk).update(held=False)
         Reach.objects.filter(_sharing_rows_with(chunk)).update(cleared=False)
@@ -75,7 +78,7 @@ def release_hold(space: Space, hold_id: UUID, *, reason: str, actor: Actor) -> L
 
 
 def _sharing_rows_with(keys: list[UUID]) -> Q:
-    """These keys, and the other one of each of their rows: a held task keeps an erased conversation's stragglers."""
+    """These conversations and their tasks, or the reverse: a held task can keep an erased conversation's rows."""
     sharing = Q(key__in=keys)
     for model in (Turn, Message):
         sharing |= Q(key__in=model.objects.filter(task_id__in=keys).values("conversation_id"))

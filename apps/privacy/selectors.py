@@ -1,10 +1,11 @@
 from collections.abc import Collection, Iterable
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
-from apps.conversations.models import HandleLink, Message
+from apps.conversations.customers import customer_keys_in
+from apps.conversations.models import Message
 from apps.conversations.selectors import with_aliases
 from apps.core.chunks import in_chunks
 from apps.core.errors import NotFound
@@ -35,9 +36,8 @@ def holds_on_any(space: Space, keys: Iterable[UUID], *, with_released: bool = Fa
             tasks = model.objects.filter(conversation_id__in=chunk).values_list("task_id", flat=True)
             covering.update(filter(None, tasks.distinct()))
     found: set[LegalHold] = set()
-    for chunk in in_chunks(covering):
-        handles = HandleLink.objects.filter(conversation_id__in=chunk).values("handle_key")
-        found.update(holds.filter(Q(target_key__in=chunk) | Q(target_key__in=handles)))
+    for chunk in in_chunks(covering | customer_keys_in(covering)):
+        found.update(holds.filter(target_key__in=chunk))
     return sorted(found, key=lambda hold: hold.created_at)
 
 

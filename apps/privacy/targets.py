@@ -1,27 +1,35 @@
-"""What a hold or an erasure is aimed at."""
+"""What a hold, an erasure or an export is aimed at: one conversation, one task or one customer.
+
+There are three ways to get a `Target`:
+
+- `named_target(space, handle)` for the handle in an API body (`api.targets.target_named` reads the whole body);
+- `typed_targets(space, text)` for whatever someone typed into a page;
+- `target_by_key(space, key)` for the keyed hash in a link.
+
+`coverage.scope_of(target)` then gives its conversations and tasks. The `whole` part of that scope leaves out
+tasks that other customers share, and `coverage.contents_of` counts what is stored.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from uuid import UUID
 
-from django.utils.translation import gettext as _
-
-from apps.conversations.handles import Handle, handle_key, normalised
-from apps.conversations.models import Alias, Conversation, HandleLink
-from apps.conversations.selectors import (
-    Anchor,
-    conversation_key,
-    linked_to,
-    open_handle,
-    task_key,
-    with_aliases,
+from apps.conversations.customers import (
+    Customer,
+    conversations_of,
+    customer_by_key,
+    customer_of,
+    customers_with_ids,
+    keys_by_customer,
 )
+from apps.conversations.handles import Handle, normalised
+from apps.conversations.models import Alias, Conversation
+from apps.conversations.selectors import Anchor, conversation_key, task_key, with_aliases
 from apps.conversations.services import ensure_conversations
-from apps.conversations.typed_handles import typed_handles
-from apps.core.chunks import in_chunks
-from apps.core.errors import Invalid
+from apps.core.errors import Conflict
 from apps.privacy.models import TargetKind
 from apps.spaces.models import Space
+from apps.turns.queries.resolver import resolve
 
 
 @dataclass(frozen=True)
@@ -53,53 +61,84 @@ def task_target(space: Space, task_id: str) -> Target:
     return Target("task", task_key(space, task_id), task_id)
 
 
+def customer_target(customer: Customer) -> Target:
+    return Target("handle", customer.key, customer.label, customer.handle)
+
+
 def handle_target(space: Space, handle: Handle, field: str = "handle") -> Target:
-    handle = normalised(handle, field)
-    return Target("handle", handle_key(space, handle), _label_of(handle), handle)
+    return customer_target(customer_of(space, normalised(handle, field)))
 
 
-def typed_target(space: Space, text: str, field: str) -> Target:
-    """Of the ways to read a typed phone or e-mail, the first that was ever seen here, or else the likeliest."""
-    targets = [handle_target(space, handle, field) for handle in typed_handles(space, text, field)]
-    if not targets:
-        raise Invalid(field, _("write a phone number or an e-mail address"))
-    return next((target for target in targets if linked_to([target.key])), targets[0])
+def named_target(space: Space, handle: Handle, field: str = "handle") -> Target:
+    """Like `handle_target`, but an id with no scope also finds the one customer who has it within a scope.
+
+    That is how spans store a user id, and a caller should not need to know. It refuses to guess between several.
+    """
+    target = handle_target(space, handle, field)
+    # Asking twice to erase someone must not move on to another person with the same id.
+    if (
+        handle.scope
+        or conversations_of([target.key])
+        or space.erasures.filter(target_key=target.key).exists()
+    ):
+        return target
+    found = [other for other in namesakes(space, target) if other.handle and other.handle.type == handle.type]
+    if len(found) > 1:
+        scopes = sorted(other.handle.scope or "" for other in found if other.handle)
+        detail = f"{field}.scope: this id is used in several scopes, perhaps by different people. Name one."
+        raise Conflict(detail, code="ambiguous_target", scopes=scopes)
+    return found[0] if found else target
+
+
+def namesakes(space: Space, target: Target) -> list[Target]:
+    """Customers outside the target who have its id under another type or scope. They may be other people."""
+    if not target.handle:
+        return []
+    value = target.handle.value.removeprefix("+")
+    own = keys_by_customer([target.key])[target.key]
+    return [
+        customer_target(other) for other in customers_with_ids(space, [value])[value] if other.key not in own
+    ]
+
+
+@dataclass(frozen=True)
+class Matches:
+    # What is stored under the text. When there are several, someone must choose.
+    stored: list[Target]
+    # The likeliest phone number or address in the text for which nothing is stored.
+    unseen: Target | None
+    # Why the text could not be read, if it could not.
+    problem: str
+
+
+def typed_targets(space: Space, text: str) -> Matches:
+    [found] = resolve(space, [text])
+    stored = [customer_target(customer) for customer in found.customers]
+    covered = keys_of(stored)
+    for key, label in found.conversations.items():
+        if key not in covered and (target := target_by_key(space, key)):
+            stored.append(Target(target.kind, key, label))
+    return Matches(stored, next(map(customer_target, found.unseen), None), found.problem)
 
 
 def target_by_key(space: Space, key: UUID) -> Target | None:
-    """A conversation, task or handle that this space has, from its keyed hash alone."""
+    """A conversation, task or customer that this space has, from its keyed hash alone."""
     if conversation := space.conversations.filter(id=key).first():
         return Target("task" if conversation.kind == Conversation.Kind.TASK else "conversation", key)
     if Alias.objects.filter(alias_key=key, conversation__space=space).exists():
         return Target("conversation", key)
-    link = HandleLink.objects.filter(handle_key=key, conversation__space=space).first()
-    return handle_target(space, open_handle(space, link)) if link else None
-
-
-def _label_of(handle: Handle) -> str:
-    if handle.type in ("phone_e164", "email"):
-        return handle.value
-    return f"{handle.value} ({', '.join(filter(None, [handle.type, handle.scope]))})"
+    customer = customer_by_key(space, key)
+    return customer_target(customer) if customer else None
 
 
 def keys_of(targets: Iterable[Target]) -> set[UUID]:
     """The conversations and tasks of these targets as of now, under every id that they go by."""
     targets = list(targets)
     named = {target.key for target in targets if not target.is_handle}
-    return with_aliases(named | linked_to(target.key for target in targets if target.is_handle))
+    return with_aliases(named | conversations_of(target.key for target in targets if target.is_handle))
 
 
 def ensure_row(space: Space, target: Target) -> None:
     """A conversation or task needs a row to carry its marks, even before anything is sent under it."""
     if not target.is_handle:
         ensure_conversations(space, [Anchor(target.key, Conversation.Kind(target.kind))])
-
-
-def handles_seen_in(space: Space, keys: Iterable[UUID]) -> list[Target]:
-    links = {
-        link.handle_key: link
-        for chunk in in_chunks(keys)
-        for link in HandleLink.objects.filter(conversation_id__in=chunk)
-    }
-    targets = [handle_target(space, open_handle(space, link)) for link in links.values()]
-    return sorted(targets, key=lambda target: target.label)

@@ -74,7 +74,7 @@ def test_support_never_sees_content(world, key, support):
 
 def test_no_match_gives_the_window_and_the_likely_cause(world, key, support):
     page = support.post(DESK, {"query": "(11) 91234-5678"}).text
-    assert "It expired, or was never recorded" in page and "7 days" in page and "country code to this" in page
+    assert "It expired, or was never recorded" in page and "7 days" in page and "add its country code" in page
     assert "has rounded" in support.post(DESK, {"query": "5.51191E+12"}).text
     assert "Null characters" in support.post(DESK, {"query": "a\0b"}).text
     with days_later(31):

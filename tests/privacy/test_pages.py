@@ -84,8 +84,8 @@ def test_stale_sign_in_is_asked_again_and_keeps_no_reason_in_the_session(pages):
 @pytest.mark.parametrize(
     ("typed", "error"),
     [
-        ({"kind": "typed", "value": "order 1042"}, "Write a phone number or an e-mail address."),
-        ({"kind": "typed", "value": "912345678"}, "Add the country code"),
+        ({"kind": "typed", "value": "order 1042"}, "Nothing is stored under this."),
+        ({"kind": "typed", "value": "912345678"}, "add its country code"),
         ({"kind": "system_id", "value": "7"}, "Required for this type."),
     ],
 )

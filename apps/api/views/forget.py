@@ -16,7 +16,7 @@ from apps.privacy import coverage, selectors
 from apps.privacy.erasure import objects_of, request_erasure
 from apps.privacy.erasure.receipts import erased_counts
 from apps.privacy.models import Erasure
-from apps.privacy.targets import Target
+from apps.privacy.targets import Target, namesakes
 
 
 class ForgetRequest(NamesTarget, kw_only=True):
@@ -47,11 +47,20 @@ class ErasureView(Struct):
     objects: list[str] = []
 
 
+class Namesake(Struct):
+    type: str
+    scope: str | None
+
+
 class ErasurePreview(Struct):
     target_kind: str
     target_id: UUID
     erased: dict[str, int]
     retained: dict[str, int]
+    # Zero means that the target matches nothing.
+    conversations: int
+    # Where else the handle's value is someone's id. These may be other people, and would not be erased.
+    namesakes: list[Namesake]
 
 
 class ObjectsToDelete(Struct):
@@ -115,6 +124,12 @@ class Preview(ApiView):
             target.key,
             {"turns": contents.free_turns, "messages": contents.free_messages},
             {name: count for name, count in retained.items() if count},
+            len(contents.keys),
+            [
+                Namesake(other.handle.type, other.handle.scope)
+                for other in namesakes(caller.space, target)
+                if other.handle
+            ],
         )
 
 

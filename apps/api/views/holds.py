@@ -4,6 +4,7 @@ from uuid import UUID
 
 from django.urls import path
 from msgspec import Meta, Struct
+from msgspec.structs import astuple
 
 from apps.access.rules import Action
 from apps.api.responses import Listing
@@ -11,7 +12,7 @@ from apps.api.routing import ApiView, Caller, PageQuery, route
 from apps.api.targets import NamesTarget, Reason, target_named
 from apps.core.db.paging import paginate
 from apps.core.wire import Wire
-from apps.privacy import holds, selectors
+from apps.privacy import coverage, holds, selectors
 from apps.privacy.models import LegalHold
 
 
@@ -36,6 +37,10 @@ class HoldView(Struct):
     released_at: datetime | None
 
 
+class PlacedHold(HoldView):
+    conversations: Annotated[int, Meta(description="How many it covers so far. Zero may mean a misspelling.")]
+
+
 def _view(hold: LegalHold) -> HoldView:
     return HoldView(
         hold.id, hold.target_kind, hold.target_key, hold.status, hold.created_at, hold.released_at
@@ -51,10 +56,11 @@ class Holds(ApiView):
         return Listing([_view(hold) for hold in page.items], page.next_cursor)
 
     @route(Action.HOLD_AND_ERASE, status=201, idempotency="required")
-    def post(self, caller: Caller, body: HoldCreate) -> HoldView:
+    def post(self, caller: Caller, body: HoldCreate) -> PlacedHold:
         """Keep one conversation, task or handle from expiry and erasure, with what it sends later."""
         target = target_named(caller.space, body)
-        return _view(holds.place_hold(caller.space, target, reason=body.reason, actor=caller.actor))
+        hold = holds.place_hold(caller.space, target, reason=body.reason, actor=caller.actor)
+        return PlacedHold(*astuple(_view(hold)), coverage.conversation_count(caller.space, target))
 
 
 class OneHold(ApiView):

@@ -12,24 +12,27 @@ from apps.console.pages import PageRequest, require_recent_sign_in
 from apps.conversations.handles import Handle, HandleType
 from apps.core import wire
 from apps.core.errors import Invalid, NotFound
+from apps.privacy.coverage import conversation_count
 from apps.privacy.drops import Selection
+from apps.privacy.models import TargetKind
 from apps.privacy.targets import (
     Target,
     conversation_target,
     handle_target,
     target_by_key,
     task_target,
-    typed_target,
+    typed_targets,
 )
 from apps.spaces.models import Space
 
 _KINDS = [
-    ("typed", _("Phone or e-mail")),
+    ("typed", _("Any phone, e-mail or id")),
     ("conversation", _("Conversation id")),
     ("task", _("Task id")),
     (
         _("Other handles"),
         [
+            ("phone_e164", _("Phone with its country code")),
             ("app_user_id", _("App user id")),
             ("system_id", _("Id in another system")),
             ("anon_id", _("Anonymous id")),
@@ -45,27 +48,70 @@ _KINDS = [
 
 
 class TargetForm(Form):
+    """Finds one target. When the text matches several, the form comes back with a choice between them."""
+
     kind = forms.ChoiceField(label=_("Find by"), choices=_KINDS)
     value = forms.CharField(label=_("Value"), max_length=512, widget=forms.TextInput({"autocomplete": "off"}))
     scope = forms.CharField(
         label=_("Scope"),
         max_length=256,
         required=False,
-        help_text=_("Only if the sender gives this handle one."),
+        help_text=_("Only needed for an id that has not been recorded yet, if its sender gives it one."),
     )
 
     def target(self, space: Space) -> Target:
-        kind, value = self.cleaned_data["kind"], self.cleaned_data["value"]
-        if kind == "typed":
-            return typed_target(space, value, "value")
+        targets = self._candidates(space)
+        if len(targets) == 1:
+            return targets[0]
+        choices = {
+            target: _("%(target)s. Conversations: %(count)d")
+            % {"target": _described(target), "count": conversation_count(space, target)}
+            for target in targets
+        }
+        return self.ask_which(choices, _("several match, and they may be different people. Choose one"))
+
+    def ask_which(self, choices: dict[Target, str], why: str) -> Target:
+        """Returns what was chosen. Until then it adds the question to the form and refuses."""
+        if chosen := next((each for each in choices if str(each.key) == self.data.get("chosen")), None):
+            return chosen
+        self.fields["chosen"] = forms.ChoiceField(
+            label=_("Target"),
+            choices=[(str(target.key), label) for target, label in choices.items()],
+            required=False,
+            widget=forms.RadioSelect,
+        )
+        raise Invalid("chosen", why)
+
+    def _candidates(self, space: Space) -> list[Target]:
+        kind, value, scope = (self.cleaned_data[name] for name in ("kind", "value", "scope"))
         if kind in ("conversation", "task"):
-            return (task_target if kind == "task" else conversation_target)(space, value)
-        try:
-            return handle_target(
-                space, Handle(cast(HandleType, kind), value, self.cleaned_data["scope"] or None)
-            )
-        except Invalid as invalid:
-            raise Invalid(invalid.field.removeprefix("handle."), invalid.cause) from None
+            return [(task_target if kind == "task" else conversation_target)(space, value)]
+        found = typed_targets(space, value)
+        stored = [each for each in found.stored if not scope or (each.handle and each.handle.scope == scope)]
+        if kind != "typed":
+            of_that_kind = [each for each in stored if each.handle and each.handle.type == kind]
+            return of_that_kind or [
+                _exact_target(space, Handle(cast(HandleType, kind), value, scope or None))
+            ]
+        if stored:
+            return stored
+        if found.unseen and not found.problem:
+            return [found.unseen]
+        nothing = _(
+            "Nothing is stored under this. For what has not arrived yet, choose its kind in “Find by”."
+        )
+        raise Invalid("", f"{found.problem} {nothing}".strip())
+
+
+def _exact_target(space: Space, handle: Handle) -> Target:
+    try:
+        return handle_target(space, handle)
+    except Invalid as invalid:
+        raise Invalid(invalid.field.removeprefix("handle."), invalid.cause) from None
+
+
+def _described(target: Target) -> str:
+    return f"{TargetKind(target.kind).label} {target.label or target.key.hex[:8]}"
 
 
 class HoldReasonForm(Form):
@@ -74,6 +120,15 @@ class HoldReasonForm(Form):
 
 class HoldForm(TargetForm, HoldReasonForm):
     field_order = ["kind", "value", "scope", "reason"]
+
+    def target(self, space: Space) -> Target:
+        target = super().target(space)
+        if conversation_count(space, target) or self.data.get("chosen") == str(target.key):
+            return target
+        anyway = _("Hold whatever arrives later for %(target)s") % {
+            "target": target.label or _described(target)
+        }
+        return self.ask_which({target: anyway}, _("nothing is stored for this target. Check its spelling"))
 
 
 class Confirmation(Form):

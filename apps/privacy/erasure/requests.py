@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from apps.audit.actors import Actor
 from apps.audit.services import write_receipt
+from apps.conversations.customers import all_keys_of
 from apps.conversations.marks import erased_before, mark_erased
 from apps.conversations.models import HandleMark, LateLink
 from apps.core.db import bulk
@@ -25,7 +26,7 @@ from apps.spaces.models import Space
 
 @transaction.atomic
 def request_erasure(space: Space, target: Target, *, reason: str = "", actor: Actor) -> Erasure:
-    """From its commit on, intake discards the target's stragglers. A job does the deleting."""
+    """A job does the deleting. Meanwhile, intake already discards the target's data that arrives late."""
     reason = clean_reason(reason) if reason else ""
     lock_content(space.id)
     erasure = space.erasures.create(reason=reason, requested_by=actor.label, **columns_of(target))
@@ -45,12 +46,12 @@ def mark_target(erasure: Erasure) -> None:
     """Needs the space's content lock, held alone."""
     space, target = erasure.space, target_of(erasure)
     ensure_row(space, target)
-    if target.is_handle:
-        HandleMark.objects.get_or_create(id=target.key, space=space)
-        mark = HandleMark.objects.filter(erased_before(erasure.requested_at), id=target.key)
-        mark.update(erased_at=erasure.requested_at)
+    for key in all_keys_of([target.key]) if target.is_handle else ():
+        HandleMark.objects.get_or_create(id=key, space=space)
+        mark = HandleMark.objects.filter(erased_before(erasure.requested_at), id=key)
+        mark.update(erased_at=erasure.requested_at, erased_with=None if key == target.key else target.key)
 
-    # An earlier erasure took the links, and these conversations may have gone on since.
+    # An earlier erasure of this target deleted its links, but its conversations may have continued since.
     still_there = Exists(space.conversations.filter(id=OuterRef("key")))
     earlier = Reach.objects.filter(still_there, erasure__target_key=target.key)
     scope = scope_of(target)
@@ -75,7 +76,9 @@ def take_late_links() -> None:
             for erased_key in dict.fromkeys(link.erased_key for link in links):
                 keys = {link.key for link in links if link.erased_key == erased_key}
                 reaching = Reach.objects.filter(key=erased_key).values("erasure_id")
-                for erasure in Erasure.objects.filter(Q(target_key=erased_key) | Q(id__in=reaching)):
+                wider = HandleMark.objects.filter(id=erased_key).values("erased_with")
+                aimed_at_it = Q(target_key=erased_key) | Q(target_key__in=wider)
+                for erasure in Erasure.objects.filter(aimed_at_it | Q(id__in=reaching)):
                     _reopen(erasure, keys)
             LateLink.objects.filter(id__in=[link.id for link in links]).delete()
 

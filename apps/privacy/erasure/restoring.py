@@ -97,13 +97,16 @@ def _targets_in(space: Space, entries: Iterable[_Entry]) -> dict[UUID, Target]:
     """Of the erasures that the backup lacks. Its links or its text give back the handle that mentions are found by."""
     present = set(space.erasures.values_list("id", flat=True))
     new = [entry for entry in entries if entry.space_id == space.id and entry.request_id not in present]
-    targets = {target.key: target for entry in new if (target := target_by_key(space, entry.target_key))}
+    targets = {
+        entry.target_key: target for entry in new if (target := target_by_key(space, entry.target_key))
+    }
     unlinked = {entry.target_key for entry in new if entry.target_kind == "handle"} - targets.keys()
     return targets | {key: handle_target(space, handle) for key, handle in recognise(space, unlinked).items()}
 
 
 def _reapply(space: Space, entry: _Entry, found: Target | None, actor: Actor) -> bool:
-    erased = found or Target(entry.target_kind, entry.target_key)
+    # An earlier release may have keyed it by another spelling of the handle, and its receipts name that key.
+    erased = Target(entry.target_kind, entry.target_key, handle=found.handle if found else None)
     with locked_batch(space.id):
         erasure, created = space.erasures.get_or_create(
             id=entry.request_id,
@@ -113,7 +116,8 @@ def _reapply(space: Space, entry: _Entry, found: Target | None, actor: Actor) ->
             return False
         for hold in entry.holds:
             if not space.legal_holds.filter(id=hold.hold_id).exists():
-                target = Target(hold.target_kind, hold.target_key)
+                stored = target_by_key(space, hold.target_key)
+                target = Target(hold.target_kind, stored.key if stored else hold.target_key)
                 place_hold(
                     space, target, reason="Placed again after a restore.", actor=actor, id=hold.hold_id
                 )
