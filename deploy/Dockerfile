@@ -1,14 +1,16 @@
 # Build from the repository's root: docker build -f deploy/Dockerfile .
 FROM python:3.12-slim AS build
 WORKDIR /source
+COPY requirements.lock ./
+RUN python -m venv /opt/niadra && /opt/niadra/bin/pip install --no-cache-dir -r requirements.lock
 COPY pyproject.toml requirements.txt README.md ./
 COPY niadra_console niadra_console
 COPY apps apps
 COPY templates templates
 COPY static static
-# Set to "[pii]" for the second masking pass.
+# Set to "[pii]" for the second masking pass, or to "[demo]" for the demo.
 ARG EXTRAS=""
-RUN python -m venv /opt/niadra && /opt/niadra/bin/pip install --no-cache-dir ".${EXTRAS}"
+RUN /opt/niadra/bin/pip install --no-cache-dir --constraint requirements.lock ".${EXTRAS}"
 
 FROM python:3.12-slim
 COPY --from=build /opt/niadra /opt/niadra

@@ -48,7 +48,7 @@ services:
   redis:
     image: redis:7
     restart: unless-stopped
-    # It carries only the schedule's ticks, so nothing in it needs saving.
+    # Redis only tells workers when to run a job. The work itself is in the database, so nothing here needs saving.
     command: ["redis-server", "--save", ""]
 
 volumes:

@@ -9,24 +9,25 @@ def main() -> None:
     os.umask(0o077)  # The database and whatever else it writes are for this user alone.
     command = sys.argv[1] if len(sys.argv) > 1 else ""
     if command == "verify-case":
-        # Before Django: whoever checks a case file has no database, data folder or master key.
+        # This runs without Django, because whoever checks a case file has no database or master key.
         from apps.evidence import offline
 
         sys.exit(offline.main(sys.argv[2:]))
     if command == "demo":
-        _set_the_installation_aside()
+        _use_the_demo_environment()
 
     from django.core.exceptions import ImproperlyConfigured
-    from django.core.management import execute_from_command_line
+
+    from niadra_console.commands import ConsoleUtility
 
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "niadra_console.settings")
     try:
-        execute_from_command_line(sys.argv)
+        ConsoleUtility(sys.argv).execute()
     except ImproperlyConfigured as error:
         sys.exit(str(error))
 
 
-def _set_the_installation_aside() -> None:
+def _use_the_demo_environment() -> None:
     """The demo has a folder of its own, and inherits no database, broker, key, mail server or provider."""
     real = Path(os.environ.get("NIADRA_DATA_DIR") or user_data_path("niadra-console")).expanduser().resolve()
     folder = os.environ.get("NIADRA_DEMO_DIR") or f"{real}-demo"

@@ -5,7 +5,6 @@ from datetime import datetime, timedelta
 from uuid import UUID
 
 import msgspec
-import time_machine
 from django.db import transaction
 from django.utils import timezone
 
@@ -15,7 +14,7 @@ from apps.complaints import referrals
 from apps.conversations.selectors import conversation_key
 from apps.core import wire
 from apps.core.days import day_of, start_of
-from apps.demo import agents
+from apps.demo import agents, time_travel
 from apps.demo.company import Company
 from apps.demo.recorder import Talk
 from apps.demo.traffic import LONGEST_TALK, Traffic
@@ -44,7 +43,7 @@ def first_day(now: datetime) -> datetime:
 def live_a_month(password: str, progress: Callable[[int], None]) -> None:
     """All or nothing, so that a run that is interrupted leaves no half of a month."""
     now = timezone.now()
-    with time_machine.travel(first_day(now)) as clock:
+    with time_travel.to(first_day(now)) as clock:
         story = Story(Company(password))
         for number in range(DAYS):
             start, ago = first_day(now) + timedelta(days=number), DAYS - 1 - number

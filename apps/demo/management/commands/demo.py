@@ -1,13 +1,12 @@
 from argparse import ArgumentParser
 from typing import Any
 
-import time_machine
 from django.conf import settings
 from django.core.management import CommandError
 from django.utils import timezone
 
 from apps.access.rules import Role
-from apps.demo import folder, month
+from apps.demo import folder, month, time_travel
 from apps.operations.management.base import prepare_database
 from apps.operations.management.commands import serve
 from apps.spaces.models import Project
@@ -25,9 +24,11 @@ class Command(serve.Command):
             raise CommandError(
                 "Start it as `./run demo` or `niadra-console demo`, which keep it from real data."
             )
+        # This comes first, so that nothing is deleted when the demo cannot be made again.
+        a_month_ago = time_travel.to(month.first_day(timezone.now()))
         with folder.claimed(emptied=options["fresh"]):
             # The organisation's receipts cannot be dated before the day that its database was made.
-            with time_machine.travel(month.first_day(timezone.now())):
+            with a_month_ago:
                 prepare_database()
             return super().execute(*args, **options)
 
