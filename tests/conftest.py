@@ -24,6 +24,7 @@ pytest_plugins = ["tests.support.world", "tests.support.installation", "tests.su
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "database: runs on both databases in CI; set from a test's fixtures")
+    config.addinivalue_line("markers", "one_database: slow, and about something other than the database")
 
 
 @pytest.hookimpl(tryfirst=True)  # Before `-m` chooses among the tests.
@@ -41,7 +42,7 @@ def _depends_on_the_database(item):
     if markers & {"postgresql", "sqlite"}:
         return True
     uses_one = "django_db" in markers or fixtures & {"db", "transactional_db", "live_server", "installation"}
-    return uses_one and "new_page" not in fixtures
+    return uses_one and "new_page" not in fixtures and "one_database" not in markers
 
 
 @pytest.fixture(scope="session")

@@ -1,12 +1,6 @@
-"""Walks the URL table. Each route must be in one of the `routes/*.txt` tables, and answer as it says.
-
-A line is a method, a route, and who passes in a sandbox besides an admin: roles, and key scopes as
-`key:scope`. `keys-only` leaves the admin out too. `organisation` asks for the role on the whole organisation.
-`open` routes take no credential, or check their own.
-"""
+"""Walks the URL table: each route must be in `routes/*.txt`, and let in exactly those whom it lists there."""
 
 import re
-from pathlib import Path
 from uuid import UUID
 
 import pytest
@@ -17,13 +11,10 @@ from django.urls import URLResolver, get_resolver
 from apps.access.rules import Role
 from apps.audit.actors import operator
 from apps.spaces.services.projects import create_project
+from tests.access.route_table import ENTRIES
 from tests.support.world import Api
 
-TABLE = {
-    (method, route): set(passing)
-    for table in (Path(__file__).parent / "routes").glob("*.txt")
-    for method, route, *passing in map(str.split, filter(None, table.read_text().splitlines()))
-}
+TABLE = {(entry.method, entry.route): entry.passing for entry in ENTRIES}
 GATED = {place: passing for place, passing in TABLE.items() if "open" not in passing}
 API = {place: passing for place, passing in GATED.items() if place[1].startswith("/v1/")}
 PAGES = {place: passing for place, passing in GATED.items() if place not in API}
@@ -43,7 +34,7 @@ def routes(patterns, prefix="/"):
 
 
 def path_of(route):
-    """Real up to the space, and naming nothing after it: the gate answers before anything is loaded."""
+    """The space is real and the other ids are made up, because the gate answers before anything is loaded."""
     examples = {"uuid": str(UUID(int=1)), "int": "1"}
     route = route.replace("<slug:space>", "acme-sandbox")
     return re.sub(r"<(\w+):\w+>", lambda found: examples.get(found[1], "x"), route)
@@ -67,6 +58,7 @@ def test_every_route_is_in_a_table():
     assert set(routes(get_resolver().url_patterns)) == set(TABLE)
 
 
+@pytest.mark.one_database
 @pytest.mark.parametrize("in_one_space", [False, True])
 @pytest.mark.parametrize("role", Role.values)
 def test_each_role_passes_exactly_where_the_table_says(world, role, in_one_space):

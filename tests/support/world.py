@@ -56,9 +56,10 @@ class Api:
 class World:
     """The sandbox records, with no sample, so that only what a test keeps is kept. Production is off."""
 
-    def __init__(self):
-        self._numbers = count(1)
-        self.project = create_project(name="Acme", slug="acme", actor=operator())
+    def __init__(self, name="Acme", *, beside=None):
+        """A second project is made `beside` the first world, so that their people get different addresses."""
+        self._numbers = beside._numbers if beside else count(1)
+        self.project = create_project(name=name, slug=name.lower(), actor=operator())
         self.admin = self.person("admin")
         self.configure("features", enabled=["turns", "notifications"])
         self.configure("recording", sample_rate=0)
@@ -68,16 +69,18 @@ class World:
     @property
     def space(self):
         """The sandbox, read afresh."""
-        return Space.objects.get(slug="acme-sandbox")
+        return Space.objects.get(slug=f"{self.project.slug}-sandbox")
 
     @property
     def production(self):
-        return Space.objects.get(slug="acme")
+        return Space.objects.get(slug=self.project.slug)
 
-    def person(self, *roles, space=None, sources=()):
+    def person(self, *roles, space=None, sources=(), also_in=None):
         """Someone who can sign in, with these roles on `space` or else on the organisation."""
         bindings = [
-            Binding(Role(role), space and space.id, [source.id for source in sources]) for role in roles
+            Binding(Role(role), place and place.id, [source.id for source in sources])
+            for role in roles
+            for place in ([space, also_in] if also_in else [space])
         ]
         user = add_person(f"{'-'.join(roles)}{next(self._numbers)}@example.com", bindings, actor=operator())
         user.set_password(PASSWORD)
