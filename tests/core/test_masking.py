@@ -1,13 +1,20 @@
+import base64
 import json
+from random import Random
 from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from apps.access.services import tokens
+from apps.core.crypto.tokens import random_token
 from apps.core.masking import cards, mask_text, mask_value, names, prescan
 from apps.core.masking.folding import fold
 from apps.core.masking.text import _passwords
+from apps.spaces.services import keys
+from apps.webhooks.signatures import new_secret
+from tests.support import masking_corpus as corpus
 
 CARD = "[withheld:card ****1111]"
 
@@ -333,6 +340,17 @@ fragments = st.sampled_from(
             "\uff11",
             "a://u:p@h",
             "security",
+            *[
+                "cobrar ",
+                " 12/29",
+                "Cookie",
+                "authorization",
+                "a=b",
+                "sig=",
+                "ghp_",
+                "aB3" * 12,
+                "chave de api ",
+            ],
             "\\",
         ],
     ]
@@ -382,3 +400,65 @@ def test_run_of_cards_is_checked_once_for_each_card():
     with patch.object(cards, "is_card_number", wraps=cards.is_card_number) as checked:
         assert mask_text("4242 " * 400, {}) == "[withheld:card ****4242] " * 100
     assert checked.call_count < 110
+
+
+@pytest.mark.parametrize(
+    "samples", [corpus.keys_in_places, corpus.secrets_in_context, corpus.cards_in_sentences]
+)
+def test_secrets_are_withheld_wherever_they_stand(samples):
+    for text, secret in samples(Random(1)):
+        masked = mask_value({"result": text}, {})["result"]
+        assert corpus.is_withheld(secret, masked), text
+        assert mask_value(masked, {}) == masked
+        assert corpus.is_withheld(secret, mask_value(json.dumps({"result": text}), {})), text
+
+
+@pytest.mark.parametrize(
+    ("template", "masked"),
+    [
+        ("Incorrect key: sk-proj-<u156>. Try again", "Incorrect key: [withheld:secret]. Try again"),
+        ("/v1/models?key=AIza<u35>&alt=sse", "/v1/models?key=[withheld:secret]&alt=sse"),
+        ("/a.pdf?X-Amz-Signature=<h64>&v=2", "/a.pdf?X-Amz-Signature=[withheld:secret]&v=2"),
+        ("Cookie: a=1; sid=<b20>\nHost: x", "Cookie: [withheld:secret]\nHost: x"),
+        ("Authorization: Token <h40>\nHost: x", "Authorization: Token [withheld:secret]\nHost: x"),
+        ("sk-<b61>\nsk-<b61>\nsk-<b61>\nsk-<b61>", "\n".join(["[withheld:secret]"] * 4)),
+        ("https://example.com/v1/keys/sk-proj-<u200>", "https://example.com/v1/keys/[withheld:secret]"),
+        ("password=<b300>", "password=[withheld:password]"),
+    ],
+)
+def test_only_the_secret_is_withheld(template, masked):
+    assert mask_text(corpus.fill(template, Random(1)), {}) == masked
+
+
+def test_keys_that_the_console_issues_are_withheld():
+    assert mask_text(f"signed with {new_secret()}", {}) == "signed with [withheld:secret]"
+    for prefix in keys.PREFIX, tokens.PREFIX:
+        assert mask_text(prefix + random_token(), {}) == "[withheld:secret]"
+
+
+def test_ordinary_ids_are_left_alone():
+    chance = Random(1)
+    for _ in range(30):
+        for text in corpus.ordinary_texts(chance):
+            assert mask_value(text, {}) == text
+
+
+@pytest.mark.parametrize("encoding", corpus.ENCODINGS)
+def test_encoded_file_stays_whole_whatever_it_spells(encoding):
+    chance = Random(encoding)
+    lookalikes = "+cVN136+", "/cvv/123/", "+card+4111111111111111+", "+AKIA<t16>+", "/AIza<b35>/", "/sk+<b40>"
+    for lookalike in lookalikes:
+        for before, after in (300, 300), (304, 0), (303, 2), (chance.randrange(200, 400), 70):
+            text = corpus.fill(f"<s{before}>{lookalike}<s{after}>", chance)
+            file = corpus.ENCODINGS[encoding](base64.b64decode(text + "A" * (-len(text) % 4)))
+            sent = f"password: hunter2\n{file}\npassword: hunter2, ghp_{'aB3' * 12}"
+            stored = (
+                f"password: [withheld:password]\n{file}\npassword: [withheld:password], [withheld:secret]"
+            )
+            assert mask_value({"file": file, "mail": sent}, {}) == {"file": file, "mail": stored}
+
+
+@pytest.mark.parametrize("template", ["<s76>\n<s76>\nab+pin==\n--boundary", "<u50>-<b250>-<u50>-rk_<b60>"])
+def test_files_with_awkward_endings_stay_whole(template):
+    text = corpus.fill(template, Random(1))
+    assert mask_text(text, {}) == text

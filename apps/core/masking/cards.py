@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 SEPARATORS = b" .-"
-# In a shape, every digit is 0 and every separator a space.
-SHAPES = bytes.maketrans(b"123456789.-", b"000000000  ")
-# The shape of each printed card holds one of these.
+# In a text's outline, every digit is 0 and every separator a space.
+OUTLINES = bytes.maketrans(b"123456789.-", b"000000000  ")
+# The outline of each printed card holds one of these.
 PRINTED_PARTS = (b" 0000 0000 0", b" 000000 0000")
 
 # Much quicker to look for than a run, and every run is inside one.
@@ -24,6 +24,18 @@ _GROUP = re.compile(
     rb"0(?<!00)(?:(?<!0 0)|(?=000))" + b"".join(rb"(?:(?=(%b)(?!0))|)" % form for form in _FORMS)
 )
 _DOUBLED = bytes.maketrans(b"0123456789", b"0246813579")
+# The prefixes and lengths of Visa, Mastercard, Amex, Diners, JCB, and of Discover, UnionPay, Elo and Hipercard.
+_ISSUED = re.compile(rb"(?:4\d|5[0-5]|2[2-7]|35|6[02-5])\d{14}|3[47]\d{13}|3[068]\d{12}")
+_PAYMENT_WORDS = rb"cobr(?:ar|[ae])|debit(?:ar|[aeo])?|credito?|charge|cargar|pag(?:ar|[ou]e?)|pay"
+_MONTH_AND_YEAR = rb"(?:0[1-9]|1[0-2]) ?/ ?(?:20)?[2-4]\d"
+# Either of the two patterns after this one matches only where this one does.
+PAYMENT_SIGN = re.compile(_PAYMENT_WORDS + rb"|" + _MONTH_AND_YEAR)
+PAYMENT_BEFORE = re.compile(rb"(?<![a-z0-9])(?:" + _PAYMENT_WORDS + rb")(?: [^\n\"_]{0,24}|[:,] ?)\Z")
+EXPIRY_AFTER = re.compile(
+    rb"[\s,;.?|/-]{1,4}(?:(?:[a-z]{1,4} ){0,2}(?:val|venc|exp|cad|good)[a-z]{0,9}(?: [a-z]{1,5})?[\s.:]{1,3})?"
+    + _MONTH_AND_YEAR
+    + rb"(?!\d|/\d\d(?:\d\d)?(?!\d))"
+)
 
 
 class Candidate(NamedTuple):
@@ -40,12 +52,17 @@ def is_card_number(digits: bytes) -> bool:
     return luhn % 10 == 0
 
 
+def is_issued(digits: bytes) -> bool:
+    """Whether a card network gives out such numbers. A timestamp or a phone's IMEI is not one of them."""
+    return _ISSUED.fullmatch(digits) is not None and is_card_number(digits)
+
+
 def candidates(folded: bytes, wanted: Callable[[Candidate], bool] = bool) -> Iterator[Candidate]:
-    """Those that are `wanted`, none overlapping another."""
-    shape = folded.translate(SHAPES)
-    for stretch in _STRETCH.finditer(shape):
+    """The runs that pass the check digit and are `wanted`, none overlapping another."""
+    outline = folded.translate(OUTLINES)
+    for stretch in _STRETCH.finditer(outline):
         position, end = stretch.span()
-        while group := _GROUP.search(shape, position, end):
+        while group := _GROUP.search(outline, position, end):
             position = group.end()
             if folded[group.start()] in b"23456" and (found := _first_wanted(folded, group, wanted)):
                 position = found.end

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from apps.core.masking import cards, vocabulary
+from apps.core.masking import cards, credentials, vocabulary
 from apps.core.masking.folding import fold, visible
 
 # A field is often listed as a pair: one of these members names it, and one of those holds its value.
@@ -35,15 +35,22 @@ _WORD = re.compile(rb"[a-z0-9]+")
 _JOINED_PASSWORD = re.compile(rb"([a-z]*)password\d?|(?:senha|contrasena)\d")
 _PIN = re.compile(r"\s*\d{4,12}\s*")
 _LONGEST_NAME = 100
-_KEYWORDS = vocabulary.CODE_NAMES | vocabulary.PASSWORD_WORDS | vocabulary.SECRET_NAMES | {b"token"}
+_KEYWORDS = (
+    vocabulary.CODE_NAMES
+    | vocabulary.PASSWORD_WORDS
+    | vocabulary.SECRET_NAMES
+    | vocabulary.TOKEN_NAMES
+    | vocabulary.HEADER_NAMES
+)
 
 
 def kinds_of(name: str) -> tuple[str, ...]:
+    """What a field with this name may hold: a marker's kind, a possible `token`, or one of two headers."""
     return (_cached_kinds if len(name) <= _LONGEST_NAME else _kinds)(name)
 
 
 def abridged(name: str) -> str:
-    """A name of the same kinds that is quick to look up for each of the values under it."""
+    """A short name that means the same, which is quick to look up for each of the values under it."""
     return name if len(name) <= _LONGEST_NAME else " ".join(_kinds(name))
 
 
@@ -94,7 +101,10 @@ def withheld_as(kinds: tuple[str, ...], folded: bytes) -> tuple[str, bytes] | No
             digits = folded.translate(None, cards.SEPARATORS)
             if cards.is_card_number(digits) and any(cards.candidates(folded)):
                 return kind, digits[-4:]
-        elif kind != "cvv" or (folded.isdigit() and len(folded) in (3, 4)):
+        elif kind == "token":
+            if credentials.looks_like_a_token(folded):
+                return "secret", b""
+        elif kind in ("secret", "password") or (kind == "cvv" and folded.isdigit() and len(folded) in (3, 4)):
             return kind, b""
     return None
 
@@ -124,8 +134,17 @@ def _kinds(name: str) -> tuple[str, ...]:
         "card": words & vocabulary.CARD_NAMES,
         "cvv": words & vocabulary.CODE_NAMES or any(words >= phrase for phrase in vocabulary.CODE_PHRASES),
         "password": words & vocabulary.PASSWORD_WORDS,
+        "token": _may_name_a_token(in_order),
+        "cookie": in_order[-1:] in ([b"cookie"], [b"cookies"]),
+        "authorization": in_order[-1:] == [b"authorization"],
     }
     return tuple(kind for kind, matches in named.items() if matches)
+
+
+def _may_name_a_token(words: list[bytes]) -> bool:
+    if words[-1:] == [b"key"]:
+        return not vocabulary.SECRET_KEYS.isdisjoint(words[-2:])
+    return not vocabulary.TOKEN_NAMES.isdisjoint(words[-1:]) and vocabulary.HARMLESS_TOKENS.isdisjoint(words)
 
 
 _cached_kinds = lru_cache(maxsize=4096)(_kinds)

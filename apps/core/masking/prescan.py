@@ -1,56 +1,43 @@
-"""One quick look at a text or at a value's JSON, so that most never meet the full rules.
+"""One quick scan of a text or of a value's JSON, so that most of them never meet the full rules.
 
-It may only pass what those rules would leave alone; a property test holds it to that.
+It must never pass something that those rules would change. A property test checks that.
 """
 
 import re
-from collections.abc import Iterable
 from string import ascii_lowercase
 
-from ahocorasick_rs import BytesAhoCorasick, MatchKind
+from ahocorasick_rs import BytesAhoCorasick, Implementation
 
-from apps.core.masking import cards, credentials, vocabulary
+from apps.core.masking import cards, credentials, shapes, vocabulary
 from apps.core.masking.folding import CONTROL, FOLDED, fold
 
 _LOWER_CASE = frozenset(ascii_lowercase)
-_BACKSLASH = ord("\\")
+_BACKSLASH, _ZERO = b"\\0"
 _HIDING_ESCAPE = re.compile(rb"\\[ubf/]")
-_FOLDED_SHAPES = FOLDED.translate(cards.SHAPES)
-_SCHEMES = {b"bearer", b"basic"}
+_FOLDED_OUTLINES = FOLDED.translate(cards.OUTLINES)
+
 # These mean something only in a text that also has one of the others.
 _HINTS = {
     b"security": (b"code",),
     b"verification": (b"card",),
-    b"key": (b"api", b"private"),
-    b"token": tuple(first for first, last in vocabulary.SECRET_ENDINGS if last == b"token"),
+    b"key": (b"api", b"private", b"my key", b"your key", *vocabulary.SECRET_KEYS),
     b"://": (b"@",),
 }
+_SECRET_WORDS = {
+    *(*vocabulary.CODE_NAMES, *vocabulary.PASSWORD_WORDS, *vocabulary.SECRET_NAMES, *vocabulary.TOKEN_NAMES),
+    *(*vocabulary.HEADER_NAMES, *_HINTS, b"seguranca", b"seguridad", b"clave", b"chave"),
+}
+_CARD_SIGNS = {*vocabulary.CARD_WORDS, *vocabulary.CARD_NAMES, *cards.PRINTED_PARTS, b"month"}
+_WORDS = _SECRET_WORDS | _CARD_SIGNS
+_SCHEMES = {b"bearer ", b"basic "}
+_LONG_NUMBER = b"0" * 14
+# Read from the text itself, where most long numbers show at once that no card starts like them.
+_CARD_LIKE = re.compile(r"(?:4|5[0-5]|2[2-7]|3[04-8]|6[02-5]|[^\0-\x7f]|.[^\0-\x7f])\d{12,15}+(?!\d)")
+_ANCHORS = {anchor.decode() for anchor in shapes.ANCHORS}
+_ANCHOR_OUTLINES = {anchor.translate(_FOLDED_OUTLINES) for anchor in shapes.ANCHORS}
 
-
-class _Words:
-    def __init__(self, words: Iterable[bytes]) -> None:
-        self._words = sorted(words)
-        # Unlike a search for overlapping matches, this one looks at many bytes at a time.
-        self._find = BytesAhoCorasick(self._words, MatchKind.LeftmostLongest).find_matches_as_indexes
-
-    def found_in(self, text: str, shape: bytes) -> list[bytes]:
-        """Not the "pin" of "shipping", but that of "pinCode"."""
-        found = []
-        for number, start, end in self._find(shape):
-            if text[end : end + 1] not in _LOWER_CASE or not text[start + 1 : end].islower():
-                found.append(self._words[number])
-        return found
-
-
-_SECRET_WORDS = _Words(
-    {*vocabulary.CODE_NAMES, *vocabulary.PASSWORD_WORDS, *vocabulary.SECRET_NAMES, *_HINTS, *_SCHEMES}
-    | {b"seguranca", b"seguridad", b"clave"}
-)
-# Among the others, a word of two letters would make the search three times as slow.
-_SHORTEST_CARD_SIGN = _Words({b"cc"})
-_CARD_SIGNS = _Words(
-    {*vocabulary.CARD_WORDS, *vocabulary.CARD_NAMES, *cards.PRINTED_PARTS, b"month"} - {b"cc"}
-)
+_SOUGHT = sorted({*_WORDS, *_SCHEMES, _LONG_NUMBER, *_ANCHOR_OUTLINES})
+_scan = BytesAhoCorasick(_SOUGHT, implementation=Implementation.DFA).find_matches_as_indexes
 
 
 def is_suspect_json(encoded: bytes) -> bool:
@@ -60,18 +47,44 @@ def is_suspect_json(encoded: bytes) -> bool:
 
 
 def is_suspect(text: str) -> bool:
-    shape = fold(text, _FOLDED_SHAPES)
-    if CONTROL in shape:
+    outline = fold(text, _FOLDED_OUTLINES)
+    if CONTROL in outline:
         return True
-    if (words := _SECRET_WORDS.found_in(text, shape)) and _may_name_a_secret(set(words), text, shape):
+    if not (matches := _scan(outline, True)):
+        return False
+    found, has_anchor = set(), False
+    for number, start, end in matches:
+        sought = _SOUGHT[number]
+        if sought is _LONG_NUMBER:
+            # A longer number matches again at each further digit.
+            if start and outline[start - 1] == _ZERO:
+                continue
+            if (digits := _CARD_LIKE.match(text, start)) and _may_be_paid_with(text, start, digits.end()):
+                return True
+        elif sought in _WORDS:
+            # The "pin" of "pinCode" counts, and that of "shipping" does not.
+            if text[end : end + 1] not in _LOWER_CASE or not text[start + 1 : end].islower():
+                found.add(sought)
+        elif sought in _SCHEMES:
+            found.add(sought)
+        else:
+            has_anchor = has_anchor or text[start:end] in _ANCHORS
+    if has_anchor and shapes.may_be_in(text):
         return True
-    if _CARD_SIGNS.found_in(text, shape) or _SHORTEST_CARD_SIGN.found_in(text, shape):
-        return any(cards.candidates(fold(text)))
-    return False
+    return bool(found) and _meets_a_rule(found, text, outline)
 
 
-def _may_name_a_secret(words: set[bytes], text: str, shape: bytes) -> bool:
-    for word in words - _SCHEMES:
-        if word not in _HINTS or any(other in shape for other in _HINTS[word]):
+def _meets_a_rule(found: set[bytes], text: str, outline: bytes) -> bool:
+    for word in found & _SECRET_WORDS:
+        if word not in _HINTS or any(other in outline for other in _HINTS[word]):
             return True
-    return bool(words & _SCHEMES) and any(credentials.after_schemes(text, fold(text)))
+    if found & _SCHEMES and any(credentials.after_schemes(text, fold(text))):
+        return True
+    return bool(found & _CARD_SIGNS) and any(cards.candidates(fold(text)))
+
+
+def _may_be_paid_with(text: str, start: int, end: int) -> bool:
+    """Looks twice as far as the full rule does, because JSON's escapes make a text longer."""
+    if not cards.is_issued(fold(text[start:end])):
+        return False
+    return cards.PAYMENT_SIGN.search(fold(text[max(0, start - 80) : end + 80])) is not None

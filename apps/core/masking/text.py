@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from apps.core.masking import cards, credentials, prescan
+from apps.core.masking import cards, credentials, prescan, shapes
 from apps.core.masking.folding import fold, visible
 from apps.core.masking.names import (
     LABEL_KEYS,
@@ -14,6 +14,7 @@ from apps.core.masking.names import (
     labels_a_secret,
     withheld_as,
 )
+from apps.core.masking.opaque import OpaqueParts
 from apps.core.masking.vocabulary import CARD_WORDS, MARKER, NOT_A_PASSWORD, PASSWORD_WORDS
 
 Counts = dict[str, int]
@@ -41,6 +42,7 @@ _ORDER = (
 )
 _CARD_WORD = _words(_CARD)
 _ORDER_WORD = _words(_ORDER)
+_OTHER_NUMBER = _words(_ORDER + rb"|id|ref|conta|account|cuenta|codigo|code|cupom|coupon|voucher|lote")
 _KEYWORD = _words(rb"(?P<card>" + _CARD + rb")|" + _ORDER)
 # Letters may touch a card number only as an escaped line break, a card word before it or a code word after.
 _TOUCHING_BEFORE = re.compile(rb"(?:\\[nrt]|(?<![a-z0-9])(?:" + _CARD + rb"))\Z")
@@ -96,13 +98,13 @@ _ELEMENT = re.compile(
 )
 # What parts the name of a listed field from its value.
 _WITHIN_PAIR = re.compile(rb"[^{}()<>\[\]]{0,80}")
-# With its sign: one that ends a token speaks of the next token.
+# Counted with its sign. A keyword that ends one token introduces the next, so it must be read again.
 _LONGEST_KEYWORD = len('contrasena":')
 _CLOSING_PUNCTUATION = ".,;:!?)]}\"'"
 
 
 def mask_text(text: str, counts: Counts, *, after_card_talk: bool = False, is_json: bool = False) -> str:
-    """Adds what it withheld to `counts`.
+    """Returns the text with markers in place of its secrets, and adds what it withheld to `counts`.
 
     `after_card_talk`: the message before this one, or the field's name, spoke of a card.
     `is_json`: its strings are masked already, and no rule may run over its punctuation.
@@ -126,16 +128,22 @@ def _mask_once(text: str, counts: Counts, after_card_talk: bool, is_json: bool) 
     shown, folded, positions = visible(text)
     folded = MARKER.sub(lambda found: b"\1" * len(found[0]), folded)
     taken = bytearray(folded)
+    cased = shown.encode("ascii", "replace")
+    opaque = OpaqueParts(cased)
+    prose = opaque.blanked(folded)
     findings = []
     # On an overlap the earlier rule wins.
     for finding in (
         *(Finding(*span, "secret") for span in credentials.in_urls(folded)),
-        *_cards(folded, positions, after_card_talk),
+        *(Finding(*span, "secret") for span in credentials.in_headers(folded)),
         *(Finding(*span, "secret") for span in credentials.after_schemes(shown, folded)),
-        *_security_codes(folded),
-        *_passwords(shown, folded),
-        *_named_values(shown, folded),
-        *_elements(shown, folded),
+        *(Finding(*span, "secret") for span in shapes.find(cased) if not opaque.is_inside_a_file(span[0])),
+        *_cards(prose, positions, after_card_talk),
+        *_security_codes(prose),
+        *_passwords(shown, prose),
+        *_named_values(shown, prose),
+        *_elements(shown, prose),
+        *(Finding(*span, "secret") for span in credentials.after_words(folded)),
     ):
         if is_json and finding.kind != "card" and not _is_whole_member(folded, finding):
             continue
@@ -175,7 +183,7 @@ def _cards(folded: bytes, positions: Sequence[int], after_card_talk: bool) -> It
             folded, max(0, start - 12), start
         ):
             return False
-        if printed or before_letter:
+        if printed or before_letter or _is_paid_with(folded, candidate):
             return True
         before = list(_KEYWORD.finditer(folded, max(0, start - 40), start))
         nearest = before[-1] if before else _KEYWORD.search(folded, end, end + 40)
@@ -183,6 +191,17 @@ def _cards(folded: bytes, positions: Sequence[int], after_card_talk: bool) -> It
 
     for start, end, digits, _printed in cards.candidates(folded, is_card):
         yield Finding(start, end, "card", digits[-4:])
+
+
+def _is_paid_with(folded: bytes, candidate: cards.Candidate) -> bool:
+    """Whether a number with no card word near it follows a word like "charge", or precedes an expiry date."""
+    start, end, digits, _printed = candidate
+    if end - start != len(digits) or not cards.is_issued(digits):
+        return False
+    if payment := cards.PAYMENT_BEFORE.search(folded, max(0, start - 40), start):
+        return not _OTHER_NUMBER.search(folded, payment.start(), start)
+    has_expiry = cards.EXPIRY_AFTER.match(folded, end, end + 40)
+    return bool(has_expiry) and not _OTHER_NUMBER.search(folded, max(0, start - 14), start)
 
 
 def _security_codes(folded: bytes) -> Iterator[Finding]:
@@ -269,7 +288,7 @@ def _named_values(text: str, folded: bytes) -> Iterator[Finding]:
         start, end = found.span(found.lastindex or 0)
         if found[4]:
             reached, end = end, start + len(found[4].rstrip(_CLOSING_PUNCTUATION))
-        yield from _named(name, folded, start, end)
+        yield from _named(name, text, start, end)
 
 
 def _label_of(text: str, folded: bytes, field: re.Match[bytes], labels: dict[str, int]) -> str:
@@ -294,13 +313,12 @@ def _elements(text: str, folded: bytes) -> Iterator[Finding]:
     for element in _ELEMENT.finditer(folded):
         name, value = (text[slice(*element.span(group))] for group in ("name", "value"))
         if labels_a_secret(name, value) and not value.isspace():
-            yield from _named(name, folded, *element.span("value"))
+            yield from _named(name, text, *element.span("value"))
 
 
-def _named(name: str, folded: bytes, start: int, end: int) -> Iterator[Finding]:
-    if start == end or NOT_A_PASSWORD.fullmatch(folded, start, end):
-        return
-    if withheld := withheld_as(kinds_of(name), folded[start:end]):
+def _named(name: str, text: str, start: int, end: int) -> Iterator[Finding]:
+    value = fold(text[start:end])
+    if value and not NOT_A_PASSWORD.fullmatch(value) and (withheld := withheld_as(kinds_of(name), value)):
         yield Finding(start, end, *withheld)
 
 

@@ -31,6 +31,9 @@ def mask_value(value: Any, counts: Counts, encoded: bytes | None = None) -> Any:
 def _walk(value: Any, counts: Counts, name: str = "") -> Any:
     kind = type(value)
     if kind is dict:
+        # Cookies given by their names. A cookie that is described, or one from a bakery, has a label.
+        if "cookie" in kinds_of(name) and LABEL_KEYS.isdisjoint(value):
+            return {key: _walk(item, counts, abridged(f"{key} token")) for key, item in value.items()}
         return {
             key: _walk(item, counts, _meant_by(key, value, name) if key in _VAGUE_KEYS else abridged(key))
             for key, item in value.items()
@@ -48,6 +51,9 @@ def _walk(value: Any, counts: Counts, name: str = "") -> Any:
         return withheld
     if kind is int:
         return value
+    if kinds and kinds[-1] in ("cookie", "authorization"):
+        header = f"{kinds[-1]}: "
+        value = mask_text(header + value, counts).removeprefix(header)
     as_json = _inside_json(value, counts)
     return mask_text(as_json or value, counts, after_card_talk="card" in kinds, is_json=as_json is not None)
 
@@ -59,6 +65,8 @@ def _meant_by(key: str, members: dict[str, Any], parent: str) -> str:
     for label_key, label in members.items():
         if label_key in LABEL_KEYS and labels_a_secret(label, members[key], label_key):
             return label
+    if "cookie" in kinds_of(parent):
+        return "token"
     return parent if labels_a_secret(parent, members[key]) else key
 
 

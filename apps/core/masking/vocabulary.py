@@ -20,15 +20,25 @@ PASSWORD_WORDS = _set("password passwd passcode passphrase senha contrasena pin"
 SECRET_NAMES = _set("secret apikey clientsecret secretkey")
 # These are secrets only at the end of a name: `access_token_expires_in` is none.
 SECRET_ENDINGS = (
-    *((kind, b"token") for kind in (b"access", b"refresh", b"auth", b"api", b"bearer")),
+    *((kind, b"token") for kind in _set("access refresh auth api bearer login oauth bot security")),
     (b"private", b"key"),
 )
+# A name that ends in one of these may hold a secret, which is withheld if it looks like a token.
+TOKEN_NAMES = _set("token jwt credential credentials jsessionid phpsessid accesstoken authtoken")
+# The same goes for a name that ends in "key" after one of these.
+SECRET_KEYS = _set("access account admin auth consumer encryption license master role signing subscription")
+# Tokens of these kinds are ordinary ids, which a replayed agent needs as they were.
+HARMLESS_TOKENS = _set(
+    "page paging pagination next prev previous continuation cursor scroll sync delta resume change start end"
+    " idempotency request client correlation trace tracking task cart checkout order quote booking offer"
+)
+HEADER_NAMES = _set("authorization cookie cookies")
 # What else the label of a field for a secret may say.
 QUALIFIERS = _set(
     "new old current confirm confirmation repeat temporary your my user account login admin wifi database db"
     " card credit debit number code security api key client access app x"
     " nova nueva atual actual antiga confirmar confirmacao sua su do da de del la cartao tarjeta codigo acesso"
-    " seguranca seguridad"
+    " seguranca seguridad set proxy"
 )
 # With one of these, a name speaks about a secret and holds none: `has_access_token`, `forgotpassword`.
 ABOUT_A_SECRET = _set("has is show require forgot reset change invalid esqueci tipo")
