@@ -130,6 +130,11 @@ def _modes(space: Space, before: Recording, after: Recording) -> Iterator[Change
         subject = _("%(source)s, through OpenTelemetry") % {"source": source.name}
         yield Change(subject, str(MODE_NAMES[old]), str(MODE_NAMES[new]), why)
 
+        kept, will_keep = before.keeps_prompts(source.id), after.keeps_prompts(source.id)
+        why = _("The instructions, history and answer of each model call are stored.") if will_keep else ""
+        subject = _("%(source)s, prompts") % {"source": source.name}
+        yield Change(subject, _on_or_off(kept), _on_or_off(will_keep), why)
+
 
 def _endpoints(space: Space, before: list[WebhookEndpoint], after: list[WebhookEndpoint]) -> Iterator[Change]:
     old, new = ({endpoint.endpoint_id: endpoint for endpoint in side} for side in (before, after))
@@ -159,6 +164,7 @@ def _measurement(space: Space, before: Measurement, after: Measurement) -> Itera
         for member, subject in (
             ("input", _("%(model)s, a million input tokens")),
             ("cached", _("%(model)s, a million cached tokens")),
+            ("cache_write", _("%(model)s, a million tokens written to the cache")),
             ("output", _("%(model)s, a million output tokens")),
         ):
             was, will_be = (

@@ -1,7 +1,9 @@
 """What a diff would do, worked out from the space's own data."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from copy import copy
+from datetime import date
 from typing import Any
 from uuid import UUID
 
@@ -13,7 +15,7 @@ from apps.approvals import traffic
 from apps.approvals.models import Diff
 from apps.core.days import start_of
 from apps.core.errors import Conflict
-from apps.measurement.pricing import price_of, usd_at
+from apps.measurement.pricing import rates_of
 from apps.replay.selectors import scenarios_broken_by
 from apps.spaces.documents import (
     SHORT_TIER,
@@ -26,8 +28,10 @@ from apps.spaces.documents import (
 )
 from apps.spaces.models import Refusal, Space
 from apps.turns.models import Cohort, DailyTokens
+from apps.turns.records.usage import Usage
 from apps.turns.storage.cohorts import blockers_of
 from apps.turns.storage.retention import expired_turns, live_turns
+from apps.turns.storage.totals import TOKEN_COLUMNS, TOKEN_KEY
 
 # Up to this many turns, counting them does not hold a page up.
 FEW_TURNS = 5000
@@ -95,6 +99,8 @@ class Consequences(Struct):
     """A rate "a day" is the mean of the last week. Members that a diff does not touch stay empty."""
 
     mode_changes: list[ModeChange] = []
+    start_keeping_prompts: list[SourceTraffic] = []
+    stop_keeping_prompts: list[SourceTraffic] = []
     # With the turns a day that they now send in a mode that would no longer be allowed.
     refused_sources: list[SourceTraffic] = []
     turns_deleted: int = 0
@@ -162,6 +168,9 @@ def _add_modes(
             found.mode_changes.append(
                 ModeChange(source.id, source.name, rate, was, will_be, otlp_was, otlp_will_be)
             )
+        if (keeps := after.keeps_prompts(source.id)) != before.keeps_prompts(source.id):
+            affected = found.start_keeping_prompts if keeps else found.stop_keeping_prompts
+            affected.append(SourceTraffic(source.id, source.name, sending.get(source.id, 0)))
         if source.id in refused:
             found.refused_sources.append(SourceTraffic(source.id, source.name, refused[source.id]))
 
@@ -285,14 +294,21 @@ def _endpoints(space: Space, before: list[WebhookEndpoint], after: list[WebhookE
 
 def _measurement(space: Space, before: Measurement, after: Measurement) -> Consequences:
     used = DailyTokens.objects.filter(cohort__space=space, day__range=traffic.last_days(PRICED_DAYS))
-    sums = [Sum(column) for column in ("calls", "tokens_in", "tokens_cached", "tokens_out")]
+    by_model = defaultdict(list)
+    for day, *usage in used.values_list("day", *TOKEN_KEY).annotate(*map(Sum, TOKEN_COLUMNS)):
+        by_model[usage[0]].append((day, Usage(usage[0], *map(int, usage[1:]))))
     found = Consequences()
-    for model, calls, *tokens in used.values_list("model").annotate(*sums).order_by("model"):
-        prices = [price_of(side.prices, model) for side in (before, after)]
-        if prices[0] != prices[1]:
-            was, will_be = (round(usd_at(price, *tokens), 6) if price else None for price in prices)
+    for model, days in sorted(by_model.items()):
+        was, will_be = (_estimate(side, days) for side in (before, after))
+        if was != will_be:
+            calls = sum(usage.calls for _day, usage in days)
             found.repriced_models.append(RepricedModel(model, calls, was, will_be))
     return found
+
+
+def _estimate(measurement: Measurement, days: list[tuple[date, Usage]]) -> float | None:
+    amounts = [rates.usd(usage) for day, usage in days if (rates := rates_of(measurement.prices, usage, day))]
+    return round(sum(amounts), 6) if amounts else None
 
 
 _BY_TYPE: dict[str, Callable[[Space, Any, Any], Consequences]] = {

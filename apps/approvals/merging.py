@@ -36,7 +36,8 @@ def _as_maps(document: Any) -> dict[str, Any]:
 def _merge(base: Any, edited: Any, current: Any) -> Any:
     if edited == base:
         return current
-    if not all(isinstance(side, dict) for side in (base, edited, current)):
+    # A source's mode and its prompts are one choice, since only one mode can keep prompts.
+    if not all(isinstance(side, dict) for side in (base, edited, current)) or "source_id" in edited:
         return edited
     merged = {
         name: _merge(*(side.get(name, _ABSENT) for side in (base, edited, current)))

@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 from apps.access.gate import Person
 from apps.approvals import policy
 from apps.core.errors import Conflict
-from apps.spaces.documents import SourceMode, as_json, parse
+from apps.spaces.documents import as_json, parse
 from apps.spaces.models import Space
 
 # Not webhooks: a sandbox's receivers should never get production's events.
@@ -60,13 +60,13 @@ def copy_for(person: Person, production: Space, document_type: str) -> Copy:
 def _recording(sandbox: Space, production: Space) -> Copy:
     """Sources are matched by name. One that the sandbox lacks keeps its own mode."""
     tried = {
-        source.name: sandbox.recording.own_mode(source.id)
+        source.name: sandbox.recording.entry_of(source.id)
         for source in sandbox.sources.filter(revoked_at=None)
     }
     entries = []
     for source in production.sources.all():
         matched = source.name in tried and not source.revoked_at
-        if mode := tried.pop(source.name) if matched else production.recording.own_mode(source.id):
-            entries.append(SourceMode(source.id, mode))
+        if entry := tried.pop(source.name) if matched else production.recording.entry_of(source.id):
+            entries.append(msgspec.structs.replace(entry, source_id=source.id))
     document = parse("recording", as_json(msgspec.structs.replace(sandbox.recording, sources=entries)))
-    return Copy(document, sorted(name for name, mode in tried.items() if mode))
+    return Copy(document, sorted(name for name, entry in tried.items() if entry))

@@ -74,7 +74,7 @@ def split_batch(body: bytes, member: str, most: int) -> list[msgspec.Raw]:
         items = []
     except (msgspec.DecodeError, UnicodeError):
         # msgspec refuses a whole body for one NaN or half a surrogate pair; `json` lets them through.
-        loose = _loose_json(body, "body")
+        loose = loose_json(body, "body")
         items = loose[member] if isinstance(loose, dict) and list(loose) == [member] else []
         fits = isinstance(items, list) and len(items) <= most
         items = [msgspec.Raw(json.dumps(item)) for item in items] if fits else []
@@ -133,7 +133,7 @@ def _invalid(error: msgspec.ValidationError, root: str) -> Invalid:
         cause = located["cause"] + (" as a key" if located["key"] else "")
         path += located["path"]
     if named := _NAMED_FIELD.fullmatch(cause):
-        path += "." + _safe_name(named["name"])
+        path += "." + safe_name(named["name"])
         cause = "required" if named["how"] == "missing required" else "unknown field"
     elif cause.startswith(("Invalid enum value", "Invalid value")):
         cause = "not one of the allowed values"
@@ -145,12 +145,12 @@ def _invalid(error: msgspec.ValidationError, root: str) -> Invalid:
     return Invalid(path.lstrip(".") or "body", cause[0].lower() + cause[1:])
 
 
-def _safe_name(name: str) -> str:
+def safe_name(name: str) -> str:
     """A key that does not look like a field name may be someone's data."""
     return name if _FIELD_NAME.fullmatch(name) else "*"
 
 
-def _loose_json(data: bytes, root: str) -> Any:
+def loose_json(data: bytes, root: str) -> Any:
     check_containers(data, root)
     try:
         return json.loads(data.decode("utf-8-sig"))
@@ -169,7 +169,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 def _unreadable(data: bytes, root: str) -> Invalid:
     """Finds what msgspec would not read, which it reports only by byte offset."""
-    path, cause = _first_fault(_loose_json(data, root or "body"), MAX_DEPTH) or ("", "not valid JSON")
+    path, cause = _first_fault(loose_json(data, root or "body"), MAX_DEPTH) or ("", "not valid JSON")
     return Invalid((root + path).lstrip(".")[:200] or "body", cause)
 
 
@@ -181,7 +181,7 @@ def _first_fault(value: Any, levels_left: int) -> tuple[str, str] | None:
     if isinstance(value, dict | list) and levels_left:
         for place, item in value.items() if isinstance(value, dict) else enumerate(value):
             if fault := _first_fault(place, 0) or _first_fault(item, levels_left - 1):
-                return (f".{_safe_name(place)}" if isinstance(place, str) else f"[{place}]") + fault[
-                    0
-                ], fault[1]
+                return (f".{safe_name(place)}" if isinstance(place, str) else f"[{place}]") + fault[0], fault[
+                    1
+                ]
     return None

@@ -6,16 +6,18 @@ from dataclasses import dataclass, field
 from datetime import date
 from functools import cache, cached_property
 from itertools import accumulate
+from operator import attrgetter
 from typing import Any
 from uuid import UUID
 
 from django.db.models import F, Q, QuerySet, Sum
 
-from apps.measurement.pricing import price_of, usd_at
+from apps.measurement.pricing import Rates, rates_of
 from apps.spaces.models import Space
 from apps.turns.models import Cohort, DailyTokens, DailyTotal
+from apps.turns.records.usage import Usage
 from apps.turns.storage.cohorts import blockers_of
-from apps.turns.storage.totals import LATENCY_BOUNDS, LATENCY_COLUMNS, TURN_COLUMNS
+from apps.turns.storage.totals import LATENCY_BOUNDS, LATENCY_COLUMNS, TOKEN_COLUMNS, TOKEN_KEY, TURN_COLUMNS
 
 # What totals can be narrowed and grouped by, and where a cohort has it.
 DIMENSIONS = {
@@ -25,7 +27,6 @@ DIMENSIONS = {
     "channel": "source__channel",
 }
 _GROUPS = {name: f"cohort__{path}" for name, path in DIMENSIONS.items()} | {"day": "day"}
-_TOKENS = ("tokens_in", "tokens_cached", "tokens_out")
 _TURN_SUMS = {column: Sum(column) for column in TURN_COLUMNS} | {
     "errors": Sum("turns", filter=Q(cohort__flag_set__contains=",error,")),
     "reporting": Sum("turns", filter=Q(cohort__reports_cost=True)),
@@ -155,22 +156,21 @@ class Scope:
         for row in turns:
             counts = zip((*_TURN_SUMS, "replayable"), row[len(by) :], strict=True)
             found[row[: len(by)]].counts.update({name: int(count or 0) for name, count in counts})
-        for row in _token_sums(by).filter(within):
-            model, reports_cost, *sums = row[len(by) :]
-            totals, used = found[row[: len(by)]], self._used(model, reports_cost, *map(int, sums))
-            totals.add(used)
-            totals.models[model].add(used)
+        for (key, model, reports_cost, rates), days in self._priced_usage(within, by).items():
+            used = _token_totals(model, days, rates, reports_cost=reports_cost)
+            found[key].add(used)
+            found[key].models[model].add(used)
         return {key: totals for key, totals in found.items() if totals.turns}
 
-    def _used(self, model: str, reports_cost: bool, calls: int, *tokens: int) -> Totals:
-        used = Totals(Counter(dict(zip(_TOKENS, tokens, strict=True), calls=calls)))
-        if reports_cost:
-            return used
-        if price := price_of(self.space.measurement.prices, model):
-            used.estimated_usd, used.counts["priced_calls"] = usd_at(price, *tokens), calls
-        else:
-            used.unpriced_models.add(model)
-        return used
+    def _priced_usage(self, within: Q, by: tuple[str, ...]) -> dict[tuple[Any, ...], list[Usage]]:
+        """Each day's tokens, gathered by their group, their model and the price that it had on that day."""
+        gathered = defaultdict(list)
+        for row in _token_sums(by).filter(within):
+            reports_cost, day, model, *counts = row[len(by) :]
+            usage = Usage(model, *map(int, counts))
+            rates = rates_of(self.space.measurement.prices, usage, day)
+            gathered[row[: len(by)], model, reports_cost, rates].append(usage)
+        return gathered
 
     @cached_property
     def _replayable(self) -> Q:
@@ -183,7 +183,18 @@ class Scope:
         return condition
 
 
-# These two take longer to build than to run, so each is built once and only ever narrowed.
+def _token_totals(model: str, days: list[Usage], rates: Rates | None, *, reports_cost: bool) -> Totals:
+    used = Totals(Counter({column: sum(map(attrgetter(column), days)) for column in TOKEN_COLUMNS}))
+    if reports_cost:
+        return used
+    if rates:
+        used.estimated_usd, used.counts["priced_calls"] = sum(map(rates.usd, days)), used.counts["calls"]
+    else:
+        used.unpriced_models.add(model)
+    return used
+
+
+# These two queries take longer to build than to run, so each is built once, and callers only narrow it.
 
 
 @cache
@@ -194,9 +205,6 @@ def _turn_sums(by: tuple[str, ...]) -> QuerySet[Any]:
 
 @cache
 def _token_sums(by: tuple[str, ...]) -> QuerySet[Any]:
-    groups = (*(_GROUPS[name] for name in by), "model", "cohort__reports_cost")
-    return (
-        DailyTokens.objects.filter(calls__gt=0)
-        .values_list(*groups)
-        .annotate(*(Sum(name) for name in ("calls", *_TOKENS)))
-    )
+    rows = DailyTokens.objects.filter(calls__gt=0).annotate(priced_on=F("day"))
+    groups = (*(_GROUPS[name] for name in by), "cohort__reports_cost", "priced_on", *TOKEN_KEY)
+    return rows.values_list(*groups).annotate(*map(Sum, TOKEN_COLUMNS))

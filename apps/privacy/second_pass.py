@@ -94,7 +94,7 @@ def _masked(turn: Turn, find_names: NameFinder, identifiers: set[str]) -> Prepar
     source = turn.cohort.source
     frame = open_frame(source.space.vault, turn.turn_id, turn.body.frame)
     contents: dict[str, Any] = open_contents(source.space.vault, turn.turn_id, turn.body.contents)
-    keys = dict.fromkeys(call.args for call in frame.record.calls if call.args and call.args in contents)
+    keys = [key for key in frame.record.argument_keys() if key in contents]
     arguments = {key: msgspec.json.decode(contents[key]) for key in keys}
     try:
         masked = with_placeholders(arguments, find_names, source.space.phone_region, identifiers)

@@ -1,7 +1,8 @@
 """Follows which build each agent runs, in rows that outlive the turns.
 
-Turns are read once, in any order, into stints. A build takes over when its stint begins, and hands back to
-one that ran beside it and outlasted it. So a rollback is two switches, and a gradual rollout is one.
+A stint is a stretch of time in which one build kept recording turns. A switch is the moment that another build
+takes over: when its stint begins, or when a build that ran beside it stops. A rollback therefore makes two
+switches, and a gradual rollout makes one. Turns may be read in any order, and more than once.
 """
 
 from collections import defaultdict
@@ -16,6 +17,7 @@ from django.db.models import Min
 from apps.core.db.locks import lock
 from apps.replay.models import BuildScan, Stint, Switch
 from apps.turns.models import Cohort, Turn
+from apps.turns.records.dating import is_plausible
 
 # A build that records nothing for longer than this has stopped.
 GAP = timedelta(minutes=15)
@@ -50,15 +52,13 @@ def _scan() -> BuildScan:
 def _read_batch(after: int) -> tuple[int, bool]:
     """Returns the last row read, and whether more may follow. Reading a row again changes nothing."""
     lock("builds")
-    rows = list(
-        Turn.objects.filter(id__gt=after).order_by("id").values_list("id", "cohort_id", "started_at")[:BATCH]
-    )
-    cohorts = (
-        Cohort.objects.exclude(build="{}").defer("build").in_bulk({cohort_id for _id, cohort_id, _at in rows})
-    )
+    turns = Turn.objects.filter(id__gt=after).order_by("id")
+    rows = list(turns.values_list("id", "cohort_id", "started_at", "arrived_at")[:BATCH])
+    cohorts = Cohort.objects.exclude(build="{}").defer("build").in_bulk({row[1] for row in rows})
     by_agent: dict[tuple[UUID, str], list[_Sighting]] = defaultdict(list)
-    for _id, cohort_id, started_at in rows:
-        if cohort := cohorts.get(cohort_id):
+    for _id, cohort_id, started_at, arrived_at in rows:
+        # Intake corrects such dates, but did not before 0.3.0.
+        if (cohort := cohorts.get(cohort_id)) and is_plausible(started_at, arrived_at):
             by_agent[cohort.source_id, cohort.agent].append((started_at, cohort))
     for sightings in by_agent.values():
         _follow(sorted(sightings, key=lambda sighting: sighting[0]))

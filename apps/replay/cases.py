@@ -21,7 +21,7 @@ from apps.spaces.models import Space
 from apps.turns.models import Turn
 from apps.turns.queries.reading import OpenTurn, open_turn, record_read
 from apps.turns.records.frames import open_contents, open_frame
-from apps.turns.records.record import Build, Call, TurnId, TurnRecord
+from apps.turns.records.record import DETAIL_KEYS, Build, Call, TurnId, TurnRecord
 from apps.turns.storage.cohorts import blockers_of
 from apps.turns.storage.retention import live_turns
 
@@ -109,9 +109,12 @@ def _playable_record(space: Space, opened: OpenTurn, history: list[HistoryEntry]
         # The arguments stay out of the case, but their calls cannot be answered without their hashes.
         frame = open_frame(space.vault, turn.turn_id, turn.body.frame)
         contents = open_contents(space.vault, turn.turn_id, turn.body.contents)
+    contents = {key: value for key, value in contents.items() if key not in DETAIL_KEYS}
     hashes = live_hashes(frame, contents, (entry.text for entry in history))
 
     record = opened.whole_record()
+    # A runner has no use for the prompts that spans added.
+    record.blobs = {key: blob for key, blob in record.blobs.items() if key not in DETAIL_KEYS}
     calls, stand_ins = [], []
     for position, call in enumerate(record.calls, 1):
         likeliest, *others = hashes.get(call.call_id) or [""]

@@ -42,9 +42,15 @@ class Features(Document):
         self.enabled = [feature for feature in FEATURES if feature in self.enabled]
 
 
-class SourceMode(Document):
+class SourceMode(Document, omit_defaults=True):
     source_id: UUID
     content_mode: ContentMode
+    # Whether the instructions, messages, tool definitions and output of its model calls are kept.
+    prompts: bool = False
+
+    def __post_init__(self) -> None:
+        if self.prompts and self.content_mode != "stored":
+            raise Invalid("document.sources", _("prompts can only be kept for a source in stored mode"))
 
 
 class Recording(Document):
@@ -68,8 +74,14 @@ class Recording(Document):
             tool: sorted(set(paths)) for tool, paths in sorted(self.normalizers.items()) if paths
         }
 
+    def entry_of(self, source_id: UUID) -> SourceMode | None:
+        return next((entry for entry in self.sources if entry.source_id == source_id), None)
+
     def own_mode(self, source_id: UUID) -> ContentMode | None:
-        return next((entry.content_mode for entry in self.sources if entry.source_id == source_id), None)
+        return entry.content_mode if (entry := self.entry_of(source_id)) else None
+
+    def keeps_prompts(self, source_id: UUID) -> bool:
+        return entry.prompts if (entry := self.entry_of(source_id)) else False
 
     def mode_of(self, source_id: UUID) -> ContentMode:
         return self.own_mode(source_id) or self.content_mode
@@ -90,11 +102,12 @@ class WebhookEndpoint(Document):
 
 
 class Price(Document):
-    """US dollars for a million tokens. Cached input costs the same as other input unless it is priced."""
+    """US dollars for a million tokens. Cache reads and writes cost the same as other input unless they are priced."""
 
     input: Dollars
     output: Dollars
     cached: Dollars | None = None
+    cache_write: Dollars | None = None
 
 
 class Measurement(Document):

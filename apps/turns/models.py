@@ -80,6 +80,8 @@ class Turn(models.Model):
     tokens_cached = models.BigIntegerField(null=True)
     tokens_out = models.BigIntegerField(null=True)
     cost_micro_usd = models.BigIntegerField(null=True)
+    # Its tokens by model, as JSON (`records.usage`). Empty for a turn that was stored before 0.3.0.
+    usage = models.TextField(blank=True, db_default="")
     tool_calls = models.SmallIntegerField()
     model_calls = models.SmallIntegerField()
 
@@ -231,15 +233,41 @@ class DailyTokens(models.Model):
     cohort = models.ForeignKey(Cohort, models.DO_NOTHING, related_name="daily_tokens", **UNCHECKED)
     day = models.DateField()
     model = models.CharField(max_length=256, blank=True)
+    # Each of these calls had a longer input than this. Some models charge more for long inputs.
+    input_over = models.IntegerField(db_default=0)
     calls = models.BigIntegerField()
     tokens_in = models.BigIntegerField()
     tokens_cached = models.BigIntegerField()
+    tokens_cache_write = models.BigIntegerField(db_default=0)
     tokens_out = models.BigIntegerField()
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["cohort", "day", "model"], name="one_token_count_a_day")
+            models.UniqueConstraint(
+                fields=["cohort", "day", "model", "input_over"], name="one_token_count_a_day"
+            )
         ]
 
     def __str__(self) -> str:
         return f"{self.model} on {self.day}"
+
+
+class DailyOmission(models.Model):
+    """How many of a cohort's turns were trimmed or re-dated in one way on one day, for the check-up."""
+
+    cohort = models.ForeignKey(Cohort, models.DO_NOTHING, related_name="daily_omissions", **UNCHECKED)
+    day = models.DateField()
+    # A path of the record's schema, which never holds a sender's text.
+    field = models.CharField(max_length=128)
+    reason = models.CharField(max_length=16)
+    turns = models.BigIntegerField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["cohort", "day", "field", "reason"], name="one_omission_count_a_day"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.field} on {self.day}"

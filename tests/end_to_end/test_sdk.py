@@ -66,3 +66,24 @@ def test_sdk_reads_every_answer(live_world, connect):
     feed = client.api.notifications()
     assert feed.items
     assert client.api.notifications(cursor=feed.next_cursor).next_cursor == feed.next_cursor
+
+
+def test_sdk_turn_that_breaks_limits_or_repeats_an_id_is_not_lost(live_world, connect):
+    client, seen = connect(), {"ref": "sku:shop:1", "fields": {"price": 5}}
+    with client.conversation("c-1", subject=phone(PHONE), agent_id="support") as chat:
+        with chat.turn() as repeated:
+            repeated.tool_call("search", {}, call_id="call_0").result([])
+            repeated.tool_call("refund", {}, call_id="call_0").failed()
+        with chat.turn() as oversized:
+            oversized.tool_call("search", {}, call_id="c" * 300).result([], observations=[seen] * 201)
+            oversized.tool_call("rate", {}).result(
+                1, observations=[seen | {"fields": {"score": float("nan")}}]
+            )
+    assert client.flush(60)
+
+    record = client.api.read_turn(repeated.turn_id).record
+    assert [(call.name, call.status) for call in record.calls] == [("search", "ok"), ("refund", "error")]
+    assert record.completeness == "complete"
+    record = client.api.read_turn(oversized.turn_id).record
+    assert (record.completeness, [len(call.observations) for call in record.calls]) == ("partial", [200, 1])
+    assert not Refusal.objects.exists()

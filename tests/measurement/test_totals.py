@@ -2,7 +2,6 @@ import re
 from datetime import UTC, datetime, timedelta
 from unittest import mock
 
-import pytest
 from django.db import OperationalError, connection
 from django.test.utils import CaptureQueriesContext
 from hypothesis import given
@@ -13,7 +12,6 @@ from niadra.models.context import ContextResponse
 from apps.approvals.models import Diff
 from apps.console.overview import figures
 from apps.console.overview.charts import round_top
-from apps.measurement.pricing import estimate_usd
 from apps.replay.builds import follow_builds
 from apps.spaces import documents
 from tests.support.records import turn
@@ -39,14 +37,6 @@ def budget(world, **body):
     answer = world.agent.post("/v1/context", {"include": ["budget"], **body}).json()
     ContextResponse.model_validate(answer)
     return answer["budget"]
-
-
-def test_estimate_prices_cached_tokens_once_and_knows_dated_snapshots(world):
-    world.configure("measurement", prices=PRICES | {"m2": {"input": 2, "output": 4}})
-    assert estimate_usd(world.space, "m1-2026-08-06", 1000, 900, 50) == pytest.approx(TURN_USD)
-    assert estimate_usd(world.space, "m2", 1000, 900, 0) == pytest.approx(0.002)
-    assert estimate_usd(world.space, "m1-mini", 1000, 0, 0) is None
-    assert estimate_usd(world.space, "m1", None, None, None) is None
 
 
 def test_cost_list_counts_a_retried_turn_once_against_the_baseline(world):
@@ -168,7 +158,7 @@ def test_prices_form_lists_unpriced_models_and_proposes_a_diff(world):
     response = pages.post(OVERVIEW + "prices/", typed)
     diff = Diff.objects.get(type="measurement")
     assert response.url.endswith(f"/{diff.id}/")
-    assert diff.document["prices"] == {"m1": {"input": 2.5, "output": 0, "cached": None}}
+    assert diff.document["prices"] == {"m1": {"input": 2.5, "output": 0, "cached": None, "cache_write": None}}
 
 
 def test_budget_counts_the_calling_source(world):

@@ -5,6 +5,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from apps.audit.actors import operator
+from apps.measurement.turn_costs import costs_of_turns
 from apps.turns.models import Turn
 from apps.turns.queries import export
 from apps.turns.queries.search import TurnFilter
@@ -13,7 +14,7 @@ from tests.support.records import turn
 
 
 def lines(world, form="jsonl"):
-    return export.export_turns(world.space, TurnFilter(), form, actor=operator())
+    return export.export_turns(world.space, TurnFilter(), form, costs_of_turns, actor=operator())
 
 
 @pytest.mark.parametrize("form", ["csv", "jsonl"])

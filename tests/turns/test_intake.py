@@ -68,31 +68,20 @@ def test_any_json_value_is_accepted_with_the_sdks_digest(world):
     check()
 
 
-def nested(depth):
-    return json.loads("[" * depth + "]" * depth)
-
-
 @pytest.mark.parametrize(
     ("change", "field"),
     [
-        ({"agent": {"name": "canary\0"}}, "agent.name"),
-        ({"kind": "canary"}, "kind"),
         ({"turn_id": "canary\n"}, "turn_id"),
-        ({"surprise": "canary"}, "surprise"),
-        ({"interactions": [{"kind": "canary"}]}, "interactions[0].kind"),
         ({"conversation_id": None}, "conversation_id"),
-        ({"started_at": "2026-01-01T10:00:00"}, "started_at"),
-        ({"started_at": "0001-01-01T00:00:00+10:00"}, "started_at"),
-        ({"ended_at": "2020-01-01T00:00:00Z"}, "ended_at"),
-        ({"latency_ms": 10**30}, "latency_ms"),
-        ({"calls": [{"call_id": "canary", "kind": "tool"}] * 2}, "calls[1].call_id"),
-        ({"blobs": {}}, "calls[1].args"),
+        ({"conversation_id": "canary" * 100}, "conversation_id"),
+        ({"content_mode": "canary"}, "content_mode"),
+        ({"spec": "canary"}, "spec"),
         ({"content_mode": "hash_only"}, "blobs.b:1.content"),
-        ({"calls": [], "blobs": {"b:1": blob(1, "hash_only")}}, "blobs.b:1.content"),
-        ({"calls": [], "blobs": {"b:1": blob(1) | {"content": "canary"}}}, "blobs.b:1.sha256"),
-        ({"calls": [], "blobs": {"b:1": blob(1) | {"size": 2}}}, "blobs.b:1.size"),
-        ({"calls": [], "blobs": {"b:1": blob(1) | {"content": 10**400}}}, "blobs.b:1.content"),
-        ({"calls": [], "blobs": {"b:1": blob(nested(201))}}, "blobs.b:1.content"),
+        ({"content_mode": "hash_only", "surprise": 1}, "blobs.b:1.content"),
+        ({"content_mode": "hash_only", "blobs": {"b:1": blob(1, "pointer")}}, "blobs.b:1.pointer"),
+        ({"blobs": {"b:1": blob(1) | {"sha256": "canary"}}}, "blobs[...].sha256"),
+        ({"blobs": {"b:1": blob(1) | {"content": "canary"}}}, "blobs.b:1.sha256"),
+        ({"blobs": {"b:1": blob(1) | {"size": 2}}}, "blobs.b:1.size"),
     ],
 )
 def test_bad_record_is_named_without_its_value_and_the_rest_is_stored(world, change, field):
@@ -105,12 +94,11 @@ def test_bad_record_is_named_without_its_value_and_the_rest_is_stored(world, cha
 
 
 @pytest.mark.parametrize("literal", ['"\\ud83d"', "NaN", "1e999"])
-def test_unreadable_literal_refuses_only_its_record(world, literal):
+def test_unreadable_literal_costs_only_its_own_value(world, literal):
     good = turn(result={"order": 107505301260286111})
     body = json.dumps({"turns": [turn(result="HERE"), good]}).replace('"HERE"', literal)
     answer = world.agent.post("/v1/turns", body.encode()).json()
-    assert answer["accepted"] == 1
-    assert "content" in answer["errors"][0]["detail"]
+    assert answer["accepted"] == 2
     assert read(world, good)["record"]["blobs"] == good["blobs"]
 
 

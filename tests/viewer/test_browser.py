@@ -1,8 +1,12 @@
 import json
+from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from playwright.sync_api import expect
 
+from apps.turns.records.details import Failure
 from tests.support.browser import screenshot, sign_in, squeezed_words
+from tests.support.details import add_details, asks_for, detail, keep_prompts, returns, says
 from tests.support.records import message, turn
 
 VALUE = {
@@ -113,3 +117,52 @@ def test_a_dropped_file_is_checked_where_it_falls_and_not_uploaded(live_world, n
         drop(page, result, saved)
         expect(result.locator(".literal").first).to_have_text("107505301260286111")
         assert requests == []
+
+
+def test_failed_turn_shows_its_reason_its_timeline_and_what_was_new_in_each_prompt(live_world, new_page):
+    keep_prompts(live_world)
+    began = datetime.now(UTC) - timedelta(seconds=5)
+    model = {"kind": "model", "name": "gpt-4.1", "tokens": {"in": 1200, "cached": 400, "out": 40}}
+    documents = [{"id": "refunds.md", "score": 0.91, "content": "Refunds take five working days."}]
+    calls = [
+        model | {"call_id": "m1", "latency_ms": 600},
+        {"call_id": "k1", "kind": "tool", "name": "issue_refund", "status": "error", "latency_ms": 900},
+        {"call_id": "k2", "kind": "tool", "name": "search_policy", "latency_ms": 200, "retrieval": True}
+        | {"parent_call_id": "k1", "args": "b:1", "result_model": "b:2"},
+        model | {"call_id": "m2", "latency_ms": 500},
+    ]
+    question, answer = "It arrived broken. I want my money back.", "I have refunded $59.90."
+    said = [message(question, occurred_at=began.isoformat()), message(answer, role="ai_agent")]
+    live_world.agent.send_events(*said)
+    record = turn(turn_id="t1", args={"query": "refund"}, result=documents, calls=calls, latency_ms=2000)
+    output = {"event_keys": [said[1]["idempotency_key"]]}
+    live_world.agent.send(record | {"started_at": began.isoformat(), "output": output})
+
+    span = partial(detail, began=round(began.timestamp() * 10**9))
+    first = [says("system", "Be brief. <b>Never</b> mention an error."), says("user", question)]
+    second = [*first, asks_for("issue_refund", order="A-1042"), returns('{"error": "503"}')]
+    tools = [{"name": "issue_refund", "description": "Refunds an order.", "parameters": {"type": "object"}}]
+    add_details(
+        live_world,
+        "t1",
+        span(1, lasts=600, messages=first, tools=tools, output=second[2:3]),
+        span(2, "tool", name="issue_refund", at=600, error=Failure("GatewayError", "payments gateway 503")),
+        span(3, "tool", name="search_policy", at=700),
+        span(4, at=1500, messages=second, tools=tools, output=[says("assistant", answer)]),
+    )
+    page = sign_in(new_page(), live_world.url, live_world.admin)
+    page.goto(f"{live_world.url}/s/acme-sandbox/turns/t1/")
+    expect(page.get_by_role("region", name="Why it failed")).to_contain_text("payments gateway 503")
+    starts = [bar.get_attribute("x") for bar in page.locator(".duration rect").all()]
+    assert starts == ["0.0%", "30.0%", "35.0%", "75.0%"]
+
+    for position in (0, 2, 3):
+        page.locator(f"#call-{position} > summary").click()
+    expect(page.locator("#call-0").get_by_text("<b>Never</b> mention")).to_be_visible()
+    expect(page.get_by_text("Refunds take five working days.")).to_be_visible()
+    expect(page.locator("#call-3 .bubble.new")).to_have_count(2)
+    expect(page.locator("#call-3").get_by_text(question)).to_be_hidden()
+    screenshot(page, "turn-prompts")
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert (squeezed_words(page), page.evaluate("document.documentElement.scrollWidth")) == ([], 390)
+    screenshot(page, "turn-prompts-narrow")

@@ -13,7 +13,7 @@ from apps.core.errors import Invalid
 from apps.core.wire import Id, Moment, Name, Wire
 from apps.turns.queries.reading import read_turn, record_read
 from apps.turns.queries.search import TurnFilter, search_turns
-from apps.turns.records.record import Flag, TurnId, TurnRecord
+from apps.turns.records.record import Flag, Omission, TurnId, TurnRecord
 from apps.turns.storage import index
 from apps.turns.storage.cohorts import Blocker, blockers_of
 from apps.turns.storage.keeping import PromotionReason, PromotionResult, promote
@@ -26,6 +26,10 @@ class TurnView(Struct):
     replayable: bool
     replay_blockers: list[Blocker]
     masked_blobs: list[str]
+    # What intake left out of the record.
+    omissions: list[Omission]
+    # The start that its sender gave, if that could not be true and the time of arrival was used.
+    sent_started_at: datetime | None
 
 
 class TurnSearch(PageQuery):
@@ -66,22 +70,33 @@ class IndexPage(Struct):
     next_cursor: str | None
 
 
+def _view_of(caller: Caller, turn_id: str) -> TurnView:
+    opened = read_turn(caller.space, turn_id, actor=caller.actor)
+    return TurnView(
+        record=opened.whole_record(),
+        tier=opened.turn.tier,
+        kept_until=opened.expires_at if opened.turn.kept_at and not opened.held else None,
+        replayable=not opened.blockers,
+        replay_blockers=opened.blockers,
+        masked_blobs=opened.frame.masked,
+        omissions=opened.frame.record.omissions,
+        sent_started_at=opened.frame.record.sent_started_at,
+    )
+
+
 class OneTurn(ApiView):
     @route(Action.READ_TURNS)
     def get(self, caller: Caller, turn_id: str) -> TurnView:
         """One turn of either tier, with its values. `kept_until` is null in the short tier or under a hold."""
-        opened = read_turn(caller.space, turn_id, actor=caller.actor)
-        return TurnView(
-            record=opened.whole_record(),
-            tier=opened.turn.tier,
-            kept_until=opened.expires_at if opened.turn.kept_at and not opened.held else None,
-            replayable=not opened.blockers,
-            replay_blockers=opened.blockers,
-            masked_blobs=opened.frame.masked,
-        )
+        return _view_of(caller, turn_id)
 
 
 class Search(ApiView):
+    @route(Action.READ_TURNS)
+    def get(self, caller: Caller) -> TurnView:
+        """The turn whose id is `search`."""
+        return _view_of(caller, "search")
+
     @route(Action.LOOK_UP)
     def post(self, caller: Caller, body: TurnSearch) -> Listing[TurnSummary]:
         """Turns with all of these flags, newest first, without their content. The kept tier by default."""
@@ -116,6 +131,11 @@ class Search(ApiView):
 
 
 class Promote(ApiView):
+    @route(Action.READ_TURNS)
+    def get(self, caller: Caller) -> TurnView:
+        """The turn whose id is `promote`."""
+        return _view_of(caller, "promote")
+
     @route(Action.PROMOTE, idempotency="required")
     def post(self, caller: Caller, body: PromoteRequest) -> PromotionResult:
         """Keep a conversation's turns, or the turns named, for `kept_days` from now."""

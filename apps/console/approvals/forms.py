@@ -16,6 +16,9 @@ from apps.core.errors import Invalid
 from apps.spaces import documents
 from apps.spaces.models import Source, Space
 
+# A choice beside the content modes: `stored`, with `prompts` on.
+_WITH_PROMPTS = "prompts"
+
 
 class ProposalForm(Form):
     base_version = forms.IntegerField(widget=forms.HiddenInput, min_value=0)
@@ -131,9 +134,11 @@ class RecordingForm(DocumentForm):
         self.sources = list(space.sources.filter(revoked_at=None).order_by("name"))
         choices = [("", _("Follow the default"))]
         choices += [(mode, capfirst(MODE_NAMES[mode])) for mode in documents.CONTENT_MODES]
+        choices.append((_WITH_PROMPTS, _("Full values and prompts")))
         for source in self.sources:
+            chosen = _WITH_PROMPTS if document.keeps_prompts(source.id) else document.own_mode(source.id)
             self.fields[_field_of(source)] = forms.ChoiceField(
-                label=source.name, choices=choices, required=False, initial=document.own_mode(source.id)
+                label=source.name, choices=choices, required=False, initial=chosen
             )
         rows = [{"tool": tool, "paths": "\n".join(paths)} for tool, paths in document.normalizers.items()]
         self.normalizers = Normalizers(data, initial=rows if data is None else None, prefix="normalizers")
@@ -149,20 +154,26 @@ class RecordingForm(DocumentForm):
                     self.add_error(None, _("Normalizers: %(error)s") % {"error": error})
 
     def members(self) -> dict[str, Any]:
-        modes = {entry["source_id"]: entry["content_mode"] for entry in self.start["sources"]}
+        entries = {entry["source_id"]: entry for entry in self.start["sources"]}
         # A source that was not on the form, being revoked or newer than it, keeps its mode.
         for source in self.sources:
             if _field_of(source) in self.data:
-                modes[str(source.id)] = self.cleaned_data[_field_of(source)]
+                entries[str(source.id)] = _entry(source, self.cleaned_data[_field_of(source)])
         normalizers: dict[str, list[str]] = {}
         for row in self.normalizers.cleaned_data:
             if row.get("paths"):
                 normalizers.setdefault(row["tool"], []).extend(row["paths"])
         return super().members() | {
             "sample_rate": float(self.cleaned_data["sample_rate"] / 100),
-            "sources": [{"source_id": key, "content_mode": mode} for key, mode in modes.items() if mode],
+            "sources": list(filter(None, entries.values())),
             "normalizers": normalizers,
         }
+
+
+def _entry(source: Source, chosen: str) -> dict[str, Any] | None:
+    if chosen == _WITH_PROMPTS:
+        return {"source_id": str(source.id), "content_mode": "stored", "prompts": True}
+    return {"source_id": str(source.id), "content_mode": chosen} if chosen else None
 
 
 def _field_of(source: Source) -> str:

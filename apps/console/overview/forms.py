@@ -62,6 +62,7 @@ class PriceForm(forms.Form):
     model = forms.CharField(label=_("Model"), max_length=256, required=False)
     input = _dollars(_("Input"))
     cached = _dollars(_("Cached input"))
+    cache_write = _dollars(_("Cache writes"))
     output = _dollars(_("Output"))
 
     def __init__(self, *args: Any, **options: Any) -> None:
@@ -71,7 +72,7 @@ class PriceForm(forms.Form):
 
     @property
     def price(self) -> dict[str, float]:
-        typed = {name: self.cleaned_data.get(name) for name in ("input", "cached", "output")}
+        typed = {name: self.cleaned_data.get(name) for name in ("input", "cached", "cache_write", "output")}
         return {name: amount for name, amount in typed.items() if amount is not None}
 
     def clean(self) -> None:

@@ -15,7 +15,6 @@ from apps.console.overview.charts import Chart, Series, draw
 from apps.console.templatetags.console import duration, known, spell_day
 from apps.core.days import day_of
 from apps.measurement.builds import agents_by_day, switches_in
-from apps.measurement.pricing import price_of
 from apps.measurement.totals import Scope, Totals
 from apps.replay.changes import pins_changed_by, rollbacks_among
 
@@ -215,7 +214,7 @@ class Report:
         return [
             {
                 "name": model or _("Not named"),
-                "priced": price_of(self.scope.space.measurement.prices, model) is not None,
+                "priced": not totals.unpriced_models,
                 "calls": totals.counts["calls"],
                 "tokens": figures.compact(totals.tokens),
                 "cost": figures.dollars(totals.cost_usd),

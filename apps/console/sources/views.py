@@ -15,6 +15,7 @@ from apps.console.blockers import explain
 from apps.console.confirming import Confirmation
 from apps.console.forms import ReasonForm
 from apps.console.navigation import Entry
+from apps.console.omissions import explain_omissions
 from apps.console.pages import FORM, PageRequest, page
 from apps.console.sources.forms import DryRunForm, SourceForm
 from apps.console.sources.refusals import FIXES
@@ -59,6 +60,7 @@ def source_detail(request: PageRequest, space: Space, source_id: UUID) -> HttpRe
             "findings": [advise(source, finding) for finding in checkup.findings],
             "refusals": [(refusal, FIXES.get(refusal.code, "")) for refusal in checkup.refusals],
             "blocked": [(explain(row.blocker), row.turns) for row in checkup.blocked],
+            "trimmed": explain_omissions(checkup.trimmed),
             "keys": sorted(source.keys.order_by("-created_at"), key=lambda key: key.status != "active"),
         }
     return render(request, "sources/detail.html", context)
@@ -118,7 +120,12 @@ def source_dry_run(request: PageRequest, space: Space, source_id: UUID) -> HttpR
     if form.is_valid():
         with form.showing_refusals():
             context["results"] = [
-                (trial, FIXES.get(trial.code or "", ""), list(map(explain, trial.replay_blockers)))
+                (
+                    trial,
+                    FIXES.get(trial.code or "", ""),
+                    list(map(explain, trial.replay_blockers)),
+                    explain_omissions(trial.omissions),
+                )
                 for trial in dry_run(source, form.cleaned_data["record"].encode()).results
             ]
     return render(request, "sources/dry_run.html", context)

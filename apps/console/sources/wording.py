@@ -63,7 +63,7 @@ _ADVICE = {
     ),
     "clock_ahead": Advice(
         "warning",
-        _("Its newest turn is dated in the future."),
+        _("Some of its recent turns were dated in the future."),
         _("Check the clock and the time zone of the agent's machine."),
     ),
     "stuck_on_digests": Advice(

@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 from msgspec import UNSET
 
 from apps.console.templatetags.console import duration, known, mode_name, words
-from apps.console.viewer.costs import cost_of_record
+from apps.console.viewer.costs import cost_of_open_turn
 from apps.console.viewer.values import CALL_VALUES, OUTPUT_VALUES, value_of
 from apps.spaces.models import Space
 from apps.turns.queries.comparison import changes_between, compare_values, flat_pins, pair_calls
@@ -125,7 +125,7 @@ def _facts(space: Space, opened: OpenTurn) -> dict[str, str]:
         _("Latency"): duration(turn.latency_ms),
         _("Tokens in"): known(turn.tokens_in),
         _("Tokens out"): known(turn.tokens_out),
-        _("Cost"): f"{(cost := cost_of_record(space, record))} ({cost.basis})",
+        _("Cost"): f"{(cost := cost_of_open_turn(space, opened))} ({cost.basis})",
         _("Recorded"): mode_name(record.content_mode),
     }
 

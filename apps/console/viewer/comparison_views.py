@@ -6,7 +6,7 @@ from django.utils.translation import gettext as _
 from apps.access.rules import Action
 from apps.console.pages import PageRequest, page
 from apps.console.viewer.comparison import changes_context, comparison_context
-from apps.console.viewer.rows import row_of
+from apps.console.viewer.rows import rows_of
 from apps.core.errors import Invalid
 from apps.spaces.models import Space
 from apps.turns.queries.reading import OpenTurn, read_turn
@@ -19,7 +19,7 @@ def compare(request: PageRequest, space: Space) -> HttpResponse:
     turn_ids = request.GET.getlist("turn")
     if len(turn_ids) == 1 and (first := live_turn(space, turn_ids[0])):
         recent = search_turns(space, TurnFilter(agent=first.cohort.agent), limit=20).items
-        rows = [row_of(space, turn) for turn in recent if turn != first]
+        rows = rows_of(space, [turn for turn in recent if turn != first])
         return render(request, "turns/compare_with.html", {"first": first, "rows": rows})
     return render(request, "turns/compare.html", comparison_context(space, *_both(request, space)))
 

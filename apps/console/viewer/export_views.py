@@ -7,6 +7,7 @@ from apps.access.rules import Action
 from apps.console.pages import POST, PageRequest, page
 from apps.console.viewer.filters import ListFilter
 from apps.core import wire
+from apps.measurement.turn_costs import costs_of_turns
 from apps.spaces.models import Space
 from apps.turns.queries.export import ExportFormat, export_turns
 
@@ -16,7 +17,9 @@ _MEDIA_TYPES = {"csv": "text/csv; charset=utf-8", "jsonl": "application/jsonl"}
 @page(Action.READ_TURNS, POST)
 def export(request: PageRequest, space: Space) -> StreamingHttpResponse:
     form: ExportFormat = wire.convert(request.POST.get("format"), ExportFormat, "format")  # type: ignore[arg-type]
-    lines = export_turns(space, ListFilter(request.GET).wanted(), form, actor=request.person.actor)
+    lines = export_turns(
+        space, ListFilter(request.GET).wanted(), form, costs_of_turns, actor=request.person.actor
+    )
     name = f"turns-{space.slug}-{timezone.now():%Y%m%dT%H%M%SZ}.{form}"
     return StreamingHttpResponse(
         lines,

@@ -14,7 +14,7 @@ from apps.console.navigation import Entry
 from apps.console.pages import POST, PageRequest, page
 from apps.console.viewer.filters import ListFilter
 from apps.console.viewer.forms import FindForm, KeepForm, keep_fields
-from apps.console.viewer.rows import row_of, with_cohort_cells
+from apps.console.viewer.rows import rows_of, with_cohort_cells
 from apps.core.errors import NotFound
 from apps.core.text import clean_reason
 from apps.spaces.documents import SHORT_TIER
@@ -35,7 +35,7 @@ def turn_list(request: PageRequest, space: Space) -> HttpResponse:
     agents, models = names_in_use(space)
     context = {
         "page": turns,
-        "rows": with_cohort_cells([row_of(space, turn) for turn in turns.items]),
+        "rows": with_cohort_cells(rows_of(space, turns.items)),
         "filter": chosen,
         "menus": chosen.menus(list(space.sources.order_by("name")), agents, models),
         "place": chosen.query(cursor=cursor),

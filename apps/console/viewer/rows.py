@@ -1,11 +1,15 @@
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from django.template.loader import render_to_string
 
 from apps.console.blockers import Explanation, explain
-from apps.console.viewer.costs import Cost, cost_of_turn
+from apps.console.viewer.costs import ShownCost
+from apps.measurement.turn_costs import cost_of_turn
 from apps.spaces.models import Space
 from apps.turns.models import Turn
+from apps.turns.queries.usage import usage_by_row
+from apps.turns.records.usage import Usage
 from apps.turns.storage.cohorts import blockers_of
 
 
@@ -15,14 +19,19 @@ class Row:
 
     turn: Turn
     blockers: list[Explanation]
-    cost: Cost
+    cost: ShownCost
     tokens: int | None
 
 
-def row_of(space: Space, turn: Turn) -> Row:
+def rows_of(space: Space, turns: Sequence[Turn]) -> list[Row]:
+    usage = usage_by_row(space, turns)
+    return [_row(space, turn, usage[turn.id]) for turn in turns]
+
+
+def _row(space: Space, turn: Turn, usage: list[Usage]) -> Row:
     blockers = [explain(blocker) for blocker in blockers_of(turn.cohort, space.recording.required_pins)]
-    tokens = None if turn.tokens_in is None else turn.tokens_in + (turn.tokens_out or 0)
-    return Row(turn, blockers, cost_of_turn(space, turn), tokens)
+    tokens = sum(used.tokens_in + used.tokens_out for used in usage) if usage else None
+    return Row(turn, blockers, ShownCost(cost_of_turn(space, turn, usage)), tokens)
 
 
 def with_cohort_cells(rows: list[Row]) -> list[tuple[Row, str]]:

@@ -1,96 +1,69 @@
-"""What the turn page shows of a record. None of it needs the record's values."""
+"""What the turn page shows of a record. Its values are loaded later, each when it is opened."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
 from apps.console.blockers import explain
-from apps.console.viewer.costs import cost_of_calls, cost_of_record
+from apps.console.omissions import explain_omissions
+from apps.console.viewer.calls import failures_of, timeline_of
+from apps.console.viewer.costs import cost_of_open_turn
 from apps.console.viewer.statements import claim_rows, interaction_rows
-from apps.console.viewer.values import (
-    CALL_VALUES,
-    OUTPUT_VALUES,
-    labels_by_digest,
-    value_of,
-    values_of,
-)
+from apps.console.viewer.values import OUTPUT_VALUES, labels_by_digest, value_of, values_of
 from apps.core.days import day_of
+from apps.privacy.models import ValueDrop
 from apps.spaces.models import Space
+from apps.turns.models import Turn
 from apps.turns.queries.comparison import flat_pins
 from apps.turns.queries.reading import OpenTurn
-from apps.turns.records.calls import call_tree
-from apps.turns.records.record import Call, TurnRecord
-
-_DEEPEST_INDENT = 6
-
-
-@dataclass(frozen=True)
-class CallRow:
-    # Numbers for attributes are text already: a template would localise them, which is wrong there, and slow.
-    position: str
-    indent: str
-    bar: str
-    name: str
-    call: Call
-    detached: bool
-    starts_open: bool
+from apps.turns.records.details import Detail, read_details
+from apps.turns.records.frames import open_contents
+from apps.turns.records.record import DETAIL_KEYS, DETAILS
+from apps.turns.records.usage import usage_of
 
 
 def turn_context(space: Space, opened: OpenTurn) -> dict[str, Any]:
     record, turn = opened.frame.record, opened.turn
-    used = {key for *_place, key in record.blob_uses()}
+    used = {key for *_place, key in record.blob_uses()} | DETAIL_KEYS
+    details, usage = _details(space, opened), usage_of(record)
+    drop = None if record.content_mode == "stored" else _drop_of(turn)
+    # The values of such a turn are in files that the reader may have, and can check against these digests.
+    elsewhere = record.content_mode != "stored" and record.blobs.keys() - DETAIL_KEYS
     return {
         "opened": opened,
         "turn": turn,
         "record": record,
         "blockers": [explain(blocker) for blocker in opened.blockers],
-        "cost": cost_of_record(space, record),
+        "failures": failures_of(record, details),
+        "omissions": explain_omissions(record.omissions),
+        "drop": drop,
+        "tokens_in": sum(one.tokens_in for one in usage) if usage else None,
+        "cost": cost_of_open_turn(space, opened),
         "failed_calls": sum(call.failed for call in record.calls),
-        "calls": _call_rows(record, turn.latency_ms),
+        "timeline": timeline_of(record, details, turn.latency_ms),
         "reads": [(read, read.blob and value_of(opened, read.blob)) for read in record.reads],
         "outputs": values_of(opened, record.output, OUTPUT_VALUES),
         "other_values": [value_of(opened, key, key) for key in record.blobs if key not in used],
         "claims": claim_rows(record),
         "interactions": interaction_rows(record),
         "pins": flat_pins(record.build.pins),
-        "digests": _json(labels_by_digest(record))
-        if record.content_mode != "stored" and record.blobs
-        else "",
+        "digests": msgspec.json.encode(labels_by_digest(record)).decode() if elsewhere else "",
         "seal_day": turn.kept_at and day_of(turn.kept_at),
     }
 
 
-def call_context(space: Space, opened: OpenTurn, call: Call) -> dict[str, Any]:
+def _details(space: Space, opened: OpenTurn) -> dict[str, Detail]:
+    """The page needs these only for the reason of a failure, and for spans beside the SDK's record."""
     record = opened.frame.record
-    return {
-        "turn": opened.turn,
-        "call": call,
-        "values": values_of(opened, call, CALL_VALUES),
-        "cost": cost_of_calls(space, record, [call]),
-        "observations": [(seen, _json(seen.fields)) for seen in call.observations],
-        "effect": next((effect for effect in record.effects if effect.key == call.effect_key), None),
-    }
+    if DETAILS not in record.blobs or not ("error" in record.flags or record.fidelity == "gold"):
+        return {}
+    contents = open_contents(space.vault, record.turn_id, opened.turn.body.contents)
+    return read_details({key: value for key, value in contents.items() if key == DETAILS})
 
 
-def _call_rows(record: TurnRecord, turn_latency: int | None) -> list[CallRow]:
-    """A bar is a share of the turn's time. All start at the left: records do not say when a call began."""
-    longest = max(turn_latency or 0, 1, *(call.latency_ms or 0 for call in record.calls))
-    branches = call_tree(record.calls)
-    first_failure = next((branch.position for branch in branches if branch.call.failed), None)
-    return [
-        CallRow(
-            position=str(position),
-            indent=str(min(depth, _DEEPEST_INDENT)),
-            bar="" if call.latency_ms is None else f"{max(100 * call.latency_ms / longest, 1.5):.1f}",
-            name=call.label,
-            call=call,
-            detached=detached,
-            starts_open=position == first_failure,
-        )
-        for position, call, depth, detached in branches
-    ]
-
-
-def _json(value: object) -> str:
-    return msgspec.json.encode(value).decode()
+def _drop_of(turn: Turn) -> ValueDrop | None:
+    drops = ValueDrop.objects.filter(space_id=turn.space_id, source_id=turn.cohort.source_id, turns__gt=0)
+    covering = drops.filter(
+        since__lte=turn.started_at, until__gt=turn.started_at, requested_at__gte=turn.arrived_at
+    )
+    return covering.order_by("requested_at").first()

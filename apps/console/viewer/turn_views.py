@@ -5,16 +5,15 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import path
 from django.utils.http import content_disposition_header
-from django.utils.translation import gettext as _
 
 from apps.access.rules import Action
 from apps.console.pages import PageRequest, page
+from apps.console.viewer.calls import call_context
 from apps.console.viewer.filters import ListFilter
 from apps.console.viewer.forms import keep_fields
 from apps.console.viewer.messages import line_of
-from apps.console.viewer.turn import call_context, turn_context
+from apps.console.viewer.turn import turn_context
 from apps.console.viewer.values import value_of
-from apps.core.errors import NotFound
 from apps.spaces.models import Space
 from apps.turns.queries.reading import read_turn
 from apps.turns.queries.search import neighbours, relatives
@@ -26,13 +25,14 @@ def turn_detail(request: PageRequest, space: Space, turn_id: str) -> HttpRespons
     chosen = ListFilter(request.GET)
     opened = read_turn(space, turn_id, with_values=False, actor=request.person.actor)
     newer, older = neighbours(space, chosen.wanted(), opened.turn)
-    parent, sub_turns = relatives(space, opened.turn)
+    parent, sub_turns, sub_turn_count = relatives(space, opened.turn)
     context = turn_context(space, opened) | {
         "place": chosen.query(cursor=request.GET.get("cursor")),
         "newer": newer,
         "older": older,
         "parent": parent,
         "sub_turns": sub_turns,
+        "sub_turn_count": sub_turn_count,
         "lines": [line_of(item) for item in exchange_of(space, opened)],
         "keep_fields": keep_fields(),
     }
@@ -42,10 +42,7 @@ def turn_detail(request: PageRequest, space: Space, turn_id: str) -> HttpRespons
 @page(Action.READ_TURNS)
 def call(request: PageRequest, space: Space, turn_id: str, position: int) -> HttpResponse:
     opened = read_turn(space, turn_id, actor=request.person.actor)
-    calls = opened.frame.record.calls
-    if position >= len(calls):
-        raise NotFound(_("This turn has no such call."))
-    return render(request, "turns/_call.html", call_context(space, opened, calls[position]))
+    return render(request, "turns/_call.html", call_context(space, opened, position))
 
 
 @page(Action.READ_TURNS)

@@ -5,21 +5,29 @@ from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
+from msgspec.structs import replace
+
 from apps.conversations.models import Conversation
 from apps.conversations.selectors import is_straggler
 from apps.spaces.models import Space
 from apps.turns.ingest.preparation import Prepared
 from apps.turns.models import Turn
-from apps.turns.records.record import KEEPING_FLAGS
+from apps.turns.records.details import read_details, write_details
+from apps.turns.records.frames import open_contents, open_frame, seal_body
+from apps.turns.records.omissions import note_omission
+from apps.turns.records.record import DETAILS, KEEPING_FLAGS
 from apps.turns.storage.retention import in_sample
 from apps.webhooks import feed
 
 
 def admit(space: Space, turn: Prepared, marked: dict[UUID, Conversation], now: datetime) -> bool:
-    """Decides the turn's tier. False for a straggler of an erased conversation."""
-    if is_straggler(turn.anchor, marked, turn.record.started_at, now):
+    """Decides the turn's tier. Returns False for a late part of a conversation that was erased."""
+    started_at = min(turn.record.started_at, turn.record.sent_started_at or turn.record.started_at)
+    if is_straggler(turn.anchor, marked, started_at, now):
         return False
     conversations = [marked[key] for key in turn.anchor.keys if key in marked]
+    if DETAILS in turn.record.blobs and any(conversation.erased_at for conversation in conversations):
+        _leave_out_history(space, turn)
     recording = space.recording
     if not KEEPING_FLAGS.isdisjoint(turn.record.flags):
         turn.kept_reason = Turn.KeptReason.FLAG.value
@@ -28,6 +36,18 @@ def admit(space: Space, turn: Prepared, marked: dict[UUID, Conversation], now: d
     elif turn.may_be_sampled and in_sample(turn.anchor.key, recording.sample_rate):
         turn.kept_reason = Turn.KeptReason.SAMPLE.value
     return True
+
+
+def _leave_out_history(space: Space, turn: Prepared) -> None:
+    """An agent that carries on after an erasure still has the erased messages in every prompt."""
+    turn_id = turn.record.turn_id
+    frame = open_frame(space.vault, turn_id, turn.body.frame)
+    contents = open_contents(space.vault, turn_id, turn.body.contents)
+    details = read_details(contents).values()
+    if prompts := sum(bool(detail.messages) for detail in details):
+        write_details(frame, contents, [replace(detail, messages=[]) for detail in details])
+        note_omission(frame.record, "prompts", "erased", prompts, partial=False)
+        turn.record, turn.body = frame.record, seal_body(space.vault, frame, contents)
 
 
 def announce_flagged(space: Space, turns: Iterable[Prepared], kept_at: datetime) -> None:

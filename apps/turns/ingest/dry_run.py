@@ -3,6 +3,7 @@
 from typing import Any
 
 import msgspec
+from django.utils import timezone
 
 from apps.core import wire
 from apps.core.errors import Invalid, Problem
@@ -10,8 +11,8 @@ from apps.spaces.models import Source
 from apps.turns.ingest.intake import MAX_TURNS, prepare
 from apps.turns.ingest.redaction import redact
 from apps.turns.models import Cohort
-from apps.turns.records.record import KEEPING_FLAGS, TurnRecord
-from apps.turns.records.validation import check_record
+from apps.turns.records.record import KEEPING_FLAGS, Omission
+from apps.turns.records.validation import checked_record
 from apps.turns.storage.cohorts import Blocker, blockers_of
 
 
@@ -27,6 +28,8 @@ class Trial(msgspec.Struct):
     duplicate: bool = False
     content_mode: str | None = None
     completeness: str | None = None
+    # What would be left out of it.
+    omissions: list[Omission] = []
     # Its flags that would keep it past the first 7 days.
     keeping_flags: list[str] = []
     replay_blockers: list[Blocker] = []
@@ -63,8 +66,7 @@ def _records(body: bytes) -> list[msgspec.Raw]:
 
 def _try(source: Source, index: int, raw: msgspec.Raw) -> Trial:
     try:
-        record = wire.decode(raw, TurnRecord)
-        check_record(record, source.content_mode)
+        record = checked_record(source, raw, timezone.now())
         frame, contents = redact(record)
         cohort = Cohort(**prepare(source, frame, contents).cohort._asdict())
     except Problem as problem:
@@ -75,6 +77,7 @@ def _try(source: Source, index: int, raw: msgspec.Raw) -> Trial:
         turn_id=record.turn_id,
         content_mode=cohort.content_mode,
         completeness=cohort.completeness,
+        omissions=record.omissions,
         keeping_flags=sorted(KEEPING_FLAGS.intersection(cohort.flags)),
         replay_blockers=blockers_of(cohort, source.space.recording.required_pins),
         masked={key: contents[key] for key in frame.masked},

@@ -22,13 +22,13 @@ from apps.core.errors import ItemError, Problem
 from apps.spaces.models import Source, Space
 from apps.spaces.services.sources import count_refusals
 from apps.turns.ingest.admission import admit, announce_flagged
+from apps.turns.ingest.enrichment import inheriting_details
 from apps.turns.ingest.parents import ensure_parents
 from apps.turns.ingest.preparation import Prepared, prepare, record_columns
 from apps.turns.ingest.redaction import redact
 from apps.turns.ingest.revising import lock_turns, revise_turns
 from apps.turns.models import IndexEntry, Turn, TurnBody
-from apps.turns.records.record import TurnRecord
-from apps.turns.records.validation import check_record
+from apps.turns.records.validation import checked_record
 from apps.turns.storage import index, totals
 from apps.turns.storage.rewriting import Rewrite
 
@@ -46,7 +46,7 @@ class Outcome:
     """What became of a batch's records, each turn id counted once."""
 
     stored: list[Prepared]
-    # Stragglers of an erased conversation.
+    # They arrived late, and belong to what an erasure has already removed.
     discarded: list[Prepared]
     already_there: list[Prepared]
 
@@ -62,13 +62,11 @@ def store_batch(source: Source, prepared: Sequence[Prepared], errors: list[ItemE
 
 
 def read_batch(source: Source, body: bytes) -> tuple[list[Prepared], list[ItemError]]:
-    allowed = source.content_mode
+    now = timezone.now()
     prepared, errors = [], []
     for position, raw in enumerate(wire.split_batch(body, "turns", MAX_TURNS)):
         try:
-            record = wire.decode(raw, TurnRecord)
-            check_record(record, allowed)
-            prepared.append(prepare(source, *redact(record)))
+            prepared.append(prepare(source, *redact(checked_record(source, raw, now))))
         except Problem as problem:
             errors.append(ItemError(position, problem.code, problem.detail))
     return prepared, errors
@@ -121,9 +119,10 @@ def _replace_lesser(space: Space, repeats: Sequence[Prepared]) -> set[str]:
     lesser = space.turns.filter(turn_id__in=gold).exclude(cohort__fidelity="gold")
     if not (turn_ids := list(lesser.values_list("turn_id", flat=True))):
         return set()
+    sources = space.sources.in_bulk({turn.cohort.source_id for turn in gold.values()})
     with transaction.atomic():
         rewrites = [
-            Rewrite(turn, gold[turn.turn_id])
+            Rewrite(turn, inheriting_details(sources[turn.cohort.source_id], gold[turn.turn_id], turn))
             for turn in lock_turns(space, turn_ids)
             if turn.cohort.fidelity != "gold" and turn.cohort.source_id == gold[turn.turn_id].cohort.source_id
         ]
@@ -133,7 +132,10 @@ def _replace_lesser(space: Space, repeats: Sequence[Prepared]) -> set[str]:
 
 
 def _delete_stranded_messages(rewrites: Sequence[Rewrite]) -> None:
-    """Those of spans that named no conversation. The SDK sends its own, and an erasure would miss these."""
+    """Deletes the messages made from spans that named no conversation.
+
+    The SDK sends the same messages under the right conversation, and erasing that would miss these copies.
+    """
     left = [
         one.turn.conversation_id for one in rewrites if one.turn.conversation_id not in one.new.anchor.keys
     ]
@@ -154,7 +156,7 @@ def _turn_row(space: Space, turn: Prepared, now: datetime, kept_at: datetime) ->
 
 
 def _store_rest(space: Space, new: dict[int, Prepared], kept_at: datetime) -> None:
-    """Everything that follows from turn rows that were really inserted, by row id."""
+    """Stores the bodies, index entries, totals and events of the turns just inserted. `new` is by row id."""
     bodies = [
         {"turn_id": row, "frame": turn.body.frame, "contents": turn.body.contents}
         for row, turn in new.items()

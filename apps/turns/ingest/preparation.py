@@ -1,4 +1,4 @@
-"""A record made ready to store, which needs no query."""
+"""Makes a masked record ready to store. Nothing here queries the database."""
 
 from dataclasses import dataclass
 from datetime import UTC
@@ -9,6 +9,7 @@ from apps.core.db import bulk
 from apps.spaces.models import Source, Space
 from apps.turns.records.frames import Frame, SealedBody, seal_body
 from apps.turns.records.record import TurnRecord
+from apps.turns.records.usage import usage_column
 from apps.turns.storage import totals
 from apps.turns.storage.cohorts import CohortFacts, cohort_of
 
@@ -44,7 +45,7 @@ def record_columns(space: Space, turn: Prepared) -> bulk.Row:
     record = turn.record
     model_calls = [call for call in record.calls if call.kind == "model"]
     tokens = [call.tokens for call in model_calls if call.tokens]
-    has_arguments = turn.body.contents is not None and any(call.args for call in record.calls)
+    has_arguments = turn.body.contents is not None and bool(record.argument_keys())
     return {
         "cohort_id": turn.cohort.id,
         "conversation_id": turn.anchor.key,
@@ -56,6 +57,7 @@ def record_columns(space: Space, turn: Prepared) -> bulk.Row:
         "tokens_cached": sum(used.cached for used in tokens) if tokens else None,
         "tokens_out": sum(used.output for used in tokens) if tokens else None,
         "cost_micro_usd": totals.cost_of(record),
+        "usage": usage_column(record),
         "tool_calls": len(record.calls) - len(model_calls),
         "model_calls": len(model_calls),
         "awaits_second_pass": space.recording.pii_model and has_arguments,

@@ -12,6 +12,7 @@ from apps.core.crypto.canonical import canonical, digest_of
 from apps.core.errors import Invalid
 from apps.core.masking import Counts, mask_value
 from apps.turns.records.frames import Frame
+from apps.turns.records.omissions import note_omission
 from apps.turns.records.record import Blob, TurnRecord
 
 logger = logging.getLogger(__name__)
@@ -27,15 +28,17 @@ def redact(record: TurnRecord) -> tuple[Frame, dict[str, Any]]:
             continue
         value, blob.content = blob.content, UNSET
         counts: Counts = {}
-        value = _masked(record, value, counts, _checked_form(key, blob, value))
-        if value is UNSET:
+        if (form := _checked_form(key, blob, value)) is None:
+            note_omission(record, "blobs.content", "too_large")
+            continue
+        if (value := _masked(record, value, counts, form)) is UNSET:
             continue
         contents[key] = value
         if counts:
             frame.masked.append(key)
             describe(blob, value)
 
-    _check_observations(record)
+    _leave_out_deep_observations(record)
     if not mask_struct(record, {}):
         mark_partial(record)
     for call in record.calls:
@@ -51,14 +54,13 @@ def describe(blob: Blob, value: Any) -> None:
     blob.sha256, blob.size = digest_of(form), len(form)
 
 
-def _checked_form(key: str, blob: Blob, value: Any) -> bytes:
+def _checked_form(key: str, blob: Blob, value: Any) -> bytes | None:
+    """Returns None for a value that is nested too deeply, or has a number too large to digest."""
     try:
         form = canonical(value)
-    except OverflowError:
-        raise Invalid(f"blobs.{key}.content", "has a number too large to digest") from None
-    except RecursionError:
-        raise Invalid(f"blobs.{key}.content", wire.TOO_DEEP) from None
-    wire.check_depth(value, form, f"blobs.{key}.content")
+        wire.check_depth(value, form, key)
+    except (OverflowError, RecursionError, Invalid):
+        return None
     if digest_of(form) != blob.sha256:
         raise Invalid(f"blobs.{key}.sha256", "not the digest of the content", code="blob_digest_mismatch")
     if blob.size is not None and blob.size != len(form):
@@ -74,7 +76,7 @@ def _masked(record: TurnRecord, value: Any, counts: Counts, encoded: bytes) -> A
         return mask_value(value, counts, encoded)
     except Exception:
         logger.exception("A value could not be masked, so it was dropped.")
-        mark_partial(record)
+        note_omission(record, "blobs.content", "invalid")
         return UNSET
 
 
@@ -83,7 +85,11 @@ def mark_partial(record: TurnRecord) -> None:
         record.completeness = "partial"
 
 
-def _check_observations(record: TurnRecord) -> None:
-    for index, call in enumerate(record.calls):
+def _leave_out_deep_observations(record: TurnRecord) -> None:
+    for call in record.calls:
         for observation in call.observations:
-            wire.check_depth(observation.fields, _encode(observation.fields), f"calls[{index}].observations")
+            try:
+                wire.check_depth(observation.fields, _encode(observation.fields), "fields")
+            except (Invalid, RecursionError):
+                observation.fields = {}
+                note_omission(record, "calls.observations.fields", "too_large")

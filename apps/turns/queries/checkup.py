@@ -14,14 +14,13 @@ from apps.core.days import day_of, start_of
 from apps.spaces.documents import ContentMode, keeps_more
 from apps.spaces.models import Key, Refusal, Source, Space
 from apps.spaces.selectors import live_keys, refusals_of
-from apps.turns.models import Cohort, DailyTotal, Turn
+from apps.turns.models import Cohort, DailyOmission, DailyTotal, Turn
 from apps.turns.storage.cohorts import Blocker, blockers_of
 
 WINDOW_DAYS = 7
 UNUSED_AFTER = timedelta(days=30)
 NEVER_USED_AFTER = timedelta(days=7)
 EXPIRY_WARNING = timedelta(days=14)
-CLOCK_TOLERANCE = timedelta(minutes=10)
 
 FindingCode = Literal[
     "recording_off",
@@ -58,6 +57,14 @@ class BlockedTurns(Struct):
     turns: int
 
 
+class TrimmedTurns(Struct):
+    """The turns that were stored without a part of one field, or with a corrected date."""
+
+    field: str
+    reason: str
+    turns: int
+
+
 class Checkup(Struct):
     source_id: UUID
     allowed_mode: ContentMode
@@ -72,6 +79,7 @@ class Checkup(Struct):
     replayable_turns: int
     # A turn with several blockers is counted under each.
     blocked: list[BlockedTurns]
+    trimmed: list[TrimmedTurns]
     refusals: list[RefusalCount]
     findings: list[Finding]
 
@@ -111,6 +119,7 @@ def check_up(source: Source) -> Checkup:
         turns_by_mode=dict(by_mode.most_common()),
         replayable_turns=replayable,
         blocked=[BlockedTurns(blocker, turns) for blocker, turns in blocked.most_common()],
+        trimmed=_trimmed_turns(source),
         refusals=[
             RefusalCount(row["code"], row["total"], row["last"], row["last"] >= start_of(_first_day()))
             for row in refusals_of(source)
@@ -138,6 +147,12 @@ def recent_refusals_by_source(space: Space) -> dict[UUID, int]:
     return dict(refusals.values_list("source_id").annotate(Sum("count")))
 
 
+def _trimmed_turns(source: Source) -> list[TrimmedTurns]:
+    recent = DailyOmission.objects.filter(cohort__source=source, day__gte=_first_day(), turns__gt=0)
+    rows = recent.values_list("field", "reason").annotate(total=Sum("turns")).order_by("-total", "field")
+    return [TrimmedTurns(field, reason, int(turns)) for field, reason, turns in rows]
+
+
 def _first_day() -> date:
     return day_of(timezone.now()) - timedelta(days=WINDOW_DAYS - 1)
 
@@ -154,7 +169,7 @@ def _arrival_findings(source: Source, checkup: Checkup, keys: list[Key]) -> Iter
             yield "recording_off"
         elif not checkup.turns:
             yield "gone_quiet" if checkup.last_turn_day else "no_turns"
-    if checkup.last_turn_at and checkup.last_turn_at > timezone.now() + CLOCK_TOLERANCE:
+    if any(row.reason == "clock_ahead" for row in checkup.trimmed):
         yield "clock_ahead"
 
 

@@ -1,6 +1,6 @@
 """Streams the turns that match a filter. Each receipt is committed before what it covers is sent."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from operator import attrgetter
 from typing import Any, Literal
@@ -27,6 +27,8 @@ from apps.turns.storage.cohorts import blockers_of
 from apps.turns.storage.retention import live_turns
 
 ExportFormat = Literal["csv", "jsonl"]
+# Gives rows with `COST_COLUMNS` their costs, by row id. Prices belong to an app above this one.
+Pricer = Callable[[Space, Sequence[Any]], Mapping[int, Any]]
 
 MOST_TURNS = 100_000
 _BATCH = 500
@@ -34,7 +36,9 @@ _BATCH = 500
 _BODIES_IN_MEMORY, _BYTES_IN_MEMORY = 100, 2**20
 
 
-def export_turns(space: Space, wanted: TurnFilter, form: ExportFormat, *, actor: Actor) -> Iterator[bytes]:
+def export_turns(
+    space: Space, wanted: TurnFilter, form: ExportFormat, pricer: Pricer, *, actor: Actor
+) -> Iterator[bytes]:
     """Which turns is settled now. One that is erased or expires before its line is sent is left out."""
     matching = matching_turns(space, wanted).order_by(*NEWEST_FIRST)
     ids = list(matching.values_list("id", flat=True)[: MOST_TURNS + 1])
@@ -55,7 +59,7 @@ def export_turns(space: Space, wanted: TurnFilter, form: ExportFormat, *, actor:
         detail={"count": len(ids), "format": form, "filter": _json(narrowed) if ids else None},
     )
     batches = in_chunks(ids, _BATCH)
-    return _csv_lines(space, batches) if form == "csv" else _json_lines(space, batches, actor)
+    return _csv_lines(space, batches, pricer) if form == "csv" else _json_lines(space, batches, actor)
 
 
 def _json(value: object) -> str:
@@ -91,18 +95,18 @@ _COLUMNS = (
     *("turn_id", "started_at", "source", "agent", "kind", "model", "content_mode", "fidelity"),
     *("completeness", "flags", "replay_blockers", "tier", "kept_reason", "latency_ms", "tool_calls"),
     *("model_calls", "tokens_in", "tokens_cached", "tokens_out", "reported_cost_usd", "conversation_key"),
-    *("parent_turn_id", "build_hash"),
+    *("parent_turn_id", "build_hash", "estimated_cost_usd", "estimate_is_partial"),
 )
 
 
 _COUNTS = ("latency_ms", "tool_calls", "model_calls", "tokens_in", "tokens_cached", "tokens_out")
 _FACTS = (
     *("turn_id", "started_at", "cohort_id", "kept_at", "kept_reason"),
-    *("cost_micro_usd", "conversation_id", "parent_turn_id"),
+    *("cost_micro_usd", "conversation_id", "parent_turn_id", "id", "usage"),
 )
 
 
-def _csv_lines(space: Space, batches: Iterable[Sequence[int]]) -> Iterator[bytes]:
+def _csv_lines(space: Space, batches: Iterable[Sequence[int]], pricer: Pricer) -> Iterator[bytes]:
     shared: dict[int, tuple[Sequence[object], str]] = {}
     yield csv_heading(_COLUMNS)
     for batch in batches:
@@ -111,7 +115,8 @@ def _csv_lines(space: Space, batches: Iterable[Sequence[int]]) -> Iterator[bytes
         unseen = space.cohorts.filter(id__in={row.cohort_id for row in rows} - shared.keys())
         for cohort in unseen.select_related("source"):
             shared[cohort.id] = _cohort_cells(space, cohort), cohort.build_hash
-        yield csv_rows(_cells(row, *shared[row.cohort_id]) for row in rows)
+        costs = pricer(space, rows)
+        yield csv_rows(_cells(row, *shared[row.cohort_id], costs[row.id]) for row in rows)
 
 
 def _cohort_cells(space: Space, cohort: Cohort) -> Sequence[object]:
@@ -123,10 +128,11 @@ def _cohort_cells(space: Space, cohort: Cohort) -> Sequence[object]:
     )
 
 
-def _cells(turn: Any, of_cohort: Sequence[object], build_hash: str) -> Sequence[object]:
+def _cells(turn: Any, of_cohort: Sequence[object], build_hash: str, cost: Any) -> Sequence[object]:
     return (
         *(turn.turn_id, hashed_time(turn.started_at), *of_cohort),
         *("kept" if turn.kept_at else "short", turn.kept_reason, *turn[len(_FACTS) :]),
         None if turn.cost_micro_usd is None else f"{turn.cost_micro_usd / 1_000_000:.6f}",
         *(turn.conversation_id, turn.parent_turn_id, build_hash),
+        *((f"{cost.usd:.6f}", str(cost.partial).lower()) if cost.estimated else (None, None)),
     )

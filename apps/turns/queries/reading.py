@@ -36,7 +36,8 @@ class OpenTurn:
     withheld: frozenset[str] = frozenset()
 
     def whole_record(self) -> TurnRecord:
-        record = self.frame.record
+        """The record with its values, as the protocol defines it."""
+        record = self.frame.record.in_protocol_form()
         blobs = {
             key: msgspec.structs.replace(blob, content=self.contents.get(key, msgspec.UNSET))
             for key, blob in record.blobs.items()
@@ -71,7 +72,7 @@ def open_turn(space: Space, turn: Turn, *, with_values: bool = True) -> OpenTurn
 
 
 def _withhold_arguments(frame: Frame) -> frozenset[str]:
-    keys = frozenset(call.args for call in frame.record.calls if call.args)
+    keys = frozenset(frame.record.argument_keys())
     for key in keys:
         frame.record.blobs[key] = Blob(WITHHELD_DIGEST)
     for call in frame.record.calls:

@@ -80,15 +80,15 @@ def neighbours(space: Space, wanted: TurnFilter, turn: Turn) -> tuple[Turn | Non
     return newer, older
 
 
-def relatives(space: Space, turn: Turn, most: int = 100) -> tuple[Turn | None, list[Turn]]:
-    """The turn that opened this one, if it is still here, and those that this one opened."""
+def relatives(space: Space, turn: Turn, most: int = 1000) -> tuple[Turn | None, list[Turn], int]:
+    """The turn that opened this one, if it is still here, the first of those that it opened, and their number."""
     parent = live_turn(space, turn.parent_turn_id) if turn.parent_turn_id else None
     # The second condition is the one that the partial index has.
     children = live_turns(space).filter(parent_turn_id=turn.turn_id, parent_turn_id__gt="")
     # Sorted here: asked to sort, a planner may walk the whole space by time instead of that index.
-    return parent, sorted(
-        children.select_related("cohort")[:most], key=lambda child: (child.started_at, child.id)
-    )
+    in_order = [row for _started_at, row in sorted(children.values_list("started_at", "id"))]
+    first = Turn.objects.select_related("cohort").in_bulk(in_order[:most])
+    return parent, [first[row] for row in in_order[:most] if row in first], len(in_order)
 
 
 def names_in_use(space: Space) -> tuple[list[str], list[str]]:

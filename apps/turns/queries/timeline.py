@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Case, Count, Max, Min, Q, QuerySet, Sum, When
+from django.db.models import Case, Count, Max, Min, Q, QuerySet, When
 from django.utils.translation import gettext as _
 
 from apps.audit.actors import Actor
@@ -59,6 +59,8 @@ class Timeline:
     conversation: Conversation
     summary: Summary
     page: Page[Step | StoredItem]
+    # All of its turns, whichever page is open.
+    turns: QuerySet[Turn]
 
 
 def read_conversation(space: Space, key: UUID, cursor: str = "", *, actor: Actor) -> Timeline:
@@ -77,12 +79,13 @@ def read_conversation(space: Space, key: UUID, cursor: str = "", *, actor: Actor
         item_ids=turn_ids,
         detail={"turns": len(turn_ids), "messages": len(page.items) - len(turn_ids)},
     )
-    return Timeline(conversations[0], summary, page)
+    return Timeline(conversations[0], summary, page, live_turns(space).filter(belonging_to(keys)))
 
 
 def exchange_of(space: Space, opened: OpenTurn) -> list[StoredItem]:
-    """The customer's unanswered messages as the turn ended, and those that the turn names as its output.
+    """The customer's unanswered messages as the turn ended, and the agent's answer.
 
+    The SDK names the messages of the answer. For a turn made from spans they are those sent while it ran.
     The receipt of the read that gave `opened` covers them.
     """
     turn, record = opened.turn, opened.frame.record
@@ -100,6 +103,8 @@ def exchange_of(space: Space, opened: OpenTurn) -> list[StoredItem]:
             items.append(item)
         elif item.occurred_at < turn.started_at:
             break
+        elif record.fidelity != "gold" and not own and not turn.parent_turn_id:
+            items.append(item)
     return sorted(items, key=lambda item: item.occurred_at)
 
 
@@ -133,21 +138,16 @@ def _step(space: Space, turn: Turn) -> Step:
 
 def _turn_sums(space: Space, keys: set[UUID]) -> list[dict[str, Any]]:
     turns: QuerySet[Any, Any] = live_turns(space).filter(belonging_to(keys))
-    shared = ("cohort__agent", "cohort__model", "cohort__flag_set", "cohort_id")
+    shared = ("cohort__agent", "cohort__flag_set", "cohort_id")
     return list(
         turns.values(*shared, short=Q(kept_since=None), held=is_held(space)).annotate(
             turns=Count("id"),
-            with_tokens=Count("tokens_in"),
             first=Min("started_at"),
             last=Max("started_at"),
             first_arrival=Min("arrived_at"),
             last_arrival=Max("arrived_at"),
             last_kept=Max("kept_since"),
             last_run=Max("last_run_at"),
-            input=Sum("tokens_in"),
-            cached=Sum("tokens_cached"),
-            output=Sum("tokens_out"),
-            micro_usd=Sum("cost_micro_usd"),
         )
     )
 

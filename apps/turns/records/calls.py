@@ -1,6 +1,6 @@
-"""A record's calls as a tree."""
+"""A record's calls: their ids, and the tree that they form."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,6 +14,27 @@ class Branch(NamedTuple):
     depth: int
     # It names a parent and is shown without one: that call is missing, or they name each other in a loop.
     detached: bool
+
+
+def number_repeated_ids(calls: Sequence[Call]) -> None:
+    """Gemini, Ollama and vLLM clients give many calls the id `call_0`. The second becomes `call_0~2`.
+
+    A call that names such a parent goes under the latest one before it.
+    """
+    taken = {call.call_id for call in calls}
+    if len(taken) == len(calls):
+        return
+    latest: dict[str, str] = {}
+    repeats: Counter[str] = Counter()
+    for call in calls:
+        sent = call.call_id
+        if call.parent_call_id:
+            call.parent_call_id = latest.get(call.parent_call_id, call.parent_call_id)
+        while sent in latest and call.call_id in taken:
+            repeats[sent] += 1
+            call.call_id = f"{sent[:250]}~{repeats[sent] + 1}"
+        taken.add(call.call_id)
+        latest[sent] = call.call_id
 
 
 def call_tree(calls: Sequence[Call]) -> list[Branch]:

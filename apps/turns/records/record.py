@@ -1,6 +1,7 @@
 """The turn record, `turn-record.v0`, as agents send it and as it is served.
 
 Each field that can hold a string is `Text`, `Reference` or `Opaque`: see `apps.core.classified`.
+A few fields are the console's own. They are stored and sealed, but not served: see `in_protocol_form`.
 """
 
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from datetime import datetime
 from typing import Annotated, Any, Literal, get_args
 
 from msgspec import UNSET, Meta, field
+from msgspec.structs import replace
 
 from apps.core.classified import Opaque, Reference, Text
 from apps.core.wire import Count, Id, Moment, Name, Short, Wire, always, matching
@@ -23,6 +25,8 @@ ModelName = Annotated[str, Meta(min_length=1, max_length=128, pattern=r"^[^\x00]
 TokenCount = Annotated[int, Meta(ge=0, le=10**10)]
 Milliseconds = Annotated[int, Meta(ge=0, le=10**12)]
 
+Spec = Literal["turn-record.v0"]
+OmissionReason = Literal["too_many", "too_long", "too_large", "invalid", "missing", "unknown_field", "erased"]
 Kind = Literal["message", "action", "event", "timer"]
 Fidelity = Literal["bronze", "silver", "gold"]
 Completeness = Literal["complete", "partial", "incomplete", "unknown"]
@@ -37,6 +41,12 @@ Flag = Literal[
     "negative_feedback",
     "truncated",
 ]
+
+MAX_BLOBS = 1000
+MAX_OMISSIONS = 50
+# The keys of the blobs that hold errors and prompts from spans. See `details`.
+DETAILS, DETAIL_ARGUMENTS = "span:calls", "span:arguments"
+DETAIL_KEYS = frozenset({DETAILS, DETAIL_ARGUMENTS})
 
 FLAGS: tuple[Flag, ...] = get_args(Flag)
 KEEPING_FLAGS = frozenset(FLAGS) - {"guard_budget_exceeded", "truncated"}
@@ -97,12 +107,14 @@ class Observation(Wire):
     provenance: Provenance | None = None
 
 
-class Tokens(Wire, omit_defaults=False):
-    """`cached` is part of `in`."""
+class Tokens(Wire):
+    """`cached` and `cache_write` are parts of `in`."""
 
     input: TokenCount = field(name="in")
     output: TokenCount = field(name="out")
-    cached: TokenCount = 0
+    cached: TokenCount = always(0)
+    # The console's own.
+    cache_write: TokenCount = 0
 
 
 class Call(Wire):
@@ -125,6 +137,15 @@ class Call(Wire):
     cache_hit: bool = False
     synthetic: bool = False
     truncated: bool = False
+    # The console's own: how long after the turn's start it began, the span that has its error and prompt if
+    # that is not `call_id`, and whether its result is a list of documents.
+    started_ms: Milliseconds | None = None
+    span_id: Opaque[Annotated[str, matching(r"[0-9a-f]{1,32}")]] | None = None
+    retrieval: bool = False
+
+    def in_protocol_form(self) -> "Call":
+        tokens = self.tokens and replace(self.tokens, cache_write=0)
+        return replace(self, tokens=tokens, started_ms=None, span_id=None, retrieval=False)
 
     @property
     def failed(self) -> bool:
@@ -166,12 +187,23 @@ class Output(Wire):
     handoff_id: Reference[Id] | None = None
 
 
+class Omission(Wire):
+    """Something that intake left out of a record."""
+
+    # A path of the schema without indexes, such as `calls.observations`.
+    field: Opaque[Annotated[str, matching(r"[a-z_.]{1,128}")]]
+    reason: OmissionReason
+    count: Count = always(1)
+    # The first of the unknown fields.
+    name: Reference[Short] | None = None
+
+
 class TurnRecord(Wire):
     turn_id: TurnId
     agent: Agent
     started_at: Moment
     content_mode: ContentMode
-    spec: Literal["turn-record.v0"] = always("turn-record.v0")
+    spec: Spec = always("turn-record.v0")
     conversation_id: Opaque[Id] | None = None
     task_id: Opaque[Id] | None = None
     kind: Kind = always("message")
@@ -189,7 +221,20 @@ class TurnRecord(Wire):
     effects: Annotated[list[Effect], Meta(max_length=50)] = []
     cost: Cost | None = None
     output: Output = field(default_factory=Output)
-    blobs: Annotated[dict[BlobKey, Blob], Meta(max_length=1000)] = always({})
+    blobs: Annotated[dict[BlobKey, Blob], Meta(max_length=MAX_BLOBS)] = always({})
+    # The console's own: what intake left out, and the start that was sent if it had to be corrected.
+    omissions: Annotated[list[Omission], Meta(max_length=MAX_OMISSIONS)] = []
+    sent_started_at: Moment | None = None
+
+    def in_protocol_form(self) -> "TurnRecord":
+        """A copy without the console's own fields, which the SDK's models would refuse."""
+        calls = [call.in_protocol_form() for call in self.calls]
+        return replace(self, calls=calls, omissions=[], sent_started_at=None)
+
+    def argument_keys(self) -> list[str]:
+        """The blobs that hold the arguments of tool calls, which the `pii_model` pass masks."""
+        keys = list(dict.fromkeys(call.args for call in self.calls if call.args))
+        return [*keys, DETAIL_ARGUMENTS] if DETAIL_ARGUMENTS in self.blobs else keys
 
     def blob_uses(self) -> Iterator[tuple[str, int, str, str]]:
         """Each use of a blob, as (list, index in it, member, blob key)."""

@@ -6,8 +6,9 @@ from datetime import date
 
 from apps.core.days import day_of
 from apps.core.db import bulk
-from apps.turns.models import DailyTokens, DailyTotal
+from apps.turns.models import DailyOmission, DailyTokens, DailyTotal
 from apps.turns.records.record import TurnRecord
+from apps.turns.records.usage import Usage, usage_of
 
 LATENCY_BOUNDS = (250, 500, 1000, 2000, 4000, 8000, 16000, 32000)
 LATENCY_COLUMNS = (*(f"within_{bound}" for bound in LATENCY_BOUNDS), "slower")
@@ -20,7 +21,7 @@ TURN_COLUMNS = (
     "latency_ms",
     *LATENCY_COLUMNS,
 )
-_TOKEN_COLUMNS = ("calls", "tokens_in", "tokens_cached", "tokens_out")
+TOKEN_KEY, TOKEN_COLUMNS = Usage._fields[:2], Usage._fields[2:]
 
 
 def latency_of(record: TurnRecord) -> int | None:
@@ -39,7 +40,8 @@ class Tally:
 
     def __init__(self) -> None:
         self._turns: dict[tuple[int, date], Counter[str]] = defaultdict(Counter)
-        self._tokens: dict[tuple[int, date, str], Counter[str]] = defaultdict(Counter)
+        self._tokens: dict[tuple[int, date, str, int], Counter[str]] = defaultdict(Counter)
+        self._omissions: dict[tuple[int, date, str, str], Counter[str]] = defaultdict(Counter)
 
     def add(self, cohort_id: int, record: TurnRecord, times: int = 1) -> None:
         """`times=-1` takes back a record that is being replaced."""
@@ -54,18 +56,22 @@ class Tally:
             total["tool_calls" if call.kind == "tool" else "model_calls"] += times
             if call.failed:
                 total["failed_calls"] += times
-            if call.kind == "model" and call.tokens:
-                tokens = self._tokens[cohort_id, day, call.name or record.build.pins.model or ""]
-                tokens["calls"] += times
-                tokens["tokens_in"] += times * call.tokens.input
-                tokens["tokens_cached"] += times * call.tokens.cached
-                tokens["tokens_out"] += times * call.tokens.output
+        for model, input_over, *counts in usage_of(record):
+            tokens = self._tokens[cohort_id, day, model, input_over]
+            for column, count in zip(TOKEN_COLUMNS, counts, strict=True):
+                tokens[column] += times * count
+        for noted in record.omissions:
+            self._omissions[cohort_id, day, noted.field, noted.reason]["turns"] += times
+        if sent := record.sent_started_at:
+            clock = "clock_ahead" if sent > record.started_at else "clock_behind"
+            self._omissions[cohort_id, day, "started_at", clock]["turns"] += times
 
     def save(self) -> None:
-        """Late in the transaction: every batch of a cohort waits on these rows."""
+        """Call this late in the transaction, because every batch of a cohort waits for these rows."""
         for model, key, columns, counts in (
             (DailyTotal, ("cohort_id", "day"), TURN_COLUMNS, self._turns),
-            (DailyTokens, ("cohort_id", "day", "model"), _TOKEN_COLUMNS, self._tokens),
+            (DailyTokens, ("cohort_id", "day", *TOKEN_KEY), TOKEN_COLUMNS, self._tokens),
+            (DailyOmission, ("cohort_id", "day", "field", "reason"), ("turns",), self._omissions),
         ):
             rows = [
                 dict(zip(key, place, strict=True)) | {column: counted[column] for column in columns}
