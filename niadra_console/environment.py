@@ -60,7 +60,7 @@ def write_master_key(path: Path, key: str) -> None:
 def _kept_master_key(path: Path) -> str:
     try:
         if not path.exists():
-            # Of several starting processes, only one chooses the key.
+            # Several processes may start at once. The first writes the key, and the others read it.
             with suppress(FileExistsError):
                 write_master_key(path, new_master_key())
         return path.read_text()
@@ -69,7 +69,9 @@ def _kept_master_key(path: Path) -> str:
 
 
 def public_url() -> str:
-    """In lower case, since the settings for TLS go by how it starts."""
+    """Returns NIADRA_PUBLIC_URL in lower case, because the TLS settings check whether it starts with
+    https://.
+    """
     url = os.environ.get("NIADRA_PUBLIC_URL", "").strip().rstrip("/").lower()
     if url and not _is_origin(url):
         raise ImproperlyConfigured(

@@ -28,7 +28,7 @@ from niadra_console.wsgi import application
 logger = logging.getLogger(__name__)
 
 SHUTDOWN_SECONDS = 10
-# More than the jobs that can run for long, so that an erasure never waits behind them.
+# There are more threads than slow jobs, so that an erasure never waits for a free thread.
 JOB_THREADS = 8
 
 
@@ -56,7 +56,7 @@ class WebServer(BaseApplication):
 
 
 def run_jobs() -> None:
-    """A Celery worker with beat in a thread, which also works on the in-memory broker."""
+    """Runs a Celery worker with its scheduler in a thread, which also works with the in-memory broker."""
 
     def start_schedule(**_: Any) -> None:
         # Beat waits a whole interval first, and a restart should catch up at once.
@@ -71,7 +71,7 @@ def run_jobs() -> None:
         close_old_connections()
 
     task_prerun.connect(drop_broken_connection)
-    # Its advice is an option of the `celery` command, which is not how this runs.
+    # Celery warns about running as root and suggests an option of the `celery` command, which we do not use.
     warnings.filterwarnings("ignore", category=SecurityWarning)
     setup_logging.connect(keep_django_logging)
     worker_ready.connect(start_schedule)
@@ -84,7 +84,8 @@ def warm_up() -> None:
     get_resolver().url_patterns  # noqa: B018 - imports every view once, for the children to share
     connections.close_all()
     gc.freeze()
-    # A batch makes tens of thousands of containers and no cycles, so frequent collections find nothing.
+    # A batch creates tens of thousands of objects and no cycles, so frequent garbage collection only wastes
+    # time.
     gc.set_threshold(50_000)
 
 

@@ -25,7 +25,8 @@ class SingleSignOn:
     scopes: list[str]
     groups_claim: str
     roles: dict[str, list[str]]
-    # For providers that never send `email_verified`. It admits new people only.
+    # This is for providers that never send `email_verified`. It admits new people, but never links an
+    # existing account.
     admits_unverified: bool
 
 

@@ -1,4 +1,4 @@
-"""Where allauth asks what this product does."""
+"""Adapters that fit django-allauth to this product's rules for signing in."""
 
 import time
 from base64 import b64decode, b64encode
@@ -28,7 +28,7 @@ from apps.core.crypto.vault import ORGANISATION, vault_of
 from apps.core.errors import Forbidden, Unauthenticated
 
 PROVIDER_ID = "sso"
-# The `process` of a trip to the provider that only confirms who is already signed in.
+# allauth's `process` value when we send a signed-in person to the provider only to confirm who they are.
 CONFIRM = "confirm"
 _WELCOME = "account/messages/logged_in.txt"
 
@@ -82,7 +82,7 @@ class SecondFactorAdapter(DefaultMFAAdapter):
 
 
 class SingleSignOnAdapter(DefaultSocialAccountAdapter):
-    """allauth speaks OpenID Connect. Who the answer stands for is decided in `services.sso`."""
+    """Lets allauth run the OpenID Connect exchange, and leaves it to `services.sso` to decide who signed in."""
 
     def list_apps(
         self, request: HttpRequest, provider: str | None = None, client_id: str | None = None
@@ -116,7 +116,7 @@ def _sign_in(request: HttpRequest, claims: sso.Claims, next_url: str) -> HttpRes
     auth.logout(request)
     auth.login(request, user, settings.AUTHENTICATION_BACKENDS[0])
     sessions.mark_as_sso(request)
-    # A provider that remembers this browser lets it in without asking anything.
+    # A provider that remembers this browser asks for nothing, so only a recent sign-in there counts as proof.
     if claims.authenticated_at and _is_recent(claims.authenticated_at):
         sessions.record_proof(request, "sso")
     return redirect(next_url)

@@ -1,4 +1,4 @@
-"""Roles as the API and the forms state them, and the grants that hold them."""
+"""Converts between the roles that the API and forms use (bindings) and the rows that store them (grants)."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -19,7 +19,10 @@ from apps.spaces.models import Organisation, Source, Space
 
 
 class Binding(msgspec.Struct, forbid_unknown_fields=True):
-    """A role on one space or, with no `space_id`, on the organisation. A vendor's is on its sources."""
+    """A role in one space, or in the whole organisation if there is no `space_id`.
+
+    The vendor role applies only to the sources in `source_ids`.
+    """
 
     role: Role
     space_id: UUID | None = None
@@ -42,7 +45,7 @@ def bindings_of(users: Iterable[User]) -> dict[UUID, list[Binding]]:
 
 
 def replace_grants(user: User, bindings: Sequence[Binding], *, actor: Actor) -> None:
-    """A role that stays keeps its record of who gave it, and when."""
+    """Gives the person exactly these roles. A role that they already had still says who gave it, and when."""
     if not 1 <= len(bindings) <= 32:
         raise Invalid("roles", _("give 1 to 32 roles"))
     kept = [

@@ -1,4 +1,4 @@
-"""Who is asking, and whether they may. Roles and keys are read afresh for each request."""
+"""The gate identifies the caller and decides what they may do. It reads roles and keys for each request."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -27,7 +27,7 @@ class Person:
         self.actor = Actor("person", str(user.id), user.email)
 
     def roles_in(self, space: Space | None) -> set[str]:
-        """With no space: the roles held on the whole organisation."""
+        """Returns the roles that apply in `space`, or those on the whole organisation if `space` is None."""
         roles = set(self._held[_WHOLE_ORGANISATION])
         if space:
             roles |= self._held[str(space.id)]
@@ -54,7 +54,7 @@ class Person:
         raise Forbidden(message % {"roles": ", ".join(sorted(rule.roles))})
 
     def may_hand_out(self, scopes: Collection[str], space: Space) -> bool:
-        """Whoever issues a key sees it, so it must not revoke, hold or erase unless they may."""
+        """Whoever issues a key could use it, so only someone who may hold and erase can issue an `admin` key."""
         return "admin" not in scopes or self.may(Action.HOLD_AND_ERASE, space)
 
     def require_to_hand_out(self, scopes: Collection[str], space: Space) -> None:
@@ -62,7 +62,7 @@ class Person:
             raise Forbidden(_("A key with the admin scope needs the admin or security role."))
 
     def sources(self, action: Action, space: Space) -> QuerySet[Source]:
-        """The sources that this action reaches: a vendor's own, or else all."""
+        """Returns the sources that they may use this action on. A vendor gets only its own."""
         if self._roles_allowing(action, space) - {"vendor"}:
             return space.sources.all()
         return space.sources.filter(id__in=list(self._vendor_sources))
@@ -105,7 +105,8 @@ class KeyHolder:
         if not (scopes := RULES[action].scopes):
             raise Forbidden("This takes a personal token, not a source key.")
         names = " or ".join(" with ".join(f"`{scope}`" for scope in sorted(needed)) for needed in scopes)
-        # The protocol keeps `scope_missing` for the items of a batch of events.
+        # For a batch of events, the protocol uses `scope_missing` only on single items, not on the whole
+        # request.
         code = "forbidden" if action is Action.SEND_EVENTS else "scope_missing"
         raise Forbidden(f"This key needs the scope {names}.", code=code)
 
@@ -117,7 +118,7 @@ Principal = Person | KeyHolder
 
 
 def authenticate(credential: str) -> tuple[Principal, Space]:
-    """The holder of a source key or a personal token, and the one space that it names."""
+    """Returns the holder of a source key or a personal token, and the space that the credential is for."""
     if credential.startswith(keys.PREFIX):
         if key := keys.use_key(credential):
             return KeyHolder(key), key.source.space

@@ -11,7 +11,7 @@ from apps.spaces.models import Space
 
 
 class User(AbstractBaseUser):
-    """A person. What they may do is in their grants alone: there is no staff or superuser flag."""
+    """A person. Their grants alone decide what they may do: there is no staff or superuser flag."""
 
     id = models.UUIDField(primary_key=True, default=uuid4)
     email = models.EmailField(max_length=320, unique=True)
@@ -19,7 +19,7 @@ class User(AbstractBaseUser):
     created_at = models.DateTimeField(default=timezone.now)
     deactivated_at = models.DateTimeField(null=True)
     invited_by = models.CharField(max_length=320)
-    # Raising it ends every session, and every sign-in that still waits for its second factor.
+    # Adding 1 to it ends all their sessions, and any sign-in that is still waiting for its second factor.
     session_epoch = models.PositiveIntegerField(default=0)
 
     objects = BaseUserManager()
@@ -32,7 +32,7 @@ class User(AbstractBaseUser):
 
 
 class Identity(models.Model):
-    """Who a person is at the single sign-on provider. No other claim of theirs is kept."""
+    """Links a person to their account at the single sign-on provider. We keep none of its other claims."""
 
     user = models.OneToOneField(User, models.CASCADE, related_name="identity")
     issuer = models.CharField(max_length=512)
@@ -51,7 +51,7 @@ class Grant(UserObjectPermissionAbstract):
 
     granted_by = models.CharField(max_length=320)
     granted_at = models.DateTimeField(default=timezone.now)
-    # It follows the person's groups at each single sign-on.
+    # True if the role came from a group at the provider. Such roles are updated at each single sign-on.
     from_sso = models.BooleanField(default=False)
 
     class Meta(UserObjectPermissionAbstract.Meta):
@@ -64,7 +64,7 @@ class Invitation(models.Model):
     fingerprint = models.CharField(max_length=64, unique=True)
     user = models.ForeignKey(User, models.CASCADE, null=True, related_name="invitations")
     expires_at = models.DateTimeField()
-    # The actor who was shown the link, and so could use it.
+    # The actor who issued the link. They saw it, so they could have used it themselves.
     issuer = models.JSONField(null=True)
     is_reset = models.BooleanField(default=False)
 

@@ -1,4 +1,7 @@
-"""The access table. Both doors read it; the `admin` role passes every row that a person can use."""
+"""Says which roles and key scopes allow each action. Pages and API routes both use this table.
+
+The `admin` role is allowed every action that is open to people.
+"""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -56,10 +59,10 @@ class Action(Enum):
 
 @dataclass(frozen=True)
 class Rule:
-    # Empty: keys only.
+    # If this is empty, only source keys can take the action.
     roles: frozenset[str] = frozenset()
     sandbox_roles: frozenset[str] = frozenset()
-    # A key needs every scope of one entry. None: people only.
+    # A key needs every scope of any one entry. With no entries, only people can take the action.
     scopes: tuple[frozenset[str], ...] = ()
     # The role must be held on the whole organisation, not on one space.
     organisation_wide: bool = False
@@ -88,7 +91,7 @@ RULES = {
     Action.CHANGE_SOURCES: _rule("admin", sandbox="integration"),
     Action.READ_SOURCES: _rule("integration security vendor"),
     Action.READ_KEYS: _rule("integration security"),
-    # Narrowed by the document's type: see DOCUMENT_ACTIONS.
+    # Proposing a change also needs the action that DOCUMENT_ACTIONS gives for that type of document.
     Action.CONFIGURE: _rule("integration security analysis"),
     Action.CONFIGURE_RECORDING: _rule("integration security"),
     Action.MANAGE_WEBHOOKS: _rule("integration security", "admin"),
@@ -105,7 +108,7 @@ RULES = {
     Action.MEASURE: _rule("analysis"),
 }
 
-# What it takes to propose a change to each document.
+# The action that a person must be allowed in order to propose a change to each type of document.
 DOCUMENT_ACTIONS = {
     "features": Action.CONFIGURE_RECORDING,
     "recording": Action.CONFIGURE_RECORDING,

@@ -41,7 +41,11 @@ def organisation_admins() -> QuerySet[User]:
 
 
 def recently_reset_by(actor_id: str) -> set[UUID]:
-    """The people whose accounts this actor could have taken over, directly or from one already taken."""
+    """Returns the people whose accounts this actor could have taken over by resetting their credentials
+    lately.
+
+    That includes resets made from an account that the actor had already reset.
+    """
     since = timezone.now() - RESET_COOLING_OFF
     resets = AccessChange.objects.filter(kind__in=CREDENTIAL_RESETS, at__gt=since).order_by("at")
     reached: dict[str, UUID] = {}
@@ -76,7 +80,7 @@ def live_tokens(user: User) -> QuerySet[PersonalToken]:
 
 @dataclass
 class Standing:
-    """A person's roles, and the ways in that they have."""
+    """A person's roles, and the ways in which they can sign in."""
 
     user: User
     bindings: list[Binding]

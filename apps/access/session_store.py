@@ -1,4 +1,4 @@
-"""Sessions in the database under the hash of their id, so that a copy of it signs nobody in."""
+"""Stores each session under a hash of its id, so that a copy of the database cannot be used to sign in."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from apps.core.crypto.tokens import fingerprint
 
 
 def _stored_id(session_key: str | None) -> str:
-    """Cut to the 40 characters of Django's column."""
+    """Hashes the id, and cuts the hash to the 40 characters that Django's column holds."""
     return fingerprint(session_key or "")[:40]
 
 

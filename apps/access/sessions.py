@@ -1,4 +1,4 @@
-"""What a browser's session knows of how, and how lately, its person proved who they are."""
+"""Records in the session how and when its person last proved who they are."""
 
 import time
 from typing import Any
@@ -15,7 +15,7 @@ _BY_SSO = "came_by_sso"
 
 
 class EncryptedSerializer(JSONSerializer):
-    """A session can hold a new authenticator's secret, or a form that waits for its sender's password."""
+    """Encrypts sessions, which can hold an authenticator's secret or a form that waits for a password check."""
 
     def dumps(self, obj: Any) -> bytes:
         return vault_of(ORGANISATION).encrypt(super().dumps(obj), "session")
@@ -40,5 +40,5 @@ def mark_as_sso(request: HttpRequest) -> None:
 
 
 def came_by_sso(request: HttpRequest) -> bool:
-    """The provider answers for the second factor of such a session, and of no other."""
+    """Only a session that began with single sign-on leaves the second factor to the provider."""
     return _BY_SSO in request.session

@@ -1,4 +1,4 @@
-"""Reads a request's body within limits, so that memory stays flat whatever is sent."""
+"""Reads a request's body within size limits, so that no request can use much memory."""
 
 import gzip
 import io
@@ -16,9 +16,11 @@ from apps.core.errors import Invalid, RateLimited, TooLarge
 
 MIB = 2**20
 LARGE = MIB
-# For each process. A decoded body takes several times its size while it is parsed.
+# Each process handles at most two large bodies at once, because parsing one takes several times its size in
+# memory.
 _large_bodies = threading.BoundedSemaphore(2)
-# A client that is still sending would see a reset connection instead of our answer.
+# We read and discard up to this much of a refused body. Otherwise a client that is still sending would see a
+# reset connection instead of our answer.
 _MOST_DRAINED = 32 * MIB
 
 

@@ -17,7 +17,10 @@ LIFETIME = timedelta(hours=24)
 
 @transaction.atomic
 def once(space: Space, key: str, request: str, answer: Callable[[], HttpResponse]) -> HttpResponse:
-    """Runs `answer` for the first request with this key. A refusal does not use the key up."""
+    """Runs `answer` for the first request with this key, and repeats its response for later ones.
+
+    A refusal is not stored, so the key can be used again after one.
+    """
     if not 1 <= len(key) <= 256:
         raise Invalid(f"header.{HEADER}", "required, with 1 to 256 characters")
     vault, now = space.vault, timezone.now()

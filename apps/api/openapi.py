@@ -23,7 +23,8 @@ from apps.turns.records.record import TurnRecord
 Json = dict[str, Any]
 
 _COMPONENT = "#/components/schemas/"
-# Routes that read their batch item by item, as (member, item type, most items).
+# These routes decode their batch item by item, so their annotations do not describe the body. Each entry
+# gives the member that holds the list, the type of an item and the most items allowed.
 _BATCHES = {"/v1/turns": ("turns", TurnRecord, MAX_TURNS), "/v1/batch": ("items", BatchItem, MAX_ITEMS)}
 
 
@@ -116,7 +117,7 @@ class ContractSchema(AutoSchema):
         return responses
 
     def _schema(self, kind: Any) -> Json:
-        """Registers the components that the schema refers to."""
+        """Returns the JSON schema of a type, and registers the components that it refers to."""
         (schema,), components = msgspec.json.schema_components([kind], ref_template=_COMPONENT + "{name}")
         renamed = {
             name: _component_name(self.registry, name, component) for name, component in components.items()
@@ -130,7 +131,7 @@ class ContractSchema(AutoSchema):
 
 
 def _component_name(registry: ComponentRegistry, name: str, component: Json) -> str:
-    """Two modules may each have a struct of one name; the second gets a number."""
+    """Returns a unique name for a component. If two different structs share a name, the second is numbered."""
     name, members = re.sub(r"[^\w.-]", "_", name), list(component.get("properties", ()))
     for number in range(1, 100):
         candidate = name if number == 1 else f"{name}{number}"

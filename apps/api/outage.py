@@ -13,7 +13,7 @@ request_started.connect(drainer.resume)
 
 
 class RecalledKeyHolder(KeyHolder):
-    """The holder of a key that was live a short while ago, and cannot be checked now."""
+    """The holder of a key that this process verified recently, but cannot check while the database is down."""
 
 
 class OutageAuthentication(BearerAuthentication):

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Reply(Generic[T]):
-    """An answer with another status than its route's usual one, or with headers."""
+    """Lets a handler answer with headers, or with a status other than its route's usual one."""
 
     value: T
     status: int | None = None
@@ -51,7 +51,9 @@ def problem_response(problem: Problem) -> HttpResponse:
 
 
 def linked(request: HttpRequest, items: list[T], next_cursor: str | None) -> Reply[list[T]]:
-    """A bare array, as the control routes answer, with its next page in a `Link` header."""
+    """Answers with a plain array and names the next page in a `Link` header, as the protocol's admin routes
+    do.
+    """
     if not next_cursor:
         return Reply(items)
     query = request.GET.copy()

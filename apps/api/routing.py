@@ -1,6 +1,7 @@
-"""What every route does before and after its own work: gate, parse, render, and answer errors.
+"""The work that all routes share: checking access, parsing the request, and rendering the answer or error.
 
-A handler's `body` and `query` parameters, and its return type, are its contract.
+The types of a handler's `body` and `query` parameters, and its return type, are its contract. Requests are
+validated against it, and the OpenAPI document is built from it.
 """
 
 import logging
@@ -46,7 +47,7 @@ class PageQuery(wire.Wire, kw_only=True):
 
 @dataclass(frozen=True)
 class Caller:
-    """Someone who has passed the gate, in the one space that their key or token names."""
+    """An authenticated caller, and the space that their key or token is for."""
 
     request: HttpRequest
     principal: Principal
@@ -122,7 +123,8 @@ def _serve(contract: Contract, caller: Caller, handler: Callable[..., Any]) -> H
     with ExitStack() as stack:
         try:
             caller.principal.require(contract.action, caller.space)
-            # The profile is never refused: without it, the SDK would send full values.
+            # The SDK's profile is exempt from the rate limit, because an SDK that gets no profile sends full
+            # values.
             if contract.action is not Action.IDENTIFY_KEY:
                 throttle.admit(caller.actor.id, contract.action.name)
             if contract.feature:
@@ -151,7 +153,7 @@ def _serve(contract: Contract, caller: Caller, handler: Callable[..., Any]) -> H
 
 
 def _count_if_sending(contract: Contract, caller: Caller, problem: Problem) -> None:
-    """A whole batch that is turned away shows on its source's page, as a refused item does."""
+    """Counts the refusal of a whole batch, so that it shows on the source's page like a refused item."""
     if contract.action in (Action.SEND_TURNS, Action.SEND_EVENTS) and isinstance(caller.principal, KeyHolder):
         code = "recording_off" if isinstance(problem, NotFound) else problem.code
         count_refusals(caller.key.source, [code])
@@ -180,7 +182,7 @@ class ApiView(APIView):
     http_method_names = ["get", "post", "put", "patch", "delete"]
 
     def perform_content_negotiation(self, request: Request, force: bool = False) -> tuple[Any, Any]:
-        """Each route has one format, whatever `Accept` says."""
+        """Skips negotiation, because each route answers in one format whatever `Accept` says."""
         return None, None
 
     def handle_exception(self, exc: Exception) -> HttpResponse:  # type: ignore[override]

@@ -16,7 +16,10 @@ class Throttle:
         self._requests: Counter[tuple[str, str]] = Counter()
 
     def admit(self, caller_id: str, action: str) -> None:
-        """Each action has its own count, so that a flood of reads cannot crowd out a key's turns."""
+        """Counts a request, and refuses it if the caller is over the limit for this second.
+
+        Each action is counted separately, so that many reads with a key cannot block its turns.
+        """
         with self._lock:
             if (second := int(time.time())) != self._second:
                 self._second = second

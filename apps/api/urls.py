@@ -11,12 +11,12 @@ from apps.core.modules import modules_of
 
 @csrf_exempt
 def unknown_route(request: HttpRequest) -> HttpResponse:
-    """Never a redirect: the SDK would take it for success and drop its data."""
+    """Answers 404 and never redirects, because the SDK would take a redirect for success and drop its data."""
     return problem_response(NotFound("This server has no such route."))
 
 
 urlpatterns = [
-    # Intake comes first, because the resolver tries them in order.
+    # Intake has the most traffic and Django tries routes in order, so it comes first.
     *intake.urlpatterns,
     *(route for module in modules_of(views) if module is not intake for route in module.urlpatterns),
     re_path(r"^[/]*v1(?:/|$)", unknown_route),

@@ -14,7 +14,10 @@ from apps.spaces.models import Space
 
 
 class Standing(msgspec.Struct):
-    """How someone came to be able to decide. It shows up an author who made their own approver."""
+    """Who invited the person who decided a diff, and who gave them their role.
+
+    It lets an auditor see when an author created their own approver.
+    """
 
     invited_by: str
     invited_at: datetime
@@ -44,12 +47,13 @@ class Diff(models.Model):
     author = models.ForeignKey(User, models.PROTECT, related_name="+")
     created_at = models.DateTimeField(default=timezone.now)
 
-    # Where the document came from, when nobody typed it.
+    # These say where the document came from, if it was not written by hand.
     restores_version = models.PositiveIntegerField(null=True)
     rollback_of = models.ForeignKey("self", models.PROTECT, null=True, related_name="+")
     replaces = models.OneToOneField("self", models.PROTECT, null=True, related_name="replacement")
     from_sandbox = models.BooleanField(default=False)
-    # Of the diffs that this one replaces. They wrote its edits, so they are no second person.
+    # The authors of the stale diffs that this one replaces. They wrote its edits, so none of them counts as
+    # the second person who must approve it.
     earlier_author_ids = models.JSONField(default=list)
 
     status = models.CharField(max_length=16, choices=Status, default=Status.PENDING)
@@ -57,7 +61,7 @@ class Diff(models.Model):
     decided_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     decided_at = models.DateTimeField(null=True)
     decision_reason = EncryptedTextField(blank=True)
-    # A `Standing`, frozen at the decision: roles can be taken away and given again afterwards.
+    # A `Standing` as it was at the decision. It is stored because roles can be removed and given again later.
     decider_standing = models.JSONField(null=True)
 
     class Meta:
@@ -116,7 +120,7 @@ class Comment(models.Model):
 
 
 class Notice(models.Model):
-    """An e-mail that is still to be sent. Its text is written at sending, from the diff as it is then."""
+    """An e-mail that waits to be sent. Its text is made when it is sent, from the diff as it is then."""
 
     class Kind(models.TextChoices):
         PROPOSED = "proposed"

@@ -1,4 +1,6 @@
-"""E-mail about diffs. It is queued with the act and sent by a job, so no request waits on a mail server."""
+"""Sends e-mail about diffs. A request only queues it and a job sends it, so no request waits for a mail
+server.
+"""
 
 import logging
 from datetime import timedelta
@@ -18,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 # An author who may approve their own diff usually does so at once, and then nobody needs to hear of it.
 OWN_APPROVAL_GRACE = timedelta(minutes=5)
-# Doubles with each attempt, so the last is made after about 17 hours.
+# The wait doubles with each attempt, so the last attempt is made after about 17 hours.
 FIRST_RETRY = timedelta(minutes=2)
 MAX_ATTEMPTS = 10
 BATCH = 20
@@ -48,25 +50,28 @@ def send_due() -> None:
         return
     due = Notice.objects.filter(due_at__lte=timezone.now()).order_by("due_at")
     for notice in due.select_related("recipient", "diff__space__project", "diff__author")[:BATCH]:
-        if _claim(notice) and _is_finished_with(notice):
+        if _claim(notice) and _send_or_give_up(notice):
             notice.delete()
 
 
 def _claim(notice: Notice) -> bool:
-    """Only one worker's update matches. It also books the retry, in case that worker dies."""
+    """Claims the notice for this worker, and returns False if another worker claimed it first.
+
+    It also schedules the next attempt, in case this worker dies while sending.
+    """
     retry_at = timezone.now() + FIRST_RETRY * 2**notice.attempts
     unclaimed = Notice.objects.filter(id=notice.id, attempts=notice.attempts)
     notice.attempts += 1
     return bool(unclaimed.update(attempts=notice.attempts, due_at=retry_at))
 
 
-def _is_finished_with(notice: Notice) -> bool:
+def _send_or_give_up(notice: Notice) -> bool:
     if not _is_still_wanted(notice):
         return True
     try:
         _message(notice).send()
     except (OSError, ValueError) as error:
-        # A mail server's answer may quote the recipient, so only its kind is logged.
+        # A mail server's answer may quote the recipient, so only the type of the error is logged.
         logger.warning(
             "E-mail about diff %s failed with %s, attempt %d of %d.",
             *(notice.diff_id, type(error).__name__, notice.attempts, MAX_ATTEMPTS),
@@ -83,7 +88,7 @@ def _is_still_wanted(notice: Notice) -> bool:
 
 
 def _message(notice: Notice) -> EmailMessage:
-    """Reasons and comments stay in the console, and so do webhook addresses, which may hold a token."""
+    """Writes the e-mail. It leaves out reasons, comments and webhook addresses, which may hold a token."""
     diff = notice.diff
     context = {
         "diff": diff,

@@ -48,7 +48,10 @@ def needs_security(diff: Diff) -> bool:
 
 
 def needs_second_person(diff: Diff) -> bool:
-    """Turning a feature off is an emergency stop, which security may pull alone."""
+    """Says whether someone other than the author must approve the diff.
+
+    Turning a feature off is an emergency stop, so a person with the security role may approve that alone.
+    """
     turns_off = diff.type == "features" and set(diff.document["enabled"]) < set(diff.before["enabled"])
     return diff.sensitive and diff.space.is_production and not turns_off
 
@@ -86,7 +89,7 @@ def why_not_approver(
 
 
 def standing_of(user: User, space: Space, roles: Iterable[str]) -> Standing:
-    """By the oldest of their grants that lets them decide."""
+    """Describes how the person came to hold one of `roles`, using the oldest of their matching grants."""
     grants = grants_reaching(space, roles).filter(user=user).select_related("permission")
     if not (grant := grants.order_by("granted_at").first()):
         raise Forbidden(_("You no longer hold a role that can decide this."))

@@ -32,7 +32,7 @@ def diff_for(person: Person, space: Space, diff_id: UUID) -> Diff:
 
 
 def pending_for(person: Person) -> list[Diff]:
-    """In every space where they may read diffs, longest waiting first."""
+    """Returns the pending diffs that the person may read in any space, oldest first."""
     return _pending_among(person, Diff.objects.select_related("author").order_by(*OLDEST_FIRST))
 
 
@@ -49,7 +49,7 @@ def _pending_among(person: Person, diffs: QuerySet[Diff]) -> list[Diff]:
 
 
 def open_diffs(space: Space, document_type: str) -> QuerySet[Diff]:
-    """Those that could still be approved. Approving any one makes the others stale."""
+    """Returns the diffs that could still be approved. Approving any one of them makes the others stale."""
     return space.diffs.filter(
         type=document_type, status=Diff.Status.PENDING, base_version=space.version_of(document_type)
     ).order_by(*OLDEST_FIRST)
@@ -60,7 +60,7 @@ def comments_on(diff: Diff) -> QuerySet[Comment]:
 
 
 def document_at(space: Space, document_type: str, version: int) -> Any:
-    """Version 0 is the defaults."""
+    """Returns the document as it was at `version`. Version 0 is the defaults."""
     if version == 0:
         return documents.parse(document_type, None)
     if row := document_history(space, document_type).filter(version=version).first():
@@ -69,6 +69,6 @@ def document_at(space: Space, document_type: str, version: int) -> Any:
 
 
 def on_current_version(diff: Diff) -> Any:
-    """The document in force, with what a stale diff set out to change."""
+    """Returns the document in force with the edits of a stale diff applied to it."""
     base, edited = diff.sides
     return carry_over(diff.type, base=base, edited=edited, current=diff.space.document(diff.type))

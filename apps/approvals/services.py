@@ -21,7 +21,7 @@ from apps.webhooks import feed
 
 
 def draft(space: Space, document_type: str, body: object, *, author: Person) -> Diff:
-    """The diff that `body`, a whole document, would make. It is checked, and not saved."""
+    """Validates `body`, which is a whole document, and returns the diff that it would make without saving it."""
     policy.require_writer(author, space, document_type)
     if body is None:
         raise Invalid("document", _("required"))
@@ -148,7 +148,7 @@ def comment(diff: Diff, text: str, *, author: Person) -> Comment:
 
 
 def _draft_of(space: Space, document_type: str, document: Any, author: Person) -> Diff:
-    """For a document that nobody typed, where changing nothing can only be a mistake."""
+    """Drafts a diff from a restored or copied document, and refuses it if it would change nothing."""
     diff = draft(space, document_type, documents.as_json(document), author=author)
     if diff.document == diff.before:
         raise Conflict(_("These settings are already in force."))
@@ -183,7 +183,7 @@ def _submit(diff: Diff, reason: str, base_version: int | None, author: Person) -
 
 
 def _lock(diff: Diff, person: Person) -> Diff:
-    """The diff as it is now, on its space as it is now."""
+    """Locks the space's documents, then reads the diff and its space again."""
     policy.require_writer(person, diff.space, diff.type)
     return lock_documents(diff.space_id).diffs.get(id=diff.id)
 

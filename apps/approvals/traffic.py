@@ -15,13 +15,13 @@ WINDOW_DAYS = 7
 
 
 def last_days(count: int) -> tuple[date, date]:
-    """The first and the last, which is today."""
+    """Returns the first and last of the past `count` days. The last is today."""
     today = day_of(timezone.now())
     return today - timedelta(days=count - 1), today
 
 
 def turns_a_day(space: Space) -> dict[Cohort, float]:
-    """The mean of the last week, or of the part of it since the first turn arrived."""
+    """Returns each cohort's mean turns a day over the last week, counted from the first day with a turn."""
     first, today = last_days(WINDOW_DAYS)
     cohorts = (
         space.cohorts.filter(daily_totals__day__range=(first, today))

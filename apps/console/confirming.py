@@ -1,4 +1,4 @@
-"""A page that says what an act will do, takes what it needs, and then does it."""
+"""A confirmation page, which says what an action will do, asks for any input, and then performs it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,7 +20,9 @@ class Confirmation:
     dangerous: bool = False
 
     def respond(self, request: HttpRequest, form: Form, act: Callable[..., HttpResponse]) -> HttpResponse:
-        """`act` takes the form's fields by name."""
+        """Calls `act` with the form's fields as keyword arguments if the form is valid, or else shows the
+        page.
+        """
         if form.is_valid():
             with form.showing_refusals():
                 return act(**form.cleaned_data)

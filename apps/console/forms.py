@@ -19,7 +19,7 @@ class Renderer(TemplatesSetting):
 class Form(forms.Form):
     @classmethod
     def of(cls, request: HttpRequest, **options: Any) -> Any:
-        """Bound to what was posted, or else empty."""
+        """Returns the form bound to the posted data, or an unbound form if the request is not a POST."""
         posted = request.method == "POST"
         return cls(request.POST if posted else None, request.FILES if posted else None, **options)
 

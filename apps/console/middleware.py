@@ -14,13 +14,14 @@ from apps.access.sessions import came_by_sso
 from apps.core.errors import Problem
 from apps.core.middleware import Handler
 
-# These take no cookies and make no links, and a refusal for the wrong host would make the SDK drop its batch.
+# These paths skip the checks below. They use no cookies and make no links, and refusing an unknown host name
+# would make the SDK drop its batch.
 NOT_PAGES = ("/v1/", "/healthz", "/readyz", "/metrics")
 OPEN_BEFORE_SECOND_FACTOR = ("mfa_activate_totp", "account_reauthenticate", "account_logout")
 
 
 class PageMiddleware:
-    """For every page: a known host, a second factor, the reader's time zone, and refusals in plain words."""
+    """Checks the host name and the second factor, sets the reader's time zone, and shows refusals as pages."""
 
     def __init__(self, get_response: Handler) -> None:
         self.get_response = get_response

@@ -37,7 +37,7 @@ class Entry:
     action: Action
     count: Callable[[Person], int] | None = None
     in_space: bool = True
-    # The URL names of pages that belong to this entry though their address is not under its own.
+    # The URL names of other pages that highlight this entry, although their paths do not start with its path.
     also: tuple[str, ...] = ()
 
 
@@ -95,7 +95,7 @@ def shell(request: HttpRequest) -> dict[str, Any]:
             for section, group in groupby(links, key=lambda link: link.entry.section)
         ]
 
-    # Callables, so that a fragment with no sidebar pays for none of this.
+    # Some of these are callables, so that a page fragment with no sidebar runs none of their queries.
     return {
         "person": person,
         "space": getattr(request, "space", None),

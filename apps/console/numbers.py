@@ -1,4 +1,4 @@
-"""Numbers as the reader's language writes them. A page has hundreds, and Django's formatter is slow."""
+"""Formats numbers for the reader's language. A page can have hundreds, and Django's formatter is slow."""
 
 from functools import cache
 
@@ -15,7 +15,7 @@ def number(value: float, places: int = 0, *, trim: bool = False) -> str:
 
 
 def dollars(amount: float, places: int) -> str:
-    """In Brazil a bare $ would be read as the real."""
+    """Writes US$ outside English, because in Brazil a bare $ would be read as the Brazilian real."""
     return ("$" if get_language() == "en" else "US$\N{NO-BREAK SPACE}") + number(amount, places)
 
 

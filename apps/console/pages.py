@@ -1,4 +1,4 @@
-"""The gate for pages. A view's `space` argument arrives loaded, and only for someone who may be there."""
+"""Checks access to pages. A view's `space` argument is a loaded `Space` in which the person has a role."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -31,7 +31,7 @@ class PageRequest(HttpRequest):
 
 
 def page(action: Action | None, methods: tuple[str, ...] = GET) -> Callable[[View], View]:
-    """With no action, a page is for anyone who is signed in."""
+    """Makes a view require `action`. If that is None, anyone who is signed in may open the page."""
 
     def decorate(view: View) -> View:
         @login_required
@@ -58,7 +58,8 @@ def require_recent_sign_in(request: PageRequest) -> None:
     if signed_in_recently(request):
         return
     if request.method == "POST" and request.GET:
-        # allauth resumes a POST only at an address with no query. It keeps `request.GET` apart.
+        # allauth can resume a POST only at an address with no query string. It saves `request.GET`
+        # separately, so nothing is lost.
         request.META["QUERY_STRING"] = ""
     raise ReauthenticationRequired
 

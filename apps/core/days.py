@@ -10,5 +10,5 @@ def day_of(moment: datetime) -> date:
 
 
 def hashed_time(moment: datetime) -> str:
-    """The one spelling of a time that is hashed, and so the one that is served beside a digest."""
+    """Formats a time for hashing. Serve a time in this same form wherever its digest must be checkable."""
     return moment.astimezone(UTC).isoformat()

@@ -1,4 +1,4 @@
-"""Refusals that services raise and both doors render. A detail names fields, never their values."""
+"""The refusals that services raise, and that pages and the API render. They name fields, never their values."""
 
 from typing import Any
 

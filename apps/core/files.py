@@ -1,4 +1,4 @@
-"""Files that survive a power cut. The settings use this too, so it imports nothing of Django."""
+"""Writes files that survive a power cut. The settings import this module, so it must not import Django."""
 
 import os
 from collections.abc import Iterator
@@ -7,13 +7,16 @@ from pathlib import Path
 from tempfile import mkstemp
 from typing import BinaryIO
 
-# Ends the name of an unfinished file, which only a crash leaves behind.
+# The suffix of a file that is still being written. Only a crash leaves one behind.
 DRAFT_SUFFIX = "draft"
 
 
 @contextmanager
 def durable_file(path: Path, *, replace: bool = False) -> Iterator[BinaryIO]:
-    """It appears whole or not at all, with mode 0600. Without `replace`, only the first writer succeeds."""
+    """Writes a file, with mode 0600, that appears complete or not at all.
+
+    Without `replace`, it raises FileExistsError if the file is already there.
+    """
     descriptor, name = mkstemp(dir=path.parent, prefix=f".{path.name}.", suffix=f".{DRAFT_SUFFIX}")
     draft = Path(name)
     try:
@@ -31,7 +34,7 @@ def durable_file(path: Path, *, replace: bool = False) -> Iterator[BinaryIO]:
 
 
 def sync_folder(folder: Path) -> None:
-    """Syncing a file does not save its name."""
+    """Saves the folder's entries to disk. Syncing a new file saves its content, but not its name."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -1,7 +1,7 @@
-"""Background jobs. Each is an idempotent sweep over database state.
+"""Schedules background jobs. Each job finds its work in the database, and is safe to repeat.
 
-Nothing is enqueued by a request, so intake never needs the broker, a lost message loses nothing, and any
-number of workers may each run their own beat.
+Requests never enqueue anything. So intake does not need the broker, a lost message loses no work, and any
+number of workers may each run their own schedule.
 """
 
 import threading
@@ -17,7 +17,7 @@ from django.utils import timezone
 # Celery beat's schedule, filled as the apps' `tasks` modules are imported.
 SCHEDULE: dict[str, dict[str, Any]] = {}
 
-# A job that runs every few seconds would otherwise keep an idle database writing.
+# A job's finish is recorded at most this often, or frequent jobs would keep an idle database writing.
 _NOTE_STEP = timedelta(seconds=30)
 _noted: dict[str, datetime] = {}
 
@@ -29,7 +29,8 @@ def every(*, seconds: int) -> Callable[[Callable[[], None]], Any]:
 
         @wraps(job)
         def run() -> None:
-            # A long run must not fill every thread of the worker with its own repeats.
+            # A run is skipped while the previous one goes on, so that a slow job cannot fill all the worker's
+            # threads.
             if running.acquire(blocking=False):
                 try:
                     job()

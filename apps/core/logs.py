@@ -8,7 +8,9 @@ current_request_id: ContextVar[str | None] = ContextVar("request_id", default=No
 
 
 class JsonFormatter(logging.Formatter):
-    """One object a line. An exception gives its type and frames, never its message, which may quote data."""
+    """Writes one JSON object a line. It logs an exception's type and frames, but not its message, which may
+    quote data.
+    """
 
     def format(self, record: logging.LogRecord) -> str:
         line: dict[str, object] = {

@@ -6,12 +6,13 @@ import re
 from collections.abc import Iterable, Sequence
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
-# Where the list separator is a semicolon, as in Brazil, a spreadsheet starts a new cell at each of these.
+# Where the list separator is a semicolon, as in Brazil, a spreadsheet also starts a new cell after a
+# semicolon, tab or line break. A formula could begin there.
 _INNER_FORMULA = re.compile(r'([;\t\r\n][ "]*+)(?=[=+\-@])')
 
 
 def csv_heading(columns: Sequence[str]) -> bytes:
-    """Without the byte order mark, Excel reads UTF-8 as the system's code page."""
+    """Returns the first line with a byte order mark, without which Excel does not read the file as UTF-8."""
     return "\ufeff".encode() + csv_rows([columns])
 
 

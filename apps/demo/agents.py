@@ -1,7 +1,7 @@
 """What each of the shop's agents does in a conversation. `ago` is how many days before today it took place."""
 
 from apps.core.crypto.canonical import digest
-from apps.demo.recorder import Json, Take, Talk, random_id
+from apps.demo.recorder import Json, Talk, TurnRecorder, random_id
 from apps.otel.spans import Span
 
 CATALOGUE = {
@@ -35,7 +35,7 @@ def sell(talk: Talk, ago: int, *, misquote: bool = False) -> None:
     best, exposure = chance.choice(items), random_id(chance)
 
     talk.hear(f"Hi, I'm looking for a {wanted}. What do you have?")
-    take = Take(talk, "shopper", pins, reads=[{"surface": "agent_state", "version": "1"}])
+    take = TurnRecorder(talk, "shopper", pins, reads=[{"surface": "agent_state", "version": "1"}])
     take.think(2400, pace)
     seen = {"source": "live", "source_observed_at": talk.at}
     search = take.use(
@@ -84,13 +84,13 @@ def sell(talk: Talk, ago: int, *, misquote: bool = False) -> None:
 
 def _check_stock(talk: Talk, pins: Json, pace: int, item: Json, exposure: str) -> None:
     talk.hear(f"Can I pick the {item['name']} up today?")
-    take = Take(talk, "shopper", pins)
+    take = TurnRecorder(talk, "shopper", pins)
     take.record["interactions"].append(
         {"kind": "engaged", "ref": item["ref"], "how": "mention", "exposure_id": exposure}
     )
     take.think(3300, pace)
     asked = talk.at
-    helper = Take(
+    helper = TurnRecorder(
         talk, "stock-checker", {"model": "small-1", "prompts": {"stock": "v2"}}, take, kind="action"
     )
     helper.think(700, 260)
@@ -110,7 +110,7 @@ def track_order(talk: Talk, ago: int) -> None:
     chance, order = talk.chance, str(talk.chance.randint(41000, 49999))
     pins = {"model": "large-2", "prompts": {"orders": "v5" if ago <= 12 else "v4"}}
     talk.hear(f"Where is order {order}? It should have arrived by now.")
-    take = Take(talk, "orders", pins)
+    take = TurnRecorder(talk, "orders", pins)
     take.think(1700, 850)
     found = take.use(
         "find_order", {"order": order}, {"order": order, "status": "shipped", "total": "189.00"}, 90
@@ -139,9 +139,9 @@ def track_order(talk: Talk, ago: int) -> None:
     take.think(2100, 850)
     take.end("It is with the carrier and should arrive in 2 days.")
     if chance.random() < 0.3:
-        # A network's test number, to show the masking.
+        # This is a card network's test number, which shows the masking at work.
         talk.hear("That's too late. Please refund my card, 4111 1111 1111 1111.")
-        take = Take(talk, "orders", pins)
+        take = TurnRecorder(talk, "orders", pins)
         take.think(2300, 850)
         effect = f"refund:{order}"
         take.use(
@@ -171,7 +171,7 @@ def answer_call(talk: Talk, ago: int) -> None:
         ),
     )[: talk.chance.randint(1, 2)]:
         talk.hear(question)
-        take = Take(talk, "voice", {"model": "small-1", "prompts": {"voice": "v7"}})
+        take = TurnRecorder(talk, "voice", {"model": "small-1", "prompts": {"voice": "v7"}})
         take.think(1100, 300)
         take.use(tool, {"store": "riverside"}, result, 110)
         if take.flag("truncated", 0.07):
@@ -184,7 +184,7 @@ def send_invoice(talk: Talk, ago: int) -> None:
     talk.hear(f"Please send me a copy of invoice {invoice}.")
     cost = {"usd": round(talk.chance.uniform(0.004, 0.009), 6)}
     # It pins no prompt, and reports its own cost.
-    take = Take(talk, "billing", {"model": "large-2"}, task_id=invoice, cost=cost)
+    take = TurnRecorder(talk, "billing", {"model": "large-2"}, task_id=invoice, cost=cost)
     take.think(1500, 1100)
     take.use("render_invoice", {"invoice": invoice}, {"pages": 1}, 900)
     take.end("Your invoice is attached.")

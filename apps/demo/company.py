@@ -73,7 +73,7 @@ class Company:
         )
 
     def space(self, slug: str = SLUG) -> Space:
-        """Read afresh, with the documents in force."""
+        """Reads the space again, so that it has the documents that are now in force."""
         return Space.objects.get(slug=slug)
 
     def key(self, sender: str, slug: str = SLUG) -> Key:

@@ -1,4 +1,4 @@
-"""The demo's data folder. A secret in it marks it as the demo's, and is the way in."""
+"""The demo's data folder. A secret file marks the folder as the demo's, and the sign-in links contain it."""
 
 import fcntl
 import secrets
@@ -15,7 +15,7 @@ def _marker() -> Path:
 
 
 def demo_secret() -> str:
-    """Empty in any other installation."""
+    """Returns the demo's secret, or an empty string in a real installation."""
     return _marker().read_text() if _marker().exists() else ""
 
 

@@ -1,4 +1,4 @@
-"""Lives through a month, a day at a time, with the clock set back."""
+"""Makes the demo's month of data a day at a time, with the clock set back to each day."""
 
 from collections.abc import Callable
 from datetime import datetime, timedelta
@@ -41,7 +41,7 @@ def first_day(now: datetime) -> datetime:
 
 @transaction.atomic
 def live_a_month(password: str, progress: Callable[[int], None]) -> None:
-    """All or nothing, so that a run that is interrupted leaves no half of a month."""
+    """Runs in one transaction, so that an interrupted run leaves no partial month behind."""
     now = timezone.now()
     with time_travel.to(first_day(now)) as clock:
         story = Story(Company(password))
@@ -122,7 +122,7 @@ class Story:
         )
 
     def _send_too_much(self) -> None:
-        """Full values from a source that may keep only digests, so that its page has a refusal to explain."""
+        """Sends full values from a source that may keep only digests, so that its page shows a refusal."""
         talk = self.traffic.talk("billing", timezone.now() - LONGEST_TALK)
         talk.mode = "stored"
         agents.send_invoice(talk, 1)

@@ -44,11 +44,11 @@ class Talk:
         return key
 
 
-class Take:
+class TurnRecorder:
     """One turn of a `Talk`."""
 
     def __init__(
-        self, talk: Talk, agent: str, pins: Json, parent: "Take | None" = None, **members: Any
+        self, talk: Talk, agent: str, pins: Json, parent: "TurnRecorder | None" = None, **members: Any
     ) -> None:
         self.talk, self.chance = talk, talk.chance
         self.record: Json = {
@@ -76,7 +76,7 @@ class Take:
     def use(
         self, tool: str, arguments: Json, result: Any, milliseconds: int, *, shown: Any = None, **members: Any
     ) -> str:
-        """`shown` is the result as the interface got it. Returns the call's id."""
+        """Records a tool call and returns its id. `shown` is the result that the user interface received."""
         key = self._blob(arguments)
         values = {
             "args": key,
@@ -88,7 +88,7 @@ class Take:
         )
 
     def flag(self, flag: str, share: float = 1) -> bool:
-        """Raises it for that share of turns."""
+        """Sets the flag with a probability of `share`, and returns whether it did."""
         if raised := self.chance.random() < share:
             self.record["flags"].append(flag)
         return raised

@@ -1,4 +1,4 @@
-"""The product's settings, plus the links that sign a visitor in. Only `demo` loads them."""
+"""The product's settings, plus the links that sign a visitor in. Only the `demo` command loads them."""
 
 from niadra_console.settings import *  # noqa: F403
 

@@ -49,7 +49,7 @@ class Traffic:
         _expect_no(take_spans(self.company.key("faq").source, spans).problems)
 
     def talk(self, sender: str, at: datetime, phone: str = "") -> Talk:
-        """With a customer whose number or address is one of those reserved for fiction."""
+        """Starts a conversation with a customer whose phone number or address is reserved for fiction."""
         channel, number = SENDERS[sender].channel, self.chance.randrange(100)
         if channel in ("whatsapp", "voice"):
             area = self.chance.choice((212, 312, 415, 617))

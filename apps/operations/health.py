@@ -1,4 +1,4 @@
-"""Whether this installation is doing its job."""
+"""Checks whether the database answers and the background jobs are running."""
 
 from datetime import timedelta
 
@@ -24,7 +24,7 @@ def database_answers() -> bool:
 
 
 def jobs_have_stopped() -> bool:
-    """No job has finished lately, or the sweep or the seal has not for an hour."""
+    """Is true if no job has finished for 3 minutes, or if retention or sealing has not finished for an hour."""
     now = timezone.now()
     finished = dict(JobRun.objects.values_list("name", "finished_at"))
     latest = max(finished.values(), default=_STARTED_AT)

@@ -1,4 +1,6 @@
-"""Changes the master key. It only wraps the data keys, so no payload is rewritten and signatures stay valid."""
+"""Changes the master key. Only the data keys are encrypted again, so payloads and signatures stay as they
+are.
+"""
 
 from pathlib import Path
 
@@ -26,12 +28,13 @@ def rotate_to(new_key: str, *, actor: Actor) -> None:
 
 
 def rotate_key_file(*, actor: Actor) -> Path:
-    """Returns where the old key went: older backups still need it."""
+    """Replaces master.key, and returns the file that now holds the old key, which older backups still need."""
     current: Path = settings.DATA_DIR / "master.key"
     stamp = f"{timezone.now():%Y%m%dT%H%M%S.%f}"
     new, retired = (current.with_name(f"master.key.{name}-{stamp}") for name in ("new", "retired"))
     key = new_master_key()
-    # Both on disk before the database changes, so that no crash can leave the data or a backup with no key.
+    # Both keys are written to disk before the database changes, so that a crash cannot lose a key that the
+    # data or a backup needs.
     write_master_key(new, key)
     write_master_key(retired, settings.MASTER_KEY)
     rotate_to(key, actor=actor)

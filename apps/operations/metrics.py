@@ -28,7 +28,7 @@ class ConsoleCollector(Collector):
 
 
 def _spool() -> Iterator[Metric]:
-    """This machine's own."""
+    """Describes the spool on this machine only."""
     state = spool_state()
     yield GaugeMetricFamily("niadra_spool_files", "Batches that wait for the database.", state.files)
     yield GaugeMetricFamily("niadra_spool_bytes", "Their size.", state.bytes)

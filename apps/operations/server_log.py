@@ -5,7 +5,7 @@ from typing import Any
 
 from gunicorn.glogging import Logger
 
-# What follows these words quotes the request.
+# gunicorn quotes the request after these words, so the rest of such a line is removed.
 _OPENINGS = ("Invalid request", "Error handling request")
 
 

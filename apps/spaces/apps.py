@@ -8,10 +8,10 @@ class SpacesConfig(AppConfig):
     name = "apps.spaces"
 
     def ready(self) -> None:
-        post_migrate.connect(_found_organisation, sender=self)
+        post_migrate.connect(_create_organisation, sender=self)
 
 
-def _found_organisation(**_: Any) -> None:
-    from apps.spaces.services.projects import found_organisation
+def _create_organisation(**_: Any) -> None:
+    from apps.spaces.services.projects import create_organisation
 
-    found_organisation()
+    create_organisation()

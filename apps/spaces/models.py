@@ -16,7 +16,7 @@ ROLE_PERMISSIONS: list[Any] = [
 
 
 class Organisation(models.Model):
-    """The installation. Its one row is what organisation-wide roles are held on."""
+    """The installation. It has one row, which organisation-wide roles are granted on."""
 
     id = models.UUIDField(primary_key=True, default=uuid4)
     only_one = models.BooleanField(default=True, unique=True)
@@ -54,7 +54,8 @@ class Space(models.Model):
     slug = models.CharField(max_length=40, unique=True)
     # The country (ISO 3166 code) of a phone number that someone types without one.
     phone_region = models.CharField(max_length=2, blank=True)
-    # By type, the version and body in force: intake reads them with the key, in one query.
+    # The version and body of each type of document in force. They are copied here so that intake can read
+    # them in the same query as the key.
     in_force = models.JSONField(default=dict)
 
     class Meta:
@@ -94,7 +95,9 @@ class Space(models.Model):
 
 
 class DocumentVersion(models.Model):
-    """A document as one diff left it. Versions count up across all the types of a space."""
+    """One version of a document, made by an approved diff. All of a space's documents share one series of
+    numbers.
+    """
 
     space = models.ForeignKey(Space, models.PROTECT, related_name="document_versions")
     type = models.CharField(max_length=32)
@@ -191,7 +194,7 @@ class Answer(models.Model):
     # A keyed hash of the header.
     id = models.UUIDField(primary_key=True)
     space = models.ForeignKey(Space, models.CASCADE, related_name="answers")
-    # A keyed hash of who asked what.
+    # A keyed hash of the caller and the request, which shows when the header is reused for another request.
     request_key = models.UUIDField()
     status = models.PositiveSmallIntegerField()
     payload = models.BinaryField()

@@ -1,4 +1,4 @@
-"""The console's one way out to a receiver: HTTPS, to an address that was checked, with no redirects."""
+"""Makes every request to a webhook receiver: over HTTPS, to an address that was checked, with no redirects."""
 
 import socket
 import ssl
@@ -24,7 +24,7 @@ _NOT_PUBLIC = [ip_network(text) for text in ("192.0.0.0/24", "192.88.99.0/24", "
 
 
 class NotSent(Exception):
-    """No answer came. Its one argument is the code for the delivery log."""
+    """The receiver gave no answer. The exception's argument is the error code for the delivery log."""
 
 
 def parse_target(url: str) -> Url:
@@ -42,7 +42,7 @@ def resolve(host: str, port: int) -> list[str]:
 
 
 def checked_addresses(host: str, port: int) -> list[str]:
-    """One private address refuses the whole name."""
+    """Resolves the host name, and refuses it if any of its addresses is not allowed."""
     try:
         addresses = list(dict.fromkeys(resolve(host, port)))
     except (OSError, UnicodeError):
@@ -88,11 +88,11 @@ def _connect(target: Url, deadline: float) -> HTTPSConnection:
     host, port = str(target.host).strip("[]"), target.port or 443
     addresses = checked_addresses(host, port)
     for tried, address in enumerate(addresses):
-        share = _left(deadline) / (len(addresses) - tried)
+        share = _seconds_left(deadline) / (len(addresses) - tried)
         connection = HTTPSConnection(
             address, port, timeout=share, server_hostname=host, ssl_context=trusted_authorities()
         )
-        # Not reachable at this address: another may do.
+        # If this address cannot be reached, the next one is tried.
         with suppress(ConnectTimeoutError, NewConnectionError):
             connection.connect()
             return connection
@@ -102,17 +102,17 @@ def _connect(target: Url, deadline: float) -> HTTPSConnection:
 def _exchange(
     connection: HTTPSConnection, target: Url, body: bytes, headers: Mapping[str, str], deadline: float
 ) -> int:
-    # A socket's timeout starts again with each byte, so a slow answer has to be cut from outside.
-    connection.timeout = _left(deadline)
-    cut = threading.Timer(_left(deadline), _shut_down, [connection.sock])
+    # A socket's timeout starts again with each byte, so a timer closes the socket when the deadline passes.
+    connection.timeout = _seconds_left(deadline)
+    cut = threading.Timer(_seconds_left(deadline), _shut_down, [connection.sock])
     cut.start()
     try:
         connection.request(
             "POST", target.request_uri, body, {"host": str(target.netloc), **headers}, preload_content=False
         )
         with closing(connection.getresponse()) as response:
-            # Headers that were cut short still parse.
-            _left(deadline)
+            # Headers that the timer cut short can still be parsed, so the deadline is checked again.
+            _seconds_left(deadline)
             return response.status
     finally:
         cut.cancel()
@@ -123,7 +123,7 @@ def _shut_down(open_socket: socket.socket) -> None:
         socket.socket.shutdown(open_socket, socket.SHUT_RDWR)
 
 
-def _left(deadline: float) -> float:
+def _seconds_left(deadline: float) -> float:
     if (seconds := deadline - time.monotonic()) <= 0:
         raise TimeoutError
     return seconds
@@ -131,5 +131,5 @@ def _left(deadline: float) -> float:
 
 @cache
 def trusted_authorities() -> ssl.SSLContext:
-    """The system's, or those in `SSL_CERT_FILE`."""
+    """Trusts the system's certificate authorities, or those in `SSL_CERT_FILE`."""
     return ssl.create_default_context()

@@ -1,4 +1,4 @@
-"""Events: each goes to the pull feed, and to the outbox of every endpoint that asked for its type."""
+"""Publishes events. Each goes into the space's feed, and is queued for every endpoint that wants its type."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -37,7 +37,10 @@ def notification_of(space: Space, event: Event) -> Notification:
 
 @transaction.atomic(savepoint=False)
 def publish(space: Space, event_type: EventType, payloads: Sequence[dict[str, Any]]) -> None:
-    """Call it last in the transaction of what happened: it holds the space's ledger until that commits."""
+    """Publishes one event for each payload.
+
+    Call it last in the transaction that did the work, because it holds the ledger lock until the commit.
+    """
     if not payloads:
         return
     endpoint_ids = [

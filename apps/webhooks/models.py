@@ -9,12 +9,14 @@ from apps.core.db.fields import EncryptedTextField
 from apps.spaces.models import Space
 
 # How long a delivery is retried, and how long an endpoint may fail before new ones are no longer tried.
-PATIENCE = timedelta(hours=24)
+RETRY_PERIOD = timedelta(hours=24)
 TEST_EVENT = "webhook.test"
 
 
 class Feed(models.Model):
-    """The last number given to an event of a space. It outlives the events, so a cursor never goes back."""
+    """The last sequence number of a space's events. It stays when they are deleted, so no number is used
+    twice.
+    """
 
     space = models.OneToOneField(Space, models.PROTECT, primary_key=True, related_name="+")
     last_sequence = models.PositiveBigIntegerField(default=0)
@@ -24,7 +26,7 @@ class Feed(models.Model):
 
 
 class Event(models.Model):
-    """Something that happened, told in ids and counts."""
+    """Something that happened in a space. Its data holds ids and counts, never content."""
 
     event_id = models.UUIDField(default=uuid4)
     space = models.ForeignKey(Space, models.PROTECT, related_name="events", db_index=False)
@@ -50,7 +52,8 @@ class EndpointState(models.Model):
     secret_set_at = models.DateTimeField(default=timezone.now)
     previous_secret = EncryptedTextField(blank=True)
     previous_until = models.DateTimeField(null=True)
-    # The first failure since the last success, and the URL that failed: a new URL starts afresh.
+    # The time of the first failure since the last success, and the URL that failed. Failures at an earlier
+    # URL do not count against a new one.
     failing_since = models.DateTimeField(null=True)
     failing_url = models.TextField(blank=True)
     last_success_at = models.DateTimeField(null=True)
@@ -74,11 +77,14 @@ class EndpointState(models.Model):
 
     def is_paused(self, url: str) -> bool:
         since = self.failing_at(url)
-        return since is not None and timezone.now() - since >= PATIENCE
+        return since is not None and timezone.now() - since >= RETRY_PERIOD
 
 
 class Delivery(models.Model):
-    """One event for one endpoint: a row of the outbox, and then of the log. Its id is the `webhook-id`."""
+    """One event for one endpoint. It is queued until it is sent, and then serves as the log.
+
+    Its id is sent as the `webhook-id` header.
+    """
 
     class Status(models.TextChoices):
         PENDING = "pending", _("Pending")
@@ -91,15 +97,16 @@ class Delivery(models.Model):
         Space, models.PROTECT, related_name="deliveries", db_index=False, db_constraint=False
     )
     endpoint_id = models.CharField(max_length=64)
-    # Erasing an event takes its deliveries along. A test has none.
+    # Deleting an event deletes its deliveries too. A test delivery has no event.
     event = models.ForeignKey(
         Event, models.CASCADE, null=True, related_name="deliveries", db_constraint=False
     )
     event_type = models.CharField(max_length=64)
-    # The same bytes at every attempt.
+    # The body is stored so that every attempt sends the same bytes.
     body = models.TextField()
     created_at = models.DateTimeField()
-    # Null when nothing more will be tried. While an attempt is in flight, when its claim runs out.
+    # This is null when nothing more will be tried. During an attempt, it is when another worker may try
+    # again.
     next_attempt_at = models.DateTimeField(null=True)
 
     status = models.CharField(max_length=16, choices=Status, db_default=Status.PENDING)
@@ -127,7 +134,7 @@ class Delivery(models.Model):
 
 
 class Attempt(models.Model):
-    """Nothing that the receiver said is kept but its status."""
+    """One attempt at a delivery. Of the receiver's answer, only the status is kept."""
 
     delivery = models.ForeignKey(Delivery, models.CASCADE, related_name="log")
     at = models.DateTimeField()

@@ -1,4 +1,7 @@
-"""Sends what is due. Threads do only the network, so a slow receiver holds no transaction and no other endpoint."""
+"""Sends the deliveries that are due.
+
+The threads only make the requests, so a slow receiver keeps no transaction open and delays no other endpoint.
+"""
 
 import logging
 import time
@@ -14,7 +17,7 @@ from django.utils import timezone
 
 from apps.spaces.models import Space
 from apps.webhooks import egress
-from apps.webhooks.models import PATIENCE, TEST_EVENT, Attempt, Delivery, EndpointState
+from apps.webhooks.models import RETRY_PERIOD, TEST_EVENT, Attempt, Delivery, EndpointState
 from apps.webhooks.selectors import endpoints_of
 from apps.webhooks.signatures import signed_headers
 
@@ -62,7 +65,7 @@ def deliver_due() -> None:
 
 def retry_at(delivery: Delivery, now: datetime) -> datetime | None:
     """The wait doubles from 30 seconds to 4 hours, and the last attempt is 24 hours after the event."""
-    last_chance = delivery.created_at + PATIENCE
+    last_chance = delivery.created_at + RETRY_PERIOD
     in_retries = delivery.status in (Delivery.Status.PENDING, Delivery.Status.FAILING)
     if now >= last_chance or not in_retries or delivery.event_type == TEST_EVENT:
         return None
@@ -78,7 +81,11 @@ def _due_lanes() -> list[Lane]:
 
 
 def _claim(lane: Lane, most: int) -> list[_Flight]:
-    """Reads the document afresh each time: a removed endpoint or a replaced URL gets nothing more."""
+    """Claims up to `most` due deliveries of one endpoint.
+
+    It reads the endpoint's settings each time, so that a removed endpoint or a replaced URL gets nothing
+    more.
+    """
     space_id, endpoint_id = lane
     due = _due().filter(space_id=space_id, endpoint_id=endpoint_id)
     endpoint = endpoints_of(Space.objects.get(id=space_id)).get(endpoint_id)
@@ -110,10 +117,10 @@ def _set_aside(deliveries: QuerySet[Delivery], error: str) -> None:
 
 
 def _wait_for_a_secret(due: QuerySet[Delivery]) -> None:
-    """No receiver could check them. Setting a secret makes them due again at once."""
+    """Postpones deliveries that cannot be signed yet. Setting a secret makes them due again at once."""
     now = timezone.now()
-    _set_aside(due.filter(created_at__lte=now - PATIENCE), "no_secret")
-    waiting = due.filter(created_at__gt=now - PATIENCE)
+    _set_aside(due.filter(created_at__lte=now - RETRY_PERIOD), "no_secret")
+    waiting = due.filter(created_at__gt=now - RETRY_PERIOD)
     due.filter(id__in=waiting.values("id")[:BATCH]).update(
         last_error="no_secret", next_attempt_at=now + timedelta(hours=1)
     )
@@ -130,7 +137,7 @@ def _send(flight: _Flight) -> Attempt:
     except egress.NotSent as failure:
         attempt.error = str(failure)
     except Exception:
-        # One delivery must not lose the results of the others in flight.
+        # An error in one delivery must not lose the results of the others that are being sent.
         logger.exception("A webhook could not be sent.")
         attempt.error = "internal_error"
     attempt.duration_ms = round((time.monotonic() - started) * 1000)
@@ -152,6 +159,6 @@ def _record(flight: _Flight, attempt: Attempt) -> None:
         outcome = {"status": Delivery.Status.DELIVERED, "next_attempt_at": None, "delivered_at": now}
         state.update(failing_since=None, failing_url="", last_success_at=now)
     last = {"last_status_code": attempt.status_code, "last_error": attempt.error, "asked_for": False}
-    # It may have been pruned while it was in flight.
+    # The delivery may have been deleted during the attempt.
     if Delivery.objects.filter(id=delivery.id).update(**outcome, **last):
         attempt.save()

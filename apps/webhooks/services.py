@@ -19,7 +19,7 @@ from apps.webhooks.selectors import dead_letters, endpoint_in, endpoints_of
 
 DEFAULT_OVERLAP_HOURS = 24
 SHORTEST_KEY = 16
-# A secret may be set before its endpoint's diff is approved.
+# A secret with no endpoint is kept this long, because it may be set before its endpoint's diff is approved.
 UNUSED_SECRET_LIFETIME = timedelta(days=30)
 
 
@@ -31,7 +31,7 @@ def generate_secret(
     replacing: int | None = None,
     actor: Actor,
 ) -> EndpointState:
-    """The caller shows its `secret` once."""
+    """Sets a random secret. The caller shows the returned state's `secret` to the person once."""
     endpoint_in(space, endpoint_id)
     secret = signatures.new_secret()
     return set_secret(
@@ -49,7 +49,10 @@ def set_secret(
     replacing: int | None = None,
     actor: Actor,
 ) -> EndpointState:
-    """The secret before it goes on signing for `overlap_hours`. `replacing` is the version that the caller saw."""
+    """Sets the endpoint's signing secret. The previous one also signs for `overlap_hours` more.
+
+    `replacing` is the version that the caller saw. If the secret has changed since then, this refuses.
+    """
     _check_secret(secret)
     lock(f"webhook-secrets:{space.id}")
     state, is_first = space.endpoint_states.get_or_create(endpoint_id=endpoint_id, defaults={"secret": ""})
@@ -85,7 +88,7 @@ def _check_secret(secret: str) -> None:
 
 @transaction.atomic
 def send_test(space: Space, endpoint_id: str, *, actor: Actor) -> Delivery:
-    """It is tried once, and is not in the feed."""
+    """Queues a test event, which is tried once and does not appear in the feed."""
     _require_ready(space, endpoint_id)
     event = Event(type=TEST_EVENT, data={"test": True}, created_at=timezone.now())
     delivery = Delivery.objects.create(**outbox_row(space, endpoint_id, event), asked_for=True)
@@ -95,7 +98,7 @@ def send_test(space: Space, endpoint_id: str, *, actor: Actor) -> Delivery:
 
 
 def redeliver(delivery: Delivery, *, actor: Actor) -> Delivery:
-    """One more attempt now, under the same id."""
+    """Queues one more attempt, due now, with the same id and body."""
     _ask_again(
         delivery.space, delivery.endpoint_id, Delivery.objects.filter(id=delivery.id), actor, delivery.id
     )
@@ -132,7 +135,7 @@ def _require_ready(space: Space, endpoint_id: str) -> None:
 
 
 def prune() -> None:
-    """Old events and deliveries, in short transactions, and secrets that sign nothing any more."""
+    """Deletes old events and deliveries in short transactions, and secrets that are no longer used."""
     now = timezone.now()
     for space in Space.objects.all():
         _delete_in_batches(space.events.filter(created_at__lte=now - LIFETIME))

@@ -15,7 +15,10 @@ def new_secret() -> str:
 
 
 def key_of(secret: str) -> bytes:
-    """A secret without the prefix is its own key. Raises ValueError for one with the prefix and no base64."""
+    """Returns the signing key: the base64 after the prefix, or the whole secret if it has no prefix.
+
+    It raises ValueError if the text after the prefix is not base64.
+    """
     if not secret.startswith(PREFIX):
         return secret.encode()
     encoded = secret.removeprefix(PREFIX)

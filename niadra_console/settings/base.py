@@ -77,7 +77,7 @@ WSGI_APPLICATION = "niadra_console.wsgi.application"
 
 DATABASES = {"default": environment.database(DATA_DIR)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-# In the database, so that sign-in throttling is shared by every process and survives Redis.
+# The cache is in the database, so that all processes share the sign-in limits, with or without Redis.
 CACHES = {
     "default": {
         "BACKEND": "django.core.cache.backends.db.DatabaseCache",
@@ -133,7 +133,8 @@ if PUBLIC_URL.startswith("https://"):
     # The SDK takes a redirect for success and drops its data.
     SECURE_REDIRECT_EXEMPT = [r"^v1(/|$)", r"^(healthz|readyz|metrics)$"]
     SECURE_HSTS_SECONDS = 365 * 24 * 60 * 60
-    # Whether other host names of the domain use HTTPS is not this product's to promise.
+    # These checks ask for HSTS on subdomains and for preloading. We cannot promise that the domain's other
+    # hosts use HTTPS.
     SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 SESSION_COOKIE_AGE = 12 * 60 * 60
 
@@ -188,7 +189,7 @@ LOGGING = {
     "loggers": {
         "apps": {"level": "INFO"},
         "django": {"handlers": [], "level": "WARNING"},
-        # Its warnings quote the path of each 4xx, which is the caller's text.
+        # Its warnings quote the path of each 4xx request, which may contain the caller's data.
         "django.request": {"level": "ERROR"},
     },
 }

@@ -23,7 +23,7 @@ EMAIL_USE_SSL = _security == "tls"
 EMAIL_TIMEOUT = 10
 DEFAULT_FROM_EMAIL = os.environ.get("NIADRA_MAIL_FROM") or "Niadra Console <console@localhost>"
 
-# Each of these would fail every mail, with only the kind of the error in the log.
+# Each of these mistakes would make every e-mail fail, and the log would not say why, so we refuse to start.
 if EMAIL_HOST:
     if bool(EMAIL_HOST_USER) != bool(EMAIL_HOST_PASSWORD):
         raise ImproperlyConfigured("Set both NIADRA_SMTP_USER and NIADRA_SMTP_PASSWORD, or neither.")

@@ -23,7 +23,8 @@ LOGIN_REDIRECT_URL = "home"
 ACCOUNT_ADAPTER = "apps.access.adapters.AccountAdapter"
 ACCOUNT_EMAIL_VERIFICATION = "none"
 ACCOUNT_LOGIN_METHODS = {"email"}
-# Wrong passwords, and apart from them wrong codes, are counted for each account and for each address.
+# Failed attempts are limited for each account and for each IP address. Wrong passwords and wrong codes are
+# counted separately.
 ACCOUNT_RATE_LIMITS = {"login_failed": "10/m/ip,5/5m/key,30/6h/key"}
 ALLAUTH_TRUSTED_PROXY_COUNT = sign_in_environment.proxy_count()
 ACCOUNT_SESSION_REMEMBER = True
@@ -37,5 +38,5 @@ MFA_TOTP_TOLERANCE = 1
 
 SSO: Any = sign_in_environment.single_sign_on()
 SOCIALACCOUNT_ADAPTER = "apps.access.adapters.SingleSignOnAdapter"
-# Behind a proxy that ends TLS, the request alone would give the provider an http:// way back.
+# Behind a proxy that ends TLS, allauth would otherwise give the provider an http:// callback address.
 ACCOUNT_DEFAULT_HTTP_PROTOCOL = "https" if environment.public_url().startswith("https://") else "http"

@@ -17,7 +17,7 @@ from apps.audit.actors import operator
 from apps.conversations.marks import mark_erased
 from apps.conversations.selectors import conversation_key
 from apps.operations.spool import draining, folder, spool_state
-from apps.operations.spool.batches import open_batch
+from apps.operations.spool.batches import decrypt_batch
 from apps.operations.spool.draining import drain
 from apps.spaces.services.keys import revoke_key
 from apps.turns.models import DailyTotal, Turn
@@ -95,7 +95,7 @@ def test_file_is_private_versioned_encrypted_and_masked(world):
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
     assert data.startswith(b"niadra-console spool 1\n")
     assert b"canary" not in data and record["turn_id"].encode() not in data
-    inside = open_record_json(world.space.vault, *open_batch(data).frames[0])
+    inside = open_record_json(world.space.vault, *decrypt_batch(data).frames[0])
     assert b"****1111" in inside and CARD.encode() not in inside
 
 

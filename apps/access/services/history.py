@@ -13,7 +13,7 @@ from apps.core.crypto.vault import ORGANISATION
 def record_change(
     user: User, kind: str, *, actor: Actor, reason: str = "", detail: dict[str, Any] | None = None
 ) -> AccessChange:
-    """Writes the person's history line and the organisation's receipt."""
+    """Adds a line to the person's access history, and writes a receipt in the organisation's chain."""
     detail = detail or {}
     change = AccessChange.objects.create(
         user=user, kind=kind, actor_id=actor.id, actor_label=actor.label, reason=reason, detail=detail

@@ -38,7 +38,7 @@ def invite(email: str, bindings: Sequence[Binding], *, actor: Actor) -> tuple[Us
 
 @transaction.atomic
 def invite_again(user: User, *, actor: Actor) -> Link:
-    """Also the password reset. The old password works until the link is used."""
+    """Issues a new link, which also serves as a password reset. The old password works until it is used."""
     lock_person(user)
     if not user.is_active:
         raise Conflict(_("This person is deactivated."))
@@ -49,13 +49,13 @@ def invite_again(user: User, *, actor: Actor) -> Link:
 
 @transaction.atomic
 def first_admin_link() -> Link | None:
-    """None once anybody exists."""
+    """Returns a link that creates the first admin, or None if the installation already has a person."""
     lock("people")
     return None if User.objects.exists() else issue_link(None)
 
 
 def issue_link(user: User | None, *, issuer: Actor | None = None, is_reset: bool = False) -> Link:
-    """Voids that person's older links."""
+    """Creates a link that sets the person's password, and makes their older links stop working."""
     link = Link(random_token(), timezone.now() + LIFETIME)
     Invitation.objects.filter(user=user).delete()
     Invitation.objects.create(
@@ -77,7 +77,7 @@ def open_invitation(token: str) -> Invitation:
 
 @transaction.atomic
 def accept(token: str, *, password: str, email: str = "") -> User:
-    """`email` is read only for the first admin, whom nobody has named yet."""
+    """Sets a password through a link. `email` is used only by the link that creates the first admin."""
     lock("people")
     invitation = open_invitation(token)
     user = invitation.user or add_person(email, [Binding(Role.ADMIN)], actor=system("first-admin link"))
@@ -85,7 +85,8 @@ def accept(token: str, *, password: str, email: str = "") -> User:
     user.set_password(password)
     user.save(update_fields=["password"])
     if invitation.is_reset and invitation.issuer:
-        # Whoever issued the link may be who used it, so their bar on approvals counts from now.
+        # The issuer may have used the link themselves. So the 7 days in which this person cannot approve the
+        # issuer's changes start again now.
         record_change(user, "password_reset", actor=Actor(**invitation.issuer), detail={"link": "used"})
     record_change(user, "invitation_accepted", actor=Person(user).actor)
     return user

@@ -36,7 +36,7 @@ def person_with_email(email: str) -> User:
 
 @transaction.atomic
 def add_person(email: str, bindings: Sequence[Binding], *, actor: Actor) -> User:
-    """They have no password until they use an invitation: nobody sets another's."""
+    """Creates a person with no password. They choose one through an invitation link."""
     user = create_user(email, actor=actor)
     replace_grants(user, bindings, actor=actor)
     record_change(user, "invited", actor=actor, detail={"roles": msgspec.to_builtins(bindings)})
@@ -70,7 +70,7 @@ def set_roles(
 def record_roles(
     user: User, kind: str, before: list[Binding], *, actor: Actor, reason: str = ""
 ) -> list[Binding]:
-    """What follows from replacing someone's grants. Returns their roles as they are now."""
+    """Records a change of roles, if there was one, and returns the person's roles as they are now."""
     after = bindings_of([user])[user.id]
     if after != before:
         _void_links_unless_admin(user)
@@ -81,7 +81,7 @@ def record_roles(
 
 @transaction.atomic
 def deactivate(user: User, *, reason: str, actor: Actor) -> User:
-    """Their sessions, tokens and links end here, and reactivation brings none of them back."""
+    """Ends the person's sessions, tokens and links. Reactivating them brings none of these back."""
     reason = clean_reason(reason)
     lock_person(user)
     if actor.id == str(user.id):
@@ -99,7 +99,7 @@ def deactivate(user: User, *, reason: str, actor: Actor) -> User:
 
 @transaction.atomic
 def reactivate(user: User, *, reason: str, actor: Actor) -> User:
-    """Their roles, password and second factor are as they were."""
+    """Lets the person sign in again, with the roles, password and second factor that they had."""
     reason = clean_reason(reason)
     lock_person(user)
     if user.is_active:
@@ -121,7 +121,10 @@ def sign_out_everywhere(user: User, *, reason: str = "", actor: Actor) -> None:
 
 @transaction.atomic
 def reset_second_factor(user: User, *, reason: str, actor: Actor) -> AccessChange:
-    """They enrol again at their next sign-in. An open session must not be what enrols, so sessions end."""
+    """Removes the person's second factor, so that they set up a new one at their next sign-in.
+
+    Their sessions end too, because whoever holds an open session could otherwise set up the new one.
+    """
     reason = clean_reason(reason)
     lock_person(user)
     Authenticator.objects.filter(user=user).delete()
@@ -141,7 +144,7 @@ def _require_an_admin() -> None:
 
 
 def _void_links_unless_admin(user: User) -> None:
-    """A link that a former admin was shown would let them back in as someone else."""
+    """Deletes the links that a former admin issued, since they could use one to sign in as someone else."""
     if not organisation_admins().filter(id=user.id).exists():
         Invitation.objects.filter(issuer__id=str(user.id)).delete()
 

@@ -1,4 +1,4 @@
-"""Who a single sign-on stands for, and the roles that their groups give."""
+"""Decides which person a single sign-on is for, and which roles their groups give them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -53,7 +53,8 @@ def read_claims(id_token: dict[str, Any], userinfo: dict[str, Any]) -> Claims:
     token, info = wire.convert(id_token, _Answer, "id_token"), wire.convert(userinfo, _Answer, "userinfo")
     if not token.sub or info.sub != token.sub:
         raise Forbidden(_("The provider's ID token and its user information do not name the same person."))
-    # An address counts as verified only on the word of the answer that gave it.
+    # The address and its `email_verified` flag must come from the same answer, the ID token or the user
+    # information.
     mail = token if token.email and (token.email_verified or not info.email) else info
     name = settings.SSO.groups_claim
     groups = wire.convert(userinfo.get(name) or id_token.get(name) or [], list[str] | str, name)  # type: ignore[arg-type]
@@ -71,7 +72,10 @@ def linked_person(claims: Claims) -> User | None:
 
 
 def admit(claims: Claims) -> User:
-    """Roles that they have lost stay lost, even when that leaves them outside."""
+    """Finds or creates the person and updates their roles from their groups.
+
+    Someone who is left with no role is refused, but the removal of their roles is still committed.
+    """
     with transaction.atomic():
         lock("people")
         user = linked_person(claims) or _link(claims)
@@ -86,7 +90,10 @@ def admit(claims: Claims) -> User:
 
 @transaction.atomic
 def unlink(user: User, *, reason: str, actor: Actor) -> None:
-    """For an account that was made again at the provider. The next verified sign-in links afresh."""
+    """Removes the link to the provider's account, for when that account was deleted and made again.
+
+    The next sign-in with the same verified address is linked in its place.
+    """
     reason = clean_reason(reason)
     lock_person(user)
     if not Identity.objects.filter(user=user).delete()[0]:
@@ -116,14 +123,14 @@ def _link(claims: Claims) -> User:
     Identity.objects.update_or_create(
         user=user, defaults={"issuer": config.issuer, "subject": claims.subject}
     )
-    # They are in, so the link that their inviter was shown has no use left.
+    # They can now sign in, so the invitation link that their inviter saw is no longer needed.
     user.invitations.filter(is_reset=False).delete()
     record_change(user, kind, actor=PROVIDER, detail={"issuer": config.issuer})
     return user
 
 
 def _follow_groups(user: User, claims: Claims) -> None:
-    """Roles that an admin gave are left alone, and the last admin stays one."""
+    """Updates the roles that come from groups. It never removes one that an admin gave, or the last admin."""
     before = bindings_of([user])[user.id]
     kept = [
         grant_role(user, role, target, granted_by=f"{PROVIDER.label} ({group[:256]})", from_sso=True).pk
@@ -137,7 +144,7 @@ def _follow_groups(user: User, claims: Claims) -> None:
 
 
 def _mapped(claims: Claims) -> Iterator[tuple[str, Role, Model]]:
-    """A slug that names no space gives nothing."""
+    """Yields each role that the person's groups map to. An entry for a space that does not exist is skipped."""
     for group in claims.groups:
         for entry in settings.SSO.roles.get(group, ()):
             role, _colon, slug = entry.partition(":")

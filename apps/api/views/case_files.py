@@ -15,7 +15,7 @@ from apps.evidence.cases.export import export_case
 class CaseRequest(Wire):
     conversation_id: Id | None = None
     task_id: Id | None = None
-    # The keyed hash, as events and receipts give it.
+    # The keyed hash of the conversation's id, as it appears in events and receipts.
     conversation_key: UUID | None = None
 
 

@@ -14,7 +14,7 @@ from apps.spaces.vocabulary import Verification, above
 
 
 class ContextRequest(Struct):
-    """Only what is read. The rest, the customer's last message included, is never decoded."""
+    """The members that this server uses. It never decodes the others, such as the customer's last message."""
 
     verification: Verification = "V0"
     conversation_id: Id | None = None
@@ -32,7 +32,7 @@ class VerificationResult(Struct, omit_defaults=True):
 
 class EmptyContext(Struct):
     verification: VerificationResult
-    # With an etag, the SDK would record a read of a pack that never existed.
+    # These stay empty. Given an etag, the SDK would record that it read a context pack, and there is none.
     version: str = ""
     etag: str = ""
     path: str = "t4"
@@ -40,7 +40,9 @@ class EmptyContext(Struct):
 
 
 class UseQuery(Struct):
-    """The SDK also sends `group_by`, `view` and `experiment_group`, which only shape a memory engine's buckets."""
+    """The SDK also sends `group_by`, `view` and `experiment_group`. They concern customer memory, so we
+    ignore them.
+    """
 
     since: date | None = None
     until: date | None = None

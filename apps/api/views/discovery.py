@@ -1,4 +1,4 @@
-"""What the SDK asks about itself."""
+"""The routes that tell the SDK which key it holds and how it should record."""
 
 from uuid import UUID
 
@@ -40,7 +40,8 @@ class KeyIdentity(Struct):
 
 
 class Profile(ApiView):
-    # An SDK that starts during an outage, and gets no profile, would send full values.
+    # This must work while the database is down, because an SDK that starts without a profile sends full
+    # values.
     authentication_classes = [OutageAuthentication]
 
     @route(Action.IDENTIFY_KEY)

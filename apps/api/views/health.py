@@ -1,4 +1,4 @@
-"""What an operator's tools ask."""
+"""Health checks and metrics, for an operator's monitoring tools."""
 
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse

@@ -1,4 +1,4 @@
-"""OTLP over HTTP. Statuses and bodies are that specification's, not those of the other routes."""
+"""Receives OTLP over HTTP. Its statuses and bodies follow the OTLP specification, unlike other routes."""
 
 import msgspec
 from django.http import HttpResponse

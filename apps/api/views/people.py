@@ -24,7 +24,8 @@ from apps.core.wire import Wire
 class NewPerson(Wire):
     email: Annotated[str, Meta(min_length=3, max_length=320)]
     roles: list[Binding]
-    # The protocol reads it only beside a password, and nobody sets another's here.
+    # This is accepted and ignored. The protocol uses it only together with a password, and here nobody sets
+    # another person's password.
     with_totp: bool = True
 
 

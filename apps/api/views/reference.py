@@ -1,4 +1,4 @@
-"""The OpenAPI document, and the same as a page. Both describe the product and hold none of its data."""
+"""Serves the OpenAPI document as JSON and as a page. Both are public, since they hold no stored data."""
 
 from collections import defaultdict
 from typing import Any
@@ -12,7 +12,7 @@ from apps.api.responses import json_response
 
 
 def _document() -> dict[str, Any]:
-    # Imported on first use, so that a server which is never asked does not carry the generator.
+    # This is imported on first use, so that the generator takes no memory in a server that never needs it.
     from apps.api.openapi import document
 
     return document()
@@ -59,7 +59,7 @@ def _members(schema: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _type_of(schema: dict[str, Any]) -> list[dict[str, str]]:
-    """A type in words, as pieces of text and links to shapes."""
+    """Describes a type as a list of pieces, each of which is text or a link to a named schema."""
     if "$ref" in schema:
         return [{"shape": schema["$ref"].rpartition("/")[2]}]
     if "anyOf" in schema:

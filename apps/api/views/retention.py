@@ -78,7 +78,9 @@ class Drops(ApiView):
 
     @route(Action.HOLD_AND_ERASE, status=202, idempotency="optional")
     def post(self, caller: Caller, body: DropRequest) -> DropView:
-        """Drop the values that a source dated from `since` to just before `until`. Frames stay, and holds win."""
+        """Drop the values of a source's turns from `since` to just before `until`. The rest of each record
+        stays, and turns under a legal hold are skipped.
+        """
         return _view(request_drop(_selection(caller, body), reason=body.reason, actor=caller.actor))
 
 

@@ -88,7 +88,7 @@ class KeyOut(Struct):
 class IssuedOut(Struct):
     key: KeyOut
     secret: str
-    # Without it as NIADRA_BASE_URL, the SDK sends to its vendor.
+    # The agent must set this as NIADRA_BASE_URL, or the SDK sends to its vendor.
     base_url: str
 
 
@@ -130,7 +130,10 @@ def _revocation(receipt: Receipt, source_id: UUID, key_id: str | None = None) ->
 
 
 def _reason(caller: Caller, body: RevokeRequest) -> str:
-    """The protocol's emergency cut has no body, and is told apart by its Idempotency-Key."""
+    """Returns the reason for a revocation. A person must give one, unless the request has an Idempotency-Key.
+
+    The protocol's emergency revocation has no body, and that header is how we recognise it.
+    """
     if body.reason is not None:
         return body.reason
     if isinstance(caller.principal, Person) and "Idempotency-Key" not in caller.request.headers:
@@ -177,7 +180,7 @@ class SourceCheckup(ApiView):
 class SourceDryRun(ApiView):
     @route(Action.READ_KEYS, limits=Limits(4 * MIB, 16 * MIB))
     def post(self, caller: Caller, source_id: UUID, body: bytes) -> DryRun:
-        """What intake would make of one turn record, or of a batch, from this source. Nothing is stored."""
+        """Show what intake would do with one turn record, or a batch, from this source. Nothing is stored."""
         return dry_run(source_in(caller.space, source_id), body)
 
 
@@ -215,7 +218,9 @@ class Keys(ApiView):
 class RotateKey(ApiView):
     @route(Action.CHANGE_SOURCES, status=201)
     def post(self, caller: Caller, source_id: UUID, key_id: str, body: Rotation) -> IssuedOut:
-        """Replace a key with one of the same scopes. The old one works for the grace; 0 revokes it."""
+        """Replace a key with one of the same scopes. The old key works for `grace_seconds` more, and 0
+        revokes it at once.
+        """
         key = key_of(source_in(caller.space, source_id), key_id)
         caller.person.require_to_hand_out(key.scopes, caller.space)
         issued = rotate_key(key, grace=timedelta(seconds=body.grace_seconds), actor=caller.actor)

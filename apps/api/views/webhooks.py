@@ -95,7 +95,7 @@ class Redeliver(ApiView):
 class RedeliverDead(ApiView):
     @route(Action.MANAGE_WEBHOOKS, status=202)
     def post(self, caller: Caller, endpoint_id: str) -> Queued:
-        """Make one more attempt at each of the endpoint's dead letters."""
+        """Make one more attempt at each of the endpoint's deliveries whose status is `dead`."""
         return Queued(services.redeliver_dead(caller.space, endpoint_id, actor=caller.actor))
 
 

@@ -1,4 +1,4 @@
-"""The trips to the single sign-on provider, and the way back."""
+"""The views that send a person to the single sign-on provider and receive them back."""
 
 from typing import Any
 

@@ -61,7 +61,8 @@ urlpatterns = [
     path("account/2fa/reauthenticate/", second_factor.reauthenticate, name="mfa_reauthenticate"),
     path("account/2fa/recovery-codes/", include("allauth.mfa.recovery_codes.urls")),
     path("account/2fa/totp/", activate_totp, name="mfa_activate_totp"),
-    # allauth links to these two. Only an admin's reset removes a second factor, or gives a first password.
+    # allauth needs these two names to exist. Both lead back to the account page, because only an admin's
+    # reset can remove a second factor or give someone their first password.
     path("account/2fa/totp/remove/", _to_account, name="mfa_deactivate_totp"),
     path("account/password/set/", _to_account, name="account_set_password"),
 ]

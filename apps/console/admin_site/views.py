@@ -1,4 +1,4 @@
-"""Django's admin as a read-only window on the organisation's tables. It shows no content and no secret."""
+"""Django's admin, set up to show the organisation's tables read-only. It shows no content and no secrets."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -36,13 +36,14 @@ FILTERS = ("space", "environment", "audience", "is_active", "kind", "type")
 
 
 class ReadOnlyTable(admin.ModelAdmin):
-    """The site has already let in only organisation admins, and only to read."""
+    """Allows viewing without further checks, because `ReadOnlySite` admits only organisation admins."""
 
     actions = None
     view_on_site = False
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
-        # A filter such as `password__startswith` would spell a hidden column out.
+        # Only the listed filters are allowed. One such as `password__startswith` could reveal a hidden column
+        # letter by letter.
         name, _separator, rest = lookup.partition("__")
         return name in self.list_filter and rest in ("", "exact", "id__exact")
 
@@ -83,7 +84,7 @@ class ReadOnlySite(admin.AdminSite):
         return gated
 
     def get_urls(self) -> list[URLPattern | URLResolver]:
-        """Leaves out its own sign-in, which would skip the second factor, and all else but the tables."""
+        """Keeps only the pages that show tables. The admin's own sign-in page would skip the second factor."""
         kept = [
             route
             for route in super().get_urls()

@@ -17,20 +17,20 @@ class DiffRow:
 
 
 def row_of(diff: Diff) -> DiffRow:
-    """Sensitive changes come first, so that harmless ones cannot push them out of sight."""
+    """Summarises a diff for a list. Sensitive changes come first, so that harmless ones cannot hide them."""
     changes = sorted(policy.changes_of(diff), key=lambda change: not change.sensitive_because)
     return DiffRow(diff, changes[:SHOWN_CHANGES], len(changes[SHOWN_CHANGES:]))
 
 
 def activity_of(diff: Diff) -> list[Comment | Diff]:
-    """Comments in order, with the diff itself standing where its decision falls."""
+    """Returns the comments in order of time, with the diff itself inserted at the moment it was decided."""
     entries: list[Comment | Diff] = list(selectors.comments_on(diff))
     if diff.decided_at:
         entries.insert(sum(entry.created_at <= diff.decided_at for entry in entries), diff)
     return entries
 
 
-def verdict_on(diff: Diff, person: Person) -> dict[str, Any]:
+def approval_context(diff: Diff, person: Person) -> dict[str, Any]:
     """What a diff changes and who must approve it, whether or not it has been proposed yet."""
     return {
         "diff": diff,

@@ -16,7 +16,7 @@ from apps.approvals.merging import carry_over
 from apps.approvals.models import Diff
 from apps.console.approvals import wording
 from apps.console.approvals.forms import DocumentForm, FeaturesForm, RecordingForm
-from apps.console.approvals.presenters import verdict_on
+from apps.console.approvals.presenters import approval_context
 from apps.console.navigation import Entry
 from apps.console.pages import FORM, PageRequest, page
 from apps.spaces import documents
@@ -34,11 +34,11 @@ def features(request: PageRequest, space: Space) -> HttpResponse:
 
 
 def _edit(request: PageRequest, space: Space, form_class: type[DocumentForm]) -> HttpResponse:
-    """A post from htmx only asks what the form would change, and who would have to approve it."""
+    """Shows or submits the form. A post from htmx only previews the change and who would have to approve it."""
     document_type, current = form_class.document_type, space.document(form_class.document_type)
     form = form_class(request.POST if request.method == "POST" else None, space, current)
     diff = _draft(request, space, form) if form.is_bound else None
-    verdict = verdict_on(diff, request.person) if diff else {}
+    verdict = approval_context(diff, request.person) if diff else {}
     if request.headers.get("HX-Request"):
         return render(request, "recording/_preview.html", {"form": form, **verdict})
 
@@ -58,12 +58,12 @@ def _edit(request: PageRequest, space: Space, form_class: type[DocumentForm]) ->
                 author=request.person,
             )
             return redirect("diff", space.slug, proposed.id)
-    context = _surroundings(request, space, document_type) | _choices(space, form) | verdict
+    context = _document_context(request, space, document_type) | _choices(space, form) | verdict
     return render(request, f"recording/{document_type}.html", context | {"form": form})
 
 
 def _draft(request: PageRequest, space: Space, form: DocumentForm) -> Diff | None:
-    """The person's edits, made to the version in force: it may be newer than the one they opened."""
+    """Applies the person's edits to the version in force, which may be newer than the one that they opened."""
     document_type = form.document_type
     with form.showing_refusals():
         if (typed := form.typed()) is not None:
@@ -77,7 +77,7 @@ def _draft(request: PageRequest, space: Space, form: DocumentForm) -> Diff | Non
     return None
 
 
-def _surroundings(request: PageRequest, space: Space, document_type: str) -> dict[str, Any]:
+def _document_context(request: PageRequest, space: Space, document_type: str) -> dict[str, Any]:
     return {
         "type": document_type,
         "version": space.version_of(document_type),

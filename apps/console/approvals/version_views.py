@@ -15,7 +15,7 @@ from apps.approvals import policy, sandbox, selectors, services
 from apps.approvals.changes import changes_between, json_difference
 from apps.approvals.models import Diff
 from apps.console.approvals.forms import ProposalForm
-from apps.console.approvals.presenters import row_of, verdict_on
+from apps.console.approvals.presenters import approval_context, row_of
 from apps.console.pages import FORM, PageRequest, page
 from apps.core.db.paging import paginate
 from apps.core.errors import Invalid
@@ -123,7 +123,7 @@ def _confirm(
     except Invalid as invalid:
         context["refusal"] = invalid.detail
     else:
-        context |= verdict_on(diff, request.person) | {"json_lines": json_difference(*diff.sides)}
+        context |= approval_context(diff, request.person) | {"json_lines": json_difference(*diff.sides)}
     return render(request, template, context)
 
 

@@ -16,7 +16,7 @@ from apps.approvals import consequences, policy, selectors, services
 from apps.approvals.changes import changes_between, json_difference
 from apps.approvals.models import Diff
 from apps.console.approvals.forms import CommentForm, RejectionForm
-from apps.console.approvals.presenters import activity_of, row_of, verdict_on
+from apps.console.approvals.presenters import activity_of, approval_context, row_of
 from apps.console.navigation import Entry
 from apps.console.pages import FORM, POST, PageRequest, page, require_recent_sign_in
 from apps.core.db.paging import paginate
@@ -31,7 +31,7 @@ def inbox(request: PageRequest, space: Space) -> HttpResponse:
     prefetch_related_objects(person.spaces, "sources")
     theirs = set(policy.approvable_by(person, pending))
     context = {
-        # It covers every space, so it goes without one space's banner.
+        # The inbox covers every space, so the banner that names one space is hidden.
         "space": None,
         "here": space,
         "waiting": [row_of(diff) for diff in pending if diff in theirs],
@@ -54,7 +54,7 @@ def diff_list(request: PageRequest, space: Space) -> HttpResponse:
 
 @page(Action.CONFIGURE, FORM)
 def diff_detail(request: PageRequest, space: Space, diff_id: UUID) -> HttpResponse:
-    """Posting to it rejects the diff."""
+    """Shows a diff. A POST to this page rejects it."""
     diff = selectors.diff_for(request.person, space, diff_id)
     form = RejectionForm.of(request)
     if form.is_valid():
@@ -111,7 +111,9 @@ def propose_again(request: PageRequest, space: Space, diff_id: UUID) -> HttpResp
 def _act(
     request: PageRequest, space: Space, diff_id: UUID, act: Callable[[Diff], Diff], done: Any
 ) -> HttpResponse:
-    """A refusal is shown on the diff as it now is: someone else may have just decided it."""
+    """Runs `act` on the diff. A refusal is shown with the diff read again, since someone may have just
+    decided it.
+    """
     try:
         diff = act(selectors.diff_for(request.person, space, diff_id))
     except (Conflict, Forbidden, Invalid) as refusal:
@@ -123,7 +125,7 @@ def _act(
 
 def _show(request: PageRequest, diff: Diff, *, status: int = 200, **shown: Any) -> HttpResponse:
     space = diff.space
-    context = verdict_on(diff, request.person) | {
+    context = approval_context(diff, request.person) | {
         "may_write": diff.type in policy.writable_types(request.person, space),
         "json_lines": json_difference(*diff.sides),
         "activity": activity_of(diff),

@@ -1,4 +1,4 @@
-"""What an admin can do to someone's access with only a reason, and how each act is put to them."""
+"""The actions on a person's access that need only a reason, with the words of their confirmation pages."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,7 +17,8 @@ class Act:
     button: Any
     consequences: list[Any]
     done: Any
-    # Whether it opens a way in, and so asks for a recent sign-in. Cutting access never waits.
+    # True if the action could let someone in, in which case the admin must have signed in recently. Actions
+    # that remove access never wait for that.
     opens_access: bool = False
 
 

@@ -17,7 +17,7 @@ from apps.console.people.wording import WHOLE_ORGANISATION, place_name
 from apps.spaces.models import Source, Space
 from apps.spaces.selectors import all_spaces
 
-# The vendor role is held on sources instead.
+# The roles that can be given on a space or the organisation. The vendor role is given on sources instead.
 PLACED_ROLES = [role for role in Role if role != Role.VENDOR]
 
 
@@ -63,7 +63,10 @@ class InviteForm(Form):
 
 
 class RolesForm(Form):
-    """A grid of roles by place. Each box is `role:space id`, with no id for the organisation."""
+    """A grid of checkboxes, with a row for each place and a column for each role.
+
+    A box's value is `role:space id`. The id is empty for the whole organisation.
+    """
 
     roles = forms.MultipleChoiceField(required=False)
     sources = SourcesField(

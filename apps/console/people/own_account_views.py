@@ -1,4 +1,4 @@
-"""What each person manages for themselves."""
+"""The pages where people manage their own account."""
 
 from uuid import UUID
 

@@ -51,7 +51,7 @@ class HistoryLine:
 
 
 class Wording:
-    """Names the spaces and sources of one page, reading each table once."""
+    """Puts roles and history into words for one page. It reads the names of spaces and sources only once."""
 
     def roles(self, bindings: Iterable[Binding]) -> list[str]:
         names = []

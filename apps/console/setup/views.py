@@ -62,7 +62,8 @@ def first_turn(request: PageRequest, space: Space) -> HttpResponse:
     context = _arrival(space)
     if not context["turn"]:
         return render(request, "setup/_arrival.html", context)
-    # The whole step is swapped only once, so that polling never disturbs a selection in the snippet.
+    # The whole step is replaced only when the first turn has arrived, so that polling does not clear text
+    # that the person has selected in the snippet.
     step = render(request, "setup/_send_step.html", context | {"has_key": True})
     return reswap(retarget(step, "#send-step"), "outerHTML")
 

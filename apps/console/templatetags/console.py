@@ -36,13 +36,13 @@ def may(context: template.Context, action: str) -> bool:
 
 @register.filter
 def moment(value: datetime | None, precision: str = "minutes") -> SafeString | str:
-    """In the reader's zone, which it names."""
+    """Shows a time in the reader's time zone, with the name of that zone."""
     if not value:
         return "—"
     local = timezone.localtime(value)
     zone = _zone_name(local)
     shown = f"{spell_day(local.date(), 'j M Y')}, {local.time().isoformat(precision)}"
-    # Nothing here is anyone's text, so a long list need not pay to escape it.
+    # None of this comes from a user, so it needs no escaping.
     return SafeString(f'<time datetime="{value.isoformat()}">{shown} <small>{zone}</small></time>')
 
 
@@ -88,7 +88,7 @@ def known(count: int | None) -> str:
 
 @register.filter
 def label(row: Model, name: str) -> str:
-    """For lists: `get_FOO_display` translates every choice to show one."""
+    """Does what `get_FOO_display` does, but faster in a list, because it translates only the chosen label."""
     field: Any = row._meta.get_field(name)
     value = getattr(row, name)
     return str(next((text for choice, text in field.flatchoices if choice == value), value))
@@ -112,5 +112,5 @@ def pretty_json(value: Any) -> str:
 
 @register.filter
 def pairs(mapping: dict[str, Any]) -> list[tuple[str, Any]]:
-    """For a sender's own keys: `mapping.items` would find a key named "items" first."""
+    """Lists a mapping's items. In a template, `mapping.items` would return a sender's own key named "items"."""
     return list(mapping.items())

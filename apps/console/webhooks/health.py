@@ -29,7 +29,7 @@ class Health:
 
     @property
     def badge(self) -> tuple[str, Any]:
-        """Its tone and its words."""
+        """Returns the badge's CSS class and its text."""
         if not self.endpoint.enabled:
             return "", _("Off")
         if not self.state:

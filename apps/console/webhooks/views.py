@@ -50,7 +50,9 @@ def webhooks(request: PageRequest, space: Space) -> HttpResponse:
 
 @page(Action.MANAGE_WEBHOOKS, FORM)
 def endpoint(request: PageRequest, space: Space, endpoint_id: str) -> HttpResponse:
-    """A post creates or rotates the secret, which only its own answer shows."""
+    """Shows an endpoint. A POST creates or rotates its secret, which is shown only in the response to that
+    POST.
+    """
     endpoint_in(space, endpoint_id)
     secret = ""
     if request.method == "POST":

@@ -1,7 +1,7 @@
-"""Says what each field of a stored struct may hold, and walks structs by that.
+"""Classifies the fields of stored structs, and changes a struct's strings according to their class.
 
-Masking, the erasure of mentions and value drops know no field by name. To add a field that can hold a string,
-wrap its type in `Text`, `Reference` or `Opaque`, and all three treat it accordingly.
+Masking, the erasure of mentions and value drops do not know any field by name. To add a field that can hold a
+string, wrap its type in `Text`, `Reference` or `Opaque`, and all three treat it accordingly.
 """
 
 from apps.core.classified.categories import Category, Opaque, Reference, Text, named_by

@@ -1,4 +1,8 @@
-"""The annotations that classify a field. One on a list, dict or struct covers all that has none of its own."""
+"""The annotations that classify a field.
+
+An annotation on a list, dict or struct also applies to everything inside it that has no annotation of its
+own.
+"""
 
 from enum import Enum
 from typing import Annotated, TypeVar
@@ -14,11 +18,13 @@ class Category(Enum):
     OPAQUE = "opaque"
 
 
-# What a customer said, or a value about them. It is masked, loses an erased handle, and goes in a value drop.
+# What a customer said, or a value about them. It is masked, an erased customer's handles are removed from it,
+# and a value drop deletes it.
 Text = Annotated[T, Meta(extra={"category": Category.TEXT})]
-# A name, key or version that a sender chose. It is masked and loses an erased handle, but stays in a value drop.
+# A name, key or version that a sender chose. It is masked and erased handles are removed from it, but a value
+# drop keeps it.
 Reference = Annotated[T, Meta(extra={"category": Category.REFERENCE})]
-# A digest, or an id by which a row is found. Changing it would lose the row, so nothing does.
+# A digest, or an id that is used to find a row. It is never changed, because the row could then not be found.
 Opaque = Annotated[T, Meta(extra={"category": Category.OPAQUE})]
 
 

@@ -58,7 +58,8 @@ class _Masker:
         try:
             if not (key := _OBJECT_KEY.fullmatch(text)):
                 return mask_text(text, self.counts)
-            # Read whole, `pin:maps:81` would say that a PIN is `maps:81`.
+            # The parts are masked one by one. Otherwise `pin:maps:81` would be read as a PIN whose value is
+            # `maps:81`.
             of_a_card = mentions_card(text)
             return ":".join(mask_text(part, self.counts, after_card_talk=of_a_card) for part in key.groups())
         except Exception:
@@ -92,7 +93,9 @@ def _gather(struct: Struct, strings: list[Any]) -> None:
 
 @cache
 def _plan(struct: type) -> tuple[Callable[[Any], Any] | None, tuple[str, ...]]:
-    """One call that reads the fields which JSON can take as they are, and the names of the others."""
+    """Returns a getter for the fields that can be encoded as JSON directly, and the names of the other
+    fields.
+    """
     plain, nested = [], []
     for name, shape, declared in walked_members(struct):
         may_be_unset = not declared.required and declared.default is declared.default_factory is NODEFAULT

@@ -13,18 +13,21 @@ from apps.core.classified.categories import Category
 
 @dataclass
 class Shape:
-    """What one place may hold. A union has at most one string, list and dict type, so one shape describes it."""
+    """Describes what a field, a list item or a dict key may hold.
 
-    # None where no annotation says. The walks then treat strings as text, and a test fails.
+    msgspec allows a union at most one string type, one list type and one dict type, so one shape is enough.
+    """
+
+    # This is None if the field has no annotation. Its strings are then treated as text, and a test fails.
     category: Category | None
     named_by: str = ""
-    # Whether it can itself be a string, or any JSON.
+    # True if the value itself can be a string or arbitrary JSON.
     is_free: bool = False
     shortest: int = 0
     longest: int | None = None
     pattern: re.Pattern[str] | None = None
     fewest_items: int = 0
-    # Those of a list, or the values of a dict.
+    # The shape of a list's items, or of a dict's values.
     items: "Shape | None" = None
     keys: "Shape | None" = None
     structs: list[type] = field(default_factory=list)
@@ -87,7 +90,7 @@ def _shape(declared: inspect.Type, inherited: Category | None) -> Shape:
 
 
 def _options(declared: inspect.Type, shape: Shape) -> Iterator[inspect.Type]:
-    """The plain types of a union. Annotations met on the way are noted in `shape`."""
+    """Yields the plain types of a union, and records in `shape` the annotations that it finds on them."""
     if isinstance(declared, inspect.Metadata):
         extra = declared.extra or {}
         shape.category = extra.get("category", shape.category)
@@ -101,7 +104,7 @@ def _options(declared: inspect.Type, shape: Shape) -> Iterator[inspect.Type]:
 
 
 def _hides_strings(option: inspect.Type) -> bool:
-    """For the containers that the walks do not enter, such as sets and tuples."""
+    """Says whether a container that we cannot walk, such as a set or a tuple, could hold text."""
     if isinstance(option, inspect.CollectionType):
         return _shape(option.item_type, None).is_walked
     if isinstance(option, inspect.TupleType):

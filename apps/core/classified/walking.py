@@ -10,17 +10,18 @@ from msgspec import NODEFAULT, UNSET
 from apps.core.classified.categories import Category
 from apps.core.classified.shapes import Member, Shape, walked_members
 
-# Stands for a value that was taken out. Its field gets its default. A struct that cannot do without the field
-# is taken out in turn.
+# Marks a value that was removed. Its field is reset to its default. If the field is required, the whole
+# struct that holds it is removed too.
 GONE: Any = object()
 
 _MARKER = re.compile(r"\[(erased|withheld)[^\]]*\]")
 
 
 class Rule(NamedTuple):
-    # Gets a whole JSON value, and the name that `named_by` gives it. None takes all text out.
+    # This is called with a whole JSON value and the name that `named_by` gives it. If it is None, all text is
+    # removed.
     text: Callable[[Any, str], Any] | None
-    # Gets one string.
+    # This is called with each string of a reference.
     reference: Callable[[str], str]
 
 
@@ -30,12 +31,15 @@ def rewrite(struct: Any, rule: Rule) -> None:
 
 
 def drop_text(struct: Any) -> None:
-    """Leaves who, when and where, and nothing that was said or observed."""
+    """Removes every `Text` field, and keeps the references, ids and times."""
     rewrite(struct, Rule(None, str))
 
 
 def map_json(value: Any, change: Callable[[Any, str], Any], *, keys: bool = False, name: str = "") -> Any:
-    """A copy in which `change` has had each scalar, with the name of its member, and each key if asked."""
+    """Returns a copy of a JSON value, with `change(scalar, member_name)` in place of each scalar.
+
+    With `keys`, the keys of objects are passed through `change` too.
+    """
     if isinstance(value, dict):
         return _as_dict(
             (change(key, "") if keys else key, map_json(item, change, keys=keys, name=key))
@@ -48,7 +52,7 @@ def map_json(value: Any, change: Callable[[Any, str], Any], *, keys: bool = Fals
 
 def _struct(struct: Any, category: Category | None, rule: Rule) -> Any:
     members = walked_members(type(struct), category)
-    # Read first, since the field that has a name may itself change.
+    # The names are read first, because the loop below may change the field that holds one.
     names = {one.name: getattr(struct, one.shape.named_by) for one in members if one.shape.named_by}
     for member in members:
         value = _value(getattr(struct, member.name), member.shape, rule, names.get(member.name) or "")
@@ -90,7 +94,9 @@ def _each(value: list | dict, shape: Shape, change: Callable[[Any, Shape], Any])
 
 
 def _as_dict(pairs: Iterable[tuple[Any, Any]], longest: int | None = None) -> dict[Any, Any]:
-    """Two keys can become the same marker. The later one is numbered, so that no value is lost."""
+    """Builds a dict, numbering repeated keys. Masking can give two keys the same marker, and no value may be
+    lost.
+    """
     members: dict[Any, Any] = {}
     suffixes = (f"_{number}" for number in count(2))
     for key, item in pairs:
@@ -103,7 +109,11 @@ def _as_dict(pairs: Iterable[tuple[Any, Any]], longest: int | None = None) -> di
 
 
 def _fitted(value: Any, shape: Shape) -> Any:
-    """A marker can be longer than what it replaced, or have characters that the field's pattern refuses."""
+    """Makes a changed value valid for its field again, or returns GONE if it cannot.
+
+    A marker can be longer than the text that it replaced, or have characters that the field's pattern
+    refuses.
+    """
     if shape.items and isinstance(value, list | dict):
         return _each(value, shape, _fitted)
     if not isinstance(value, str):
@@ -111,7 +121,7 @@ def _fitted(value: Any, shape: Shape) -> Any:
     if not shape.pattern:
         return value[: shape.longest] if len(value) >= shape.shortest else GONE
     for spelling in (value, value.replace(" ", "_"), _MARKER.sub(r"\1", value)):
-        # A pattern may bound the length too. The limit only spares a long text many tries.
+        # A pattern may also limit the length, so shorter and shorter prefixes are tried, up to 1,000 of them.
         whole = spelling[: shape.longest]
         first_marker = marker.end() if (marker := _MARKER.search(whole)) else 1
         for length in range(len(whole), max(first_marker, len(whole) - 1000) - 1, -1):

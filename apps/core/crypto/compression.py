@@ -1,4 +1,4 @@
-"""How a payload is compressed. Each format stays readable for ever."""
+"""Compresses payloads before they are encrypted. Every format that was released must stay readable."""
 
 import threading
 from pathlib import Path
@@ -6,9 +6,10 @@ from pathlib import Path
 import zstandard
 
 PLAIN = b"\x01"
-# With a dictionary of the words that records and JSON repeat. It is part of the format, so it never changes.
+# This format uses a dictionary of the words that records often repeat. Stored payloads need that dictionary,
+# so it must never change.
 WITH_DICTIONARY = b"\x02"
-# The same, less the four bytes that start every zstd frame.
+# This is the same format without the four bytes that start every zstd frame.
 HEADLESS = b"\x03"
 
 # Past this the dictionary gains little, and the higher level costs too much time.
@@ -17,7 +18,7 @@ _DICTIONARY = Path(__file__).with_name("records.zdict").read_bytes()
 
 
 class _Codecs(threading.local):
-    """zstandard's contexts are not thread-safe, and costly to make."""
+    """Holds zstandard's contexts for each thread, because they are slow to create and not thread-safe."""
 
     def __init__(self) -> None:
         dictionary = zstandard.ZstdCompressionDict(_DICTIONARY)

@@ -1,4 +1,4 @@
-"""The Merkle tree of RFC 6962. No Django: offline verifiers import this."""
+"""The Merkle tree of RFC 6962. It must not import Django, because the offline verifier uses it."""
 
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
@@ -13,7 +13,7 @@ def node_hash(left: bytes, right: bytes) -> bytes:
 
 
 class Tree:
-    """Takes leaves in order and holds one hash for each level, however many there are."""
+    """Computes a root from leaves that are added in order. It keeps only one hash for each level of the tree."""
 
     def __init__(self) -> None:
         self.count = 0
@@ -63,7 +63,9 @@ class Prover:
             size //= 2
 
     def finish(self) -> dict[int, list[bytes]]:
-        """By position, each path from the leaf's sibling upwards."""
+        """Returns the path of each chosen leaf by its position. A path runs from the leaf's sibling up to the
+        root.
+        """
         while len(self._peaks) > 1:
             self._join_last_two()
         return self._paths

@@ -8,5 +8,7 @@ def random_token(length: int = 40, alphabet: str = string.ascii_letters + string
 
 
 def fingerprint(token: str) -> str:
-    """What is stored of a token. Tokens are long and random, so a slow or salted hash would add nothing."""
+    """Returns the hash that is stored for a token. Tokens are long and random, so it need not be slow or
+    salted.
+    """
     return hashlib.sha256(token.encode()).hexdigest()

@@ -12,7 +12,10 @@ _PLACE = re.compile(r"\{(\w+)\}")
 
 
 def condition(sql: str, **parts: Any) -> Q:
-    """Each `{name}` stands for a column, given as `F`, or for a value. It must never be null, so it can be negated."""
+    """Makes a filter from SQL in which each `{name}` is a column, given as `F`, or a value.
+
+    The SQL must never evaluate to NULL, or negating the filter would leave rows out.
+    """
     return Q(_Condition(sql, parts))
 
 

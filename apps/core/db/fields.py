@@ -7,7 +7,7 @@ from apps.core.crypto.vault import ORGANISATION, vault_of
 
 
 class CodePointCharField(models.CharField):
-    """Sorts by code point on every database, as Merkle leaves must. SQLite always does."""
+    """A text column that sorts by code point on both databases, as the leaves of a Merkle tree must."""
 
     def db_parameters(self, connection: BaseDatabaseWrapper) -> dict[str, Any]:
         collation = "C" if connection.vendor == "postgresql" else None
@@ -15,7 +15,9 @@ class CodePointCharField(models.CharField):
 
 
 class EncryptedTextField(models.TextField):
-    """What people type, such as a reason, under the organisation's key. It cannot be searched."""
+    """Stores what people type, such as a reason, encrypted with the organisation's key. It cannot be
+    searched.
+    """
 
     def get_internal_type(self) -> str:
         return "BinaryField"

@@ -1,6 +1,7 @@
-"""Locks that last until the transaction ends. On SQLite every transaction already runs alone.
+"""Locks that last until the transaction ends. They do nothing on SQLite, which runs one writer at a time.
 
-Take them in this order: the space's content, then rows, then the space's ledger.
+To avoid deadlocks, take them in this order: the space's content lock, then rows, then the space's ledger
+lock.
 """
 
 from hashlib import blake2b
@@ -18,7 +19,11 @@ def lock(name: str, *, shared: bool = False) -> None:
 
 
 def lock_content(space_id: UUID, *, shared: bool = False) -> None:
-    """Shared by whatever adds or keeps turns and messages; held alone to delete, hold or close a day."""
+    """Locks a space's turns and messages.
+
+    Code that adds or keeps them takes it shared. Deleting, placing a hold and closing a day take it
+    exclusively.
+    """
     lock(f"content:{space_id}", shared=shared)
 
 

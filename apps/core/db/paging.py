@@ -22,7 +22,7 @@ class Page(Generic[T]):
 
 
 def paginate(rows: QuerySet[M], order: tuple[str, ...], cursor: str | None, limit: int = 50) -> Page[M]:
-    """`order` names fields of the model, all in one direction, that are unique together."""
+    """Returns one page. The fields in `order` must all sort in one direction, and be unique together."""
     items = list(after(rows, order, cursor)[: limit + 1])
     return Page(items[:limit], cursor_at(items[limit - 1], order) if len(items) > limit else None)
 

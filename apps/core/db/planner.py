@@ -1,11 +1,11 @@
-"""What each database's planner must be told."""
+"""Settings that make each database's query planner choose the right indexes."""
 
 from typing import Any
 
 from django.db import connection
 
 _ROWS = 1_000_000
-# Of the rows, how many share one value of a column. Any other column is taken to pick out a few.
+# How many of those rows share one value of each column. For other columns we assume `_FEW`.
 _ROWS_A_VALUE = {"space_id": _ROWS, "chain_id": _ROWS, "cohort_id": 20_000, "day": 20_000, "action": 50_000}
 _FEW = 8
 # Partial indexes that may still hold most of their table.
@@ -17,21 +17,24 @@ _LARGE_TABLES = (
 
 
 def turn_jit_off(connection: Any, **_: Any) -> None:
-    """PostgreSQL overrates the retention subqueries, and then compiles for far longer than a query runs."""
+    """Turns off JIT. PostgreSQL overestimates the retention subqueries, and compiles for longer than they
+    run.
+    """
     if connection.vendor == "postgresql":
         connection.connection.execute("SET jit = off")
 
 
-def fix_statistics(**_: Any) -> None:
-    """Tells SQLite what the data looks like, once and for all.
+def set_sqlite_statistics(**_: Any) -> None:
+    """Gives SQLite fixed statistics that describe a large installation.
 
-    With no statistics it takes any index that starts with the space for a narrow one, and reads the whole space.
-    Measured ones would go stale, and open connections would not reload them.
+    Without statistics, SQLite assumes that any index which starts with the space is selective, and reads the
+    whole space. Measured statistics would go out of date, and open connections would not reload them.
     """
     if connection.vendor != "sqlite":
         return
     with connection.cursor() as cursor:
-        cursor.execute("ANALYZE sqlite_master")  # Makes the table of statistics, and later reloads it.
+        # This creates the statistics table. At the end, it reloads it.
+        cursor.execute("ANALYZE sqlite_master")
         cursor.execute("DELETE FROM sqlite_stat1")
         for table in _LARGE_TABLES:
             cursor.execute(f"PRAGMA index_list({table})")

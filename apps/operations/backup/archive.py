@@ -1,4 +1,8 @@
-"""The backup file: a line that names the format, then numbered, encrypted MessagePack parts, the last empty."""
+"""Reads and writes the backup file.
+
+The file has a line that names its format, a random id, and then encrypted MessagePack parts. Each part is
+encrypted with its number, and an empty part marks the end, so that a damaged or truncated file is noticed.
+"""
 
 import os
 import struct

@@ -1,4 +1,7 @@
-"""The last row number that each table gave out. Other rows remember numbers, so none may be given twice."""
+"""Saves and restores the last id that each table gave out.
+
+Other rows can still refer to a deleted row's id, so no id may be given out again after a restore.
+"""
 
 from collections.abc import Iterable
 
@@ -7,7 +10,7 @@ from django.db.models import AutoField, Model
 
 
 def read(models: Iterable[type[Model]]) -> dict[str, int]:
-    """By table name."""
+    """Returns the last id that each table gave out, by table name."""
     counters = {}
     with connection.cursor() as cursor:
         for table, column in _numbered(models):
@@ -22,7 +25,7 @@ def read(models: Iterable[type[Model]]) -> dict[str, int]:
 
 
 def advance(models: Iterable[type[Model]], counters: dict[str, int]) -> None:
-    """To these numbers, and at least past the rows that are there."""
+    """Moves each table's counter to its saved value, or to its highest id if that is greater."""
     with connection.cursor() as cursor:
         for table, column in _numbered(models):
             cursor.execute(f"SELECT max({column}) FROM {table}")

@@ -33,7 +33,9 @@ def read(path: Path) -> Entries:
 
 
 def merge(*journals: Entries) -> Entries:
-    """An erasure's reach only grows, so its widest entry is its latest. Of equals, the last one stands."""
+    """Keeps the latest entry for each erasure. An erasure only gains keys, so that is the entry with the
+    most.
+    """
     merged: dict[str, dict[str, Any]] = {}
     for entries in journals:
         for entry in entries:
@@ -43,7 +45,7 @@ def merge(*journals: Entries) -> Entries:
 
 
 def update() -> None:
-    """Only ever adds: after a restore the database knows fewer erasures than the journal."""
+    """Adds new erasures to the journal. It never removes one, since a restored database may lack some."""
     path = settings.DATA_DIR / NAME
     state = Erasure.objects.aggregate(Count("id"), Count("due_at"), Max("completed_at"))
     if _written.get(path) == state and path.exists():

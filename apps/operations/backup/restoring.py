@@ -1,6 +1,7 @@
-"""A restore has two steps: fill the tables, then apply again the erasures made since the backup.
+"""A restore has two steps: it fills the tables, then applies again the erasures made since the backup.
 
-The first commits a note of the second, so that a restore which is stopped in between is still finished.
+The first step commits the list of erasures with the data. If the restore is stopped between the steps, the
+second can still be finished from that list.
 """
 
 from pathlib import Path
@@ -17,12 +18,14 @@ from apps.operations.backup import erasure_journal, tables
 from apps.operations.backup.erasure_journal import Entries
 from apps.privacy.erasure import reapply_erasures
 
-# In the cache, because that table is the same whichever release made the backup.
+# The list is kept in the cache table, because that table is the same whichever release made the backup.
 _NOTE = "restore:erasures"
 
 
 def begin(path: Path, erasures: Entries) -> bool:
-    """False when an earlier restore has already filled the tables. Later migrations are the caller's."""
+    """Fills the tables, or returns False if an earlier restore did. The caller then runs the newer
+    migrations.
+    """
     call_command("createcachetable", verbosity=0)
     if (noted := cache.get(_NOTE)) is not None:
         _note(erasure_journal.merge(noted, erasures))
@@ -47,6 +50,6 @@ def finish(*, actor: Actor) -> int:
 
 def _note(erasures: Entries) -> None:
     cache.set(_NOTE, erasures, timeout=None)
-    # The cache keeps quiet about a write that fails.
+    # Django's database cache does not report a failed write, so we read the list back.
     if cache.get(_NOTE) != erasures:
         raise Unavailable("The database did not take the list of erasures. Run this again.")

@@ -15,7 +15,7 @@ from django.db.models import Model
 from django.utils import timezone
 
 from apps.core.db.fields import EncryptedTextField
-from apps.core.db.planner import fix_statistics
+from apps.core.db.planner import set_sqlite_statistics
 from apps.core.errors import Invalid
 from apps.core.models import DataKey
 from apps.operations.backup import archive, counters
@@ -24,20 +24,20 @@ from apps.operations.backup import archive, counters
 _LEFT_OUT = {"sessions.Session", "core.JobRun"}
 _PART_BYTES = 4 * 2**20
 _FETCHED_ROWS = 1000
-# One such row can hold megabytes.
+# Fewer rows are fetched from tables with binary columns, because one row can hold megabytes.
 _FETCHED_ROWS_OF_BYTES = 25
 _TAKEN_AS_IS = ("IntegerField", "AutoField", "BooleanField", "CharField", "TextField", "BinaryField")
 
 
 def back_up(path: Path) -> None:
-    """One consistent snapshot, while intake goes on."""
+    """Writes one consistent snapshot of the database, without stopping intake."""
     with _snapshot():
         archive.write(path, _parts())
 
 
 @contextmanager
 def filled_from(path: Path) -> Iterator[None]:
-    """Builds the schema that the backup was made with, and fills it. The block runs before that commits."""
+    """Builds the schema that the backup was made with, and fills it. The `with` block runs before the commit."""
     parts = archive.read(path)
     header = next(parts)
     migrations = [tuple(node) for node in header["migrations"]]
@@ -66,7 +66,7 @@ def _with_tables(registry: Apps) -> list[type[Model]]:
 
 
 def _inform_the_planner() -> None:
-    fix_statistics()
+    set_sqlite_statistics()
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute("ANALYZE")
@@ -95,7 +95,7 @@ def _parts() -> Iterator[Any]:
         "migrations": sorted(MigrationRecorder(connection).applied_migrations()),
         "counters": counters.read(models),
     }
-    # Data keys first: encrypted text columns need them to be written again.
+    # Data keys come first, because a restore needs them to write the encrypted text columns.
     for model in sorted(models, key=lambda model: model is not DataKey):
         if model._meta.label not in _LEFT_OUT:
             yield from _parts_of(model)
@@ -122,7 +122,7 @@ def _parts_of(model: type[Model]) -> Iterator[Any]:
 
 
 def _insert(model: type[Model], columns: list[str], rows: list[list[Any]]) -> None:
-    """Not `bulk_create`, which would give `auto_now` columns today's date."""
+    """Inserts rows with plain SQL, because `bulk_create` would set `auto_now` columns to the current time."""
     fields: list[Any] = [model._meta.get_field(column) for column in columns]
     for position, field in enumerate(fields):
         if read := _reader(field):
@@ -141,7 +141,7 @@ def _insert(model: type[Model], columns: list[str], rows: list[list[Any]]) -> No
 
 
 def _reader(field: Any) -> Callable[[Any], Any] | None:
-    """None where both databases take the cell as it is."""
+    """Returns a function that converts a backed-up cell for this database, or None if none is needed."""
     database, kind = connections[DEFAULT_DB_ALIAS], getattr(field, "target_field", field).get_internal_type()
     if kind.endswith(_TAKEN_AS_IS) and not isinstance(field, EncryptedTextField):
         return None

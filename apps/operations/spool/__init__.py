@@ -1,4 +1,4 @@
-"""Holds records that carry no values on this machine's disk while the database is down."""
+"""The spool holds turns on this machine's disk while the database is down, but only turns without values."""
 
 from apps.operations.spool.folder import SpoolState, spool_state
 

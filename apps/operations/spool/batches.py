@@ -1,4 +1,4 @@
-"""The format of a spool file: a line with the version, the space's id, then the batch under its data key."""
+"""The format of a spool file: a line with the version, the space's id, then the encrypted batch."""
 
 from datetime import datetime
 from uuid import UUID
@@ -15,17 +15,17 @@ _PLACE = "spool:1"
 class Batch(msgspec.Struct):
     key_id: str
     received_at: datetime
-    # By turn id, each masked record in its stored form.
+    # Pairs of a turn's id and its masked record, encrypted as it will be stored.
     frames: list[tuple[str, bytes]]
     # The codes of the request's refused records, for the source's page.
     refusals: list[str]
 
 
-def seal_batch(space_id: UUID, batch: Batch) -> bytes:
+def encrypt_batch(space_id: UUID, batch: Batch) -> bytes:
     return HEADER + space_id.bytes + vault_of(space_id).encrypt(msgspec.msgpack.encode(batch), _PLACE)
 
 
-def open_batch(data: bytes) -> Batch:
+def decrypt_batch(data: bytes) -> Batch:
     if not data.startswith(HEADER):
         raise Unreadable
     space_id, payload = data[len(HEADER) : len(HEADER) + 16], data[len(HEADER) + 16 :]

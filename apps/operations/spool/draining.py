@@ -12,7 +12,7 @@ from django.db import InterfaceError, OperationalError, connection
 
 from apps.core.crypto.vault import Unreadable
 from apps.operations.spool import folder
-from apps.operations.spool.batches import Batch, open_batch
+from apps.operations.spool.batches import Batch, decrypt_batch
 from apps.spaces.models import Key
 from apps.spaces.services.sources import count_refusals
 from apps.turns.ingest.intake import prepare, store_or_replace
@@ -25,8 +25,12 @@ RETRY_SECONDS = 1
 
 
 def drain() -> None:
-    """Each file goes only after its commit, so a crash in between repeats turns, which then are duplicates."""
-    with folder.turn_to_drain() as ours:
+    """Stores the waiting files, and deletes each one only after its turns are committed.
+
+    After a crash between those two steps the turns are stored again, and intake recognises them as
+    duplicates.
+    """
+    with folder.drain_lock() as ours:
         if not ours:
             return
         for file in folder.waiting():
@@ -41,7 +45,7 @@ def drain() -> None:
 
 def _drain_file(file: Path) -> None:
     try:
-        discarded = _store(open_batch(file.read_bytes()))
+        discarded = _store(decrypt_batch(file.read_bytes()))
     except (Unreadable, Key.DoesNotExist):
         logger.error("The spool file %s is damaged or from another database, and was set aside.", file.name)
         folder.set_aside(file)
@@ -63,7 +67,7 @@ def _store(batch: Batch) -> int:
 
 
 def _had_ended(key: Key, moment: datetime) -> bool:
-    """A rotation ends a key by moving its expiry."""
+    """Says whether the key was revoked or expired at `moment`. A rotated key expires when its grace ends."""
     return any(end and end <= moment for end in (key.revoked_at, key.source.revoked_at, key.expires_at))
 
 
@@ -76,7 +80,7 @@ class Drainer:
         self._resumed_in: int | None = None
 
     def resume(self, **_: Any) -> None:
-        """Once in each process: picks up what an earlier one left."""
+        """Starts draining the files that an earlier process left. It checks only once in each process."""
         if self._resumed_in != os.getpid():
             self._resumed_in = os.getpid()
             if folder.has_waiting():
@@ -104,7 +108,7 @@ class Drainer:
         logger.info("The spool is empty.")
 
     def _has_work(self) -> bool:
-        # Under the lock, or a file written just as the thread ends would start no other.
+        # Without the lock, a file that was written just as this thread ended would not start a new thread.
         with self._lock:
             self._running = folder.has_waiting()
             return self._running

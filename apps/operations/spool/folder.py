@@ -1,4 +1,4 @@
-"""The spool on disk: a file for each batch, and a ledger of totals. A machine's web processes share it."""
+"""The spool's folder, which a machine's web processes share. It has a file for each batch, and one of totals."""
 
 import fcntl
 import os
@@ -35,7 +35,7 @@ class SpoolState:
 
 class _Ledger(msgspec.Struct):
     version: int = 1
-    # Saves measuring the folder on each write. A crash can leave it off, until `recount`.
+    # This saves measuring the folder on each write. After a crash it can be wrong until `recount` runs.
     used: int = 0
     discarded: int = 0
 
@@ -93,8 +93,8 @@ def recount() -> None:
 
 
 @contextmanager
-def turn_to_drain() -> Iterator[bool]:
-    """False while another process is at it."""
+def drain_lock() -> Iterator[bool]:
+    """Takes the lock for draining. It yields False if another process is draining already."""
     with open(_folder() / "drain.lock", "wb", opener=_private) as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -106,7 +106,10 @@ def turn_to_drain() -> Iterator[bool]:
 
 @contextmanager
 def _ledger() -> Iterator[_Ledger]:
-    """Locked against other threads and processes, and rewritten in place, which needs no room on a full disk."""
+    """Yields the totals, locked against other threads and processes, and saves any change to them.
+
+    The file is rewritten in place, which works even when the disk is full.
+    """
     descriptor = _private(_folder() / "ledger.json", os.O_RDWR | os.O_CREAT)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
@@ -115,7 +118,8 @@ def _ledger() -> Iterator[_Ledger]:
             ledger = msgspec.json.decode(os.read(descriptor, _LEDGER_SIZE), type=_Ledger)
         before = msgspec.structs.replace(ledger)
         yield ledger
-        # The first write does need room, and the metrics must answer without any.
+        # Creating the file's content does need free space, so it is written only on a change. That lets the
+        # metrics be read on a full disk.
         if ledger != before:
             os.pwrite(descriptor, msgspec.json.encode(ledger).ljust(_LEDGER_SIZE), 0)
     finally:

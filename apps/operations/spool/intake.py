@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from apps.core.errors import ItemError, Unavailable
 from apps.operations.spool import folder
-from apps.operations.spool.batches import Batch, seal_batch
+from apps.operations.spool.batches import Batch, encrypt_batch
 from apps.operations.spool.draining import DATABASE_DOWN, drainer
 from apps.spaces.models import Key
 from apps.turns.ingest.intake import Prepared, TurnsResult, read_batch, store_batch
@@ -15,7 +15,11 @@ logger = logging.getLogger(__name__)
 
 
 def take_or_spool(key: Key, body: bytes, *, verified: bool) -> TurnsResult:
-    """Records of a key that could not be `verified` always wait in the spool, whose draining checks it."""
+    """Stores a batch of turns, or spools it if the database is down.
+
+    If the key could not be `verified`, the batch is always spooled, and the key is checked when it is
+    drained.
+    """
     received_at = timezone.now()
     prepared, errors = read_batch(key.source, body)
     if verified:
@@ -26,15 +30,19 @@ def take_or_spool(key: Key, body: bytes, *, verified: bool) -> TurnsResult:
     _require_no_values(prepared, errors)
     frames = [(turn.record.turn_id, turn.body.frame) for turn in prepared]
     batch = Batch(key.id, received_at, frames, [error.code for error in errors])
-    folder.append(seal_batch(key.source.space_id, batch))
+    folder.append(encrypt_batch(key.source.space_id, batch))
     drainer.start()
     distinct = len(dict(frames))
     return TurnsResult(distinct, len(frames) - distinct, errors)
 
 
 def _require_no_values(prepared: list[Prepared], errors: list[ItemError]) -> None:
-    """The whole batch waits: the SDK drops a record that has an item error, and keeps a batch that has a 503."""
-    # One refused mode turns an SDK to digests for good, so it is not given from a remembered setting.
+    """Refuses the whole batch with 503 if any record has values, since those are never spooled.
+
+    The SDK keeps and retries a batch that got a 503, but it drops a record that got an item error.
+    """
+    # After one `content_mode_refused` the SDK sends only digests until it restarts. The setting that we
+    # remember may be out of date, so we answer 503 instead.
     refused = any(error.code == "content_mode_refused" for error in errors)
     if refused or any(turn.record.content_mode == "stored" for turn in prepared):
         raise Unavailable(

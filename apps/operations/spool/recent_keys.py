@@ -1,4 +1,4 @@
-"""The keys that this process verified lately. They are asked only when the database cannot be."""
+"""Remembers the keys that this process verified lately, for use only while the database is down."""
 
 import threading
 from collections import OrderedDict
@@ -10,7 +10,7 @@ from apps.core.crypto.tokens import fingerprint
 from apps.core.crypto.vault import vault_of
 from apps.spaces.models import Key
 
-# Counted back from the start of the outage, so that a long one does not age every key out.
+# This is counted back from the start of the outage, so that keys stay usable during a long one.
 RECENT = timedelta(minutes=15)
 LONGEST_OUTAGE = timedelta(hours=24)
 MOST_KEYS = 1000
@@ -23,8 +23,9 @@ class RecentKeys:
         self._down_since: datetime | None = None
 
     def remember(self, key: Key) -> None:
-        """`key` was just read, with its source and space."""
-        # The spool is encrypted with the space's data key, which cannot be fetched later.
+        """Remembers a key that was just read from the database with its source and space."""
+        # This loads the space's data key into memory now. The spool needs it, and it cannot be read during an
+        # outage.
         vault_of(key.source.space_id)
         with self._lock:
             self._down_since = None

@@ -6,13 +6,13 @@ from apps.spaces.models import DocumentVersion, Space
 
 
 def lock_documents(space_id: UUID) -> Space:
-    """The space as it is now, with its documents kept from changing until the transaction ends."""
+    """Locks the space's documents until the transaction ends, and returns the space read again."""
     lock(f"documents:{space_id}")
     return Space.objects.select_related("project").get(id=space_id)
 
 
 def put_in_force(space: Space, document_type: str, document: object, diff_id: UUID) -> int:
-    """For an approved diff only, on a space from `lock_documents`. Returns the new version."""
+    """Applies an approved diff's document and returns its version. `space` must come from `lock_documents`."""
     version = max((entry["version"] for entry in space.in_force.values()), default=0) + 1
     body = documents.as_json(document)
     DocumentVersion.objects.create(

@@ -19,7 +19,7 @@ from apps.spaces.services.sources import lock_live_source
 from apps.spaces.vocabulary import DEFAULT_SCOPES, may_hold
 
 PREFIX = "nia_sk_"
-# Last use is only this exact, so that a busy key does not write on every request.
+# `last_used_at` is updated at most this often, so that a busy key does not cause a write on every request.
 LAST_USE_STEP = timedelta(minutes=1)
 DEFAULT_GRACE = timedelta(days=1)
 MAX_GRACE = timedelta(days=7)
@@ -55,7 +55,7 @@ def issue_key(
 
 @transaction.atomic
 def rotate_key(key: Key, *, grace: timedelta = DEFAULT_GRACE, actor: Actor) -> IssuedKey:
-    """A new key with the same scopes, label and lifetime. The old one works for `grace`, and never longer."""
+    """Issues a key with the same scopes, label and lifetime. The old one works for at most `grace` more."""
     if not timedelta() <= grace <= MAX_GRACE:
         raise Invalid("grace_seconds", _("choose up to 7 days"))
     source = key.source
@@ -98,7 +98,9 @@ def revoke_key(key: Key, *, reason: str, actor: Actor) -> Receipt:
 
 
 def use_key(secret: str) -> Key | None:
-    """The live key with this secret. Read afresh each time, so a revocation holds on every process."""
+    """Returns the active key with this secret. It is never cached, so a revocation applies at once
+    everywhere.
+    """
     try:
         key = Key.objects.select_related("source__space").get(fingerprint=fingerprint(secret))
     except Key.DoesNotExist:

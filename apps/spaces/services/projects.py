@@ -12,13 +12,14 @@ from apps.spaces.models import Organisation, Project, Space
 
 DEFAULT_REGION = "local"
 
-# Both go into keys, which the SDK splits at underscores and reads as DNS labels.
+# The slug and the region are both part of each key, which the SDK splits at underscores and reads as DNS
+# labels.
 _SLUG = re.compile(r"[a-z][a-z0-9-]{1,30}[a-z0-9]")
 _DNS_LABEL = re.compile(r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?")
 
 
 @transaction.atomic
-def found_organisation() -> None:
+def create_organisation() -> None:
     Organisation.objects.get_or_create(only_one=True)
     create_data_key(ORGANISATION)
     open_chain(ORGANISATION)
@@ -50,7 +51,7 @@ def create_project(*, name: str, slug: str, region: str = DEFAULT_REGION, actor:
 
 @transaction.atomic
 def rename_project(project: Project, name: str, *, actor: Actor) -> Project:
-    """Its slug and region are inside every key, so they never change."""
+    """Changes only the name. The slug and the region are part of every key, so they can never change."""
     if not (name := name.strip()):
         raise Invalid("name", _("required"))
     project.name = name

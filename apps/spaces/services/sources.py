@@ -49,7 +49,7 @@ def create_source(space: Space, fields: SourceFields, *, actor: Actor) -> Source
 
 @transaction.atomic
 def edit_source(source: Source, changes: Mapping[str, Any], *, actor: Actor) -> Source:
-    """`changes` holds members of `SourceFields`. Keys keep their scopes: defaults apply only at issue."""
+    """Applies `changes`, which holds members of `SourceFields`. Existing keys keep their scopes."""
     lock_live_source(source)
     columns = _columns(wire.convert(fields_of(source) | dict(changes), SourceFields))
     changed = {name: value for name, value in columns.items() if value != getattr(source, name)}
@@ -66,14 +66,14 @@ def edit_source(source: Source, changes: Mapping[str, Any], *, actor: Actor) -> 
 
 
 def fields_of(source: Source) -> dict[str, Any]:
-    """Its members of `SourceFields`."""
+    """Returns the source's values for the members of `SourceFields`."""
     fields = {field.name: getattr(source, field.name) for field in msgspec.structs.fields(SourceFields)}
     return fields | {"vendor": source.vendor or None, "channel": source.channel or None}
 
 
 @transaction.atomic
 def revoke_source(source: Source, *, reason: str, actor: Actor) -> Receipt:
-    """Final. The receipt lists the keys that it ended."""
+    """Revokes a source and all its keys for good, and returns the receipt, which lists those keys."""
     reason = clean_reason(reason)
     lock_live_source(source)
     source.revoked_at, source.revocation_reason = timezone.now(), reason
@@ -92,7 +92,7 @@ def revoke_source(source: Source, *, reason: str, actor: Actor) -> Receipt:
 
 
 def lock_live_source(source: Source) -> None:
-    """Reads `source` afresh, and keeps a key from being issued while it is being edited or revoked."""
+    """Locks the source's row and reads it again, so that no key is issued while it is edited or revoked."""
     source.refresh_from_db(from_queryset=Source.objects.select_for_update(no_key=True))
     if source.revoked_at:
         raise Conflict(_("This source is revoked."))

@@ -14,7 +14,9 @@ from apps.turns.records.record import Call, Pins
 
 
 class Change(NamedTuple):
-    """A side is UNSET where it has nothing at this JSON Pointer."""
+    """One difference between two JSON values. `before` or `after` is UNSET if that value has nothing at
+    `path`.
+    """
 
     path: str
     before: Any
@@ -22,7 +24,7 @@ class Change(NamedTuple):
 
 
 def flat_pins(pins: Pins) -> dict[str, str]:
-    """By dotted name, such as `prompts.store`."""
+    """Returns the pins by dotted name, such as `prompts.store`."""
     flat: dict[str, str] = {}
     for name, pinned in msgspec.to_builtins(pins).items():
         if isinstance(pinned, dict):
@@ -33,7 +35,10 @@ def flat_pins(pins: Pins) -> dict[str, str]:
 
 
 def pair_calls(before: Sequence[Call], after: Sequence[Call]) -> list[tuple[Call | None, Call | None]]:
-    """Lines up tools by name, and model calls whatever their model: a change of model is a common thing to compare."""
+    """Pairs the calls of two turns. Tools are matched by name, and any model call can match any other.
+
+    People often compare turns precisely because the model changed.
+    """
     left, right = ([branch.call for branch in call_tree(calls)] for calls in (before, after))
     names = [[call.name if call.kind == "tool" else "" for call in calls] for calls in (left, right)]
     pairs: list[tuple[Call | None, Call | None]] = []
@@ -55,7 +60,8 @@ def compare_values(
         return "withheld"
     if before.frame.record.blobs[key].sha256 != after.frame.record.blobs[other_key].sha256:
         return "different"
-    # A digest rounds integers past 2^53, so two order numbers can share one.
+    # Equal digests are not enough. A digest rounds integers past 2^53, so two long order numbers can have the
+    # same one.
     ours, theirs = before.contents.get(key), after.contents.get(other_key)
     if ours is None or theirs is None or ours == theirs:
         return "same"
@@ -70,6 +76,6 @@ def changes_between(before: Any, after: Any, path: str = "") -> Iterator[Change]
     elif isinstance(before, list) and isinstance(after, list):
         for index, (ours, theirs) in enumerate(zip_longest(before, after, fillvalue=UNSET)):
             yield from changes_between(ours, theirs, f"{path}/{index}")
-    # To Python, true is 1.
+    # In Python, True equals 1, so booleans need their own check.
     elif before != after or isinstance(before, bool) != isinstance(after, bool):
         yield Change(path, before, after)

@@ -1,6 +1,6 @@
-"""Pages through turns in time order, at a cost that does not grow with the space.
+"""Pages through turns in time order, at a cost that does not grow with the size of the space.
 
-Left to itself, a planner walks the whole space by time for a filter that only rare or old turns match.
+With a plain query, the database would scan the whole space by time when only rare or old turns match.
 """
 
 import json
@@ -17,12 +17,13 @@ Order = tuple[str, str]
 
 NEWEST_FIRST = ("-started_at", "-id")
 OLDEST_FIRST = ("started_at", "id")
-# How many turns are tried in time order before each cohort's own index is asked instead.
+# We look for a page among this many turns in time order first. If they do not fill it, we query each cohort's
+# index.
 NEARBY = 2000
 
 
 class _Positions(Subquery):
-    """The rows of a subquery as one JSON list of [time, id]. Times in UTC sort rightly as text."""
+    """Returns the rows of a subquery as one JSON list of [time, id]. Times in UTC sort correctly as text."""
 
     template = "(SELECT json_group_array(json_array(started_at, id)) FROM (%(subquery)s) AS first_rows)"
 

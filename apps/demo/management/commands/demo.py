@@ -33,7 +33,8 @@ class Command(serve.Command):
             return super().execute(*args, **options)
 
     def handle(self, *, bind: str, **options: Any) -> None:
-        # A port that is taken should be known before the wait, and port 0 must be chosen before links are printed.
+        # Bind now, so that a busy port is reported before the data is made, and so that the links have the
+        # real port when port 0 was asked for.
         with serve.listen(bind) as listener:
             host, port = bind.rpartition(":")[0], listener.getsockname()[1]
         secret = folder.demo_secret()
