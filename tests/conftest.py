@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -34,6 +35,11 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if _depends_on_the_database(item):
             item.add_marker("database")
+
+
+def pytest_collection_finish():
+    """What has been imported stays to the end, and each full collection of garbage would go through it all."""
+    gc.freeze()
 
 
 def _depends_on_the_database(item):

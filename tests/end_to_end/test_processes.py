@@ -80,6 +80,7 @@ def test_worker_expires_and_seals_on_its_own(installation, broker, request):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.one_database
 def test_serve_restarts_its_jobs_and_leaves_no_orphans(installation, ending):
     server = psutil.Process(installation.serve().pid)
     web = wait_for(lambda: next((child for child in server.children() if child.children()), None))
@@ -99,6 +100,7 @@ def test_serve_restarts_its_jobs_and_leaves_no_orphans(installation, ending):
     wait_for(lambda: not any(map(running, family)), seconds=40)
 
 
+@pytest.mark.one_database
 def test_chunked_body_is_read(installation):
     installation.serve("--no-jobs")
     chunks = iter([b'{"turns": [', json.dumps(turn()).encode(), b"]}"])

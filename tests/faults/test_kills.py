@@ -1,6 +1,3 @@
-import shutil
-import subprocess
-
 import psutil
 import pytest
 
@@ -66,22 +63,14 @@ def test_worker_is_killed_in_mid_sweep(installation):
     installation.run("verify")
 
 
+@pytest.mark.one_database
 def test_redis_is_stopped_and_comes_back_empty(installation):
-    program = shutil.which("redis-server") or pytest.skip("install Redis")
     port = free_port()
-
-    def start_redis():
-        command = [program, "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-        redis = subprocess.Popen(
-            command, cwd=installation.folder, stdout=subprocess.DEVNULL, start_new_session=True
-        )
-        installation.processes.append(redis)
-        return redis
 
     def last_job():
         return installation.ask("SELECT max(finished_at) FROM core_jobrun")[0][0]
 
-    redis = start_redis()
+    redis = installation.start_redis(port)
     installation.env["REDIS_URL"] = f"redis://127.0.0.1:{port}"
     installation.serve()
     with BusyAgent(installation.start_recording(), installation.url) as agent:
@@ -90,6 +79,6 @@ def test_redis_is_stopped_and_comes_back_empty(installation):
         stored = count(installation, "turns_turn")
         wait_for(lambda: count(installation, "turns_turn") > stored + 50)
         before = last_job()
-        start_redis()
+        installation.start_redis(port)
     assert_each_stored_and_counted_once(installation, agent)
     wait_for(lambda: last_job() > before, seconds=120)

@@ -31,6 +31,7 @@ def with_content(text):
     return gzip.compress(json.dumps({"turns": [turn(result="HERE")]}).replace('"HERE"', text).encode(), 1)
 
 
+@pytest.mark.one_database
 def test_input_past_a_limit_is_refused_under_a_memory_cap(capped):
     assert send(capped, gzip.compress(b" " * 16 * MIB) * 100).status_code == 413
     assert send(capped, with_content("[" * 5 * MIB + "]" * 5 * MIB)).status_code == 422
@@ -41,6 +42,7 @@ def test_input_past_a_limit_is_refused_under_a_memory_cap(capped):
     assert send(capped, with_content("[" + "{}," * 5 * MIB + "0]")).status_code in (207, 413)
 
 
+@pytest.mark.one_database
 def test_too_many_large_bodies_at_once_are_told_to_wait(capped):
     bodies = [
         gzip.compress(

@@ -1,6 +1,7 @@
 import json
 from datetime import timedelta
 
+import pytest
 import time_machine
 from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
@@ -50,6 +51,7 @@ def test_jobs_count_as_stopped_when_silent_or_when_one_keeps_failing(world):
         assert "Background jobs have stopped" not in pages.get("/s/acme-sandbox/turns/").text
 
 
+@pytest.mark.one_database
 def test_settings_behind_tls_pass_the_deploy_check_and_never_redirect_the_api(installation):
     installation.serve("--no-jobs")
     key, port = installation.start_recording(), installation.url.rpartition(":")[2]

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler
 from ipaddress import ip_address
 
+import pytest
 import time_machine
 from cryptography import x509
 from standardwebhooks import Webhook
@@ -64,6 +65,7 @@ def listening(handler, certificate):
         server.shutdown()
 
 
+@pytest.mark.one_database
 def test_worker_sends_mail_with_a_login_and_a_signed_webhook(installation):
     certificate = write_self_signed(installation.folder / "tls.pem", x509.IPAddress(ip_address("127.0.0.1")))
     with listening(Smtp, certificate) as smtp, listening(Hook, certificate) as receiver:

@@ -1,9 +1,12 @@
 import json
 import socket
 
+import pytest
+
 from tests.support.installation import wait_for
 
 
+@pytest.mark.one_database
 def test_malformed_request_is_logged_as_json_without_its_text_or_address(installation):
     installation.serve("--no-jobs", "--workers", "1")
     with socket.create_connection(("127.0.0.1", int(installation.url.rpartition(":")[2]))) as client:

@@ -164,6 +164,7 @@ def test_web_process_never_imports_the_model():
 
 
 @pytest.mark.skipif(not pii_extra.is_installed(), reason="needs the pii extra")
+@pytest.mark.one_database
 def test_real_model_finds_names_even_past_its_window(world, pii_extra, settings):
     settings.PII_MODEL = "dslim/bert-base-NER"
     world.configure("recording", pii_model=True)

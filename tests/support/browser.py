@@ -29,6 +29,8 @@ def new_page(monkeypatch):
     """Opens a page in a browser profile of its own. A script error or a CSP violation fails the test."""
     chromium = (
         os.environ.get("CHROMIUM")
+        # The headless shell takes a third of the whole browser's processor time.
+        or shutil.which("chromium-headless-shell")
         or shutil.which("chromium")
         or pytest.skip("install Chromium, or set CHROMIUM")
     )

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import sqlite3
@@ -34,6 +35,12 @@ sys.path.insert(0, {root!r})
 time_machine.travel(datetime.datetime.now(datetime.UTC) + datetime.timedelta(days={days})).start()
 from niadra_console.cli import main
 main()
+"""
+# Two commands in one process, because starting a process costs more than either of them.
+BOOTSTRAP_AND_TOKEN = """
+from django.core.management import call_command
+call_command("bootstrap", "--project", "acme", "--admin", "admin@example.com")
+call_command("token", "admin@example.com", "--space", "acme-sandbox")
 """
 
 
@@ -95,6 +102,13 @@ class Installation:
         self.processes.append(process)
         return process
 
+    def start_redis(self, port):
+        program = shutil.which("redis-server") or pytest.skip("install Redis")
+        command = [program, "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+        redis = subprocess.Popen(command, cwd=self.folder, stdout=subprocess.DEVNULL, start_new_session=True)
+        self.processes.append(redis)
+        return redis
+
     def serve(self, *arguments, port=0):
         """Sets `url` and returns the process."""
         if self.from_template:
@@ -114,11 +128,9 @@ class Installation:
 
     def start_recording(self, *scopes):
         """Sets a sandbox up as an operator would, and returns a key. `admin` becomes an API client."""
-        made = json.loads(self.run("bootstrap", "--project", "acme", "--admin", "admin@example.com").stdout)
-        self.space_id = space_id = made["spaces"]["sandbox"]["space_id"]
-        self.admin = self.client(
-            self.run("token", "admin@example.com", "--space", "acme-sandbox").stdout.strip()
-        )
+        made, token = self.run("shell", "-v0", "-c", BOOTSTRAP_AND_TOKEN).stdout.rsplit(maxsplit=1)
+        self.space_id = space_id = json.loads(made)["spaces"]["sandbox"]["space_id"]
+        self.admin = self.client(token)
         self.configure("features", {"enabled": ["turns", "notifications"]})
         source = self.admin.post(
             "/v1/sources", json={"space_id": space_id, "name": "Agent", "audience": "customer_agent"}
@@ -191,5 +203,8 @@ def installation(tmp_path):
 
 
 @pytest.fixture
-def redis_url():
-    return os.environ.get("TEST_REDIS_URL") or pytest.skip("set TEST_REDIS_URL to a Redis that tests may use")
+def redis_url(installation):
+    """A Redis of the test's own, so that no other test's worker takes its jobs."""
+    port = free_port()
+    installation.start_redis(port)
+    return f"redis://127.0.0.1:{port}"
