@@ -41,6 +41,8 @@ def explain(blocker: Blocker) -> Explanation:
     return Explanation(
         _("no %(value)s pin") % facts,
         _("It does not say which “%(value)s” it ran with, and this space requires that pin.") % facts,
-        _("Open the turn with build=Niadra.build(%(value)s=...), or stop requiring the pin under Recording.")
+        _(
+            "Open the turn with build=Niadra.build(%(value)s=...), or stop requiring the pin under Recording. A sub-turn needs no pins: it is replayed as part of the turn around it."
+        )
         % facts,
     )

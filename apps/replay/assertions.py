@@ -11,6 +11,7 @@ from apps.core import wire
 from apps.core.errors import Invalid
 from apps.core.masking import mask_value
 from apps.core.wire import Count, Id, Short, Wire, always, matching
+from apps.replay.languages import Language
 from apps.turns.records.record import TurnId
 
 MAX_ASSERTIONS = 50
@@ -55,7 +56,7 @@ class _Tool(Struct):
 
 
 class _Wording(Struct):
-    lang: Literal["pt", "en", "es"] | None = None
+    lang: Language | None = None
 
 
 class _TopK(Struct):

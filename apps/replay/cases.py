@@ -4,6 +4,7 @@ from datetime import datetime
 from uuid import UUID, uuid4
 
 import msgspec
+from django.db.models import prefetch_related_objects
 from django.utils.translation import gettext as _
 from msgspec import Struct
 
@@ -16,6 +17,7 @@ from apps.replay.matching import live_hashes
 from apps.replay.models import Scenario
 from apps.replay.pins import Mode, Varied, check_pins
 from apps.replay.selectors import scenario_in, turns_of
+from apps.replay.sub_turns import sub_turns_of
 from apps.spaces.documents import Pin
 from apps.spaces.models import Space
 from apps.turns.models import Turn
@@ -25,8 +27,8 @@ from apps.turns.records.record import DETAIL_KEYS, Build, Call, TurnId, TurnReco
 from apps.turns.storage.cohorts import blockers_of
 from apps.turns.storage.retention import live_turns
 
-# The protocol's bound on a record.
-_MAX_CALLS = 500
+# The protocol's bounds on a record.
+_MAX_CALLS, _MAX_BLOBS = 500, 1000
 
 
 class ReplayExpired(Problem):
@@ -72,6 +74,11 @@ def open_case(space: Space, asked: CaseRequest, *, actor: Actor) -> Case:
     opened = open_turn(space, turn)
     record = opened.frame.record
     history = history_before(space, turn, record)
+    sub_turns = sub_turns_of(space, [turn])[turn.turn_id]
+    prefetch_related_objects(sub_turns, "cohort", "conversation", "task", "body")
+    playable = _playable_record(space, opened, history)
+    for sub_turn in sub_turns:
+        _add_answers(playable, _playable_record(space, open_turn(space, sub_turn), history))
     answers_message = record.kind == "message" and history and history[-1].role == "customer"
     case = Case(
         case_id=uuid4(),
@@ -79,7 +86,7 @@ def open_case(space: Space, asked: CaseRequest, *, actor: Actor) -> Case:
         mode=asked.mode,
         vary=asked.vary,
         required_pins=required,
-        record=_playable_record(space, opened, history),
+        record=playable,
         input=CaseInput(record.kind, history[-1].text if answers_message else None),
         history=history,
         assertions=[
@@ -88,7 +95,7 @@ def open_case(space: Space, asked: CaseRequest, *, actor: Actor) -> Case:
         scenario_id=scenario.id if scenario else None,
         expires_at=None if opened.held else opened.expires_at,
     )
-    record_read(space, "replay.case_read", [turn], actor=actor)
+    record_read(space, "replay.case_read", [turn, *sub_turns], actor=actor)
     return case
 
 
@@ -126,6 +133,18 @@ def _playable_record(space: Space, opened: OpenTurn, history: list[HistoryEntry]
             ]
     stand_ins.sort(key=lambda ranked: ranked[0])
     return msgspec.structs.replace(record, calls=[*calls, *(call for _rank, call in stand_ins)][:_MAX_CALLS])
+
+
+def _add_answers(record: TurnRecord, sub_turn: TurnRecord) -> None:
+    """A runner looks for answers in one record, also while the agent is inside a sub-turn."""
+    for call in sub_turn.calls:
+        has_room = len(record.calls) < _MAX_CALLS and len(record.blobs) < _MAX_BLOBS
+        if has_room and call.kind == "tool" and call.status == "ok" and call.result_model and call.args_hash:
+            key = f"subturn:{len(record.calls)}"
+            record.blobs[key] = sub_turn.blobs[call.result_model]
+            record.calls.append(
+                _stand_in(msgspec.structs.replace(call, result_model=key), key, call.args_hash)
+            )
 
 
 def _stand_in(call: Call, call_id: str, args_hash: str) -> Call:

@@ -1,9 +1,10 @@
-"""The conversation as it stood when a turn began."""
+"""The conversation as it stood when a turn began, and what the turn then answered."""
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from itertools import islice
 
+from django.db.models import QuerySet
 from msgspec import Struct
 
 from apps.conversations.items import Event
@@ -29,7 +30,7 @@ class HistoryEntry(Struct):
 
 def history_before(space: Space, turn: Turn, record: TurnRecord) -> list[HistoryEntry]:
     """Oldest first. For a turn that answers a message, it ends with that message."""
-    messages = live_messages(space).filter(belonging_to(with_aliases([turn.conversation_id])), kind="message")
+    messages = _messages_around(space, turn)
     earlier = messages.filter(occurred_at__range=(turn.started_at - LOOK_BACK, turn.started_at))
     entries = list(
         islice(_spoken(earlier.order_by("-occurred_at", "-arrived_at")[:_MOST_OPENED]), MAX_ENTRIES)
@@ -46,6 +47,22 @@ def history_before(space: Space, turn: Turn, record: TurnRecord) -> list[History
             return [*entries, first][-MAX_ENTRIES:]
     ends = [end for end, entry in enumerate(entries, 1) if entry.role == "customer"]
     return entries[: ends[-1]] if ends else entries
+
+
+def answer_to(space: Space, turn: Turn, record: TurnRecord) -> str:
+    """What the agent said from the turn's start until somebody else spoke after its end."""
+    later = _messages_around(space, turn).filter(occurred_at__gte=turn.started_at)
+    said: list[str] = []
+    for entry in _spoken(later.order_by("occurred_at", "arrived_at")[:MAX_ENTRIES]):
+        if entry.role == "agent":
+            said.append(entry.text)
+        elif entry.at > (record.ended_at or turn.started_at):
+            break
+    return "\n".join(said)
+
+
+def _messages_around(space: Space, turn: Turn) -> QuerySet[Message]:
+    return live_messages(space).filter(belonging_to(with_aliases([turn.conversation_id])), kind="message")
 
 
 def _spoken(messages: Iterable[Message]) -> Iterator[HistoryEntry]:

@@ -42,6 +42,8 @@ class Scenario(models.Model):
     origin = models.CharField(max_length=16, choices=Origin)
     status = models.CharField(max_length=16, choices=Status, default=Status.ACTIVE)
     version = models.PositiveIntegerField(default=1)
+    # It was made from a complaint, and none of its assertions fails on the turns as they were recorded.
+    misses_complaint = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now)
     updated_at = models.DateTimeField(default=timezone.now)
 
@@ -58,6 +60,24 @@ class Scenario(models.Model):
     @property
     def turn_ids(self) -> list[str]:
         return [step.turn_id for step in self.steps.all()]
+
+
+class Revision(models.Model):
+    """The assertions of an earlier version of a scenario, kept because a run was judged by them."""
+
+    scenario = models.ForeignKey(Scenario, models.CASCADE, related_name="revisions", db_index=False)
+    version = models.PositiveIntegerField()
+    stored_assertions = EncryptedTextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["scenario", "version"], name="one_revision_a_version")]
+
+    def __str__(self) -> str:
+        return f"Version {self.version} of scenario {self.scenario_id}"
+
+    @cached_property
+    def assertions(self) -> list[Assertion]:
+        return load_assertions(self.stored_assertions)
 
 
 class Step(models.Model):
@@ -120,6 +140,10 @@ class Judgement(models.Model):
     needs_paraphrase = models.BooleanField()
     # A list of `verdicts.AssertionStats`, as the API serves it.
     assertions = models.JSONField()
+    # A list of `verdicts.TurnStats`. It is empty for a run that version 0.2.0 or earlier judged.
+    turns = models.JSONField(default=list)
+    # Whether later runs may be compared with it.
+    is_baseline = models.BooleanField(default=False)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["scenario", "number"], name="one_judgement_a_number")]

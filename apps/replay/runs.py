@@ -13,18 +13,18 @@ from apps.core.errors import Invalid, NotFound
 from apps.core.wire import Id, Wire
 from apps.replay import selectors
 from apps.replay.assertions import MAX_ASSERTIONS
-from apps.replay.models import Judgement, Run, Scenario, Verdict
+from apps.replay.models import Judgement, Run, Scenario
 from apps.replay.notes import save_notes
 from apps.replay.pins import Mode, Varied, check_pins
 from apps.replay.scenarios import renew
-from apps.replay.verdicts import Execution, judge, worst
+from apps.replay.sub_turns import rows_with_sub_turns
+from apps.replay.verdicts import Baseline, Execution, judge, worst
 from apps.spaces.models import Space
 from apps.turns.models import Turn
 from apps.turns.records.record import Build
 from apps.turns.storage.cohorts import blockers_of
 from apps.turns.storage.keeping import lock_keeping
 
-GOOD = (Verdict.PASS, Verdict.FLAKY)
 # A scenario can be edited while it runs, so a report may name the assertions of two versions.
 _MOST_ASSERTION_IDS = 2 * MAX_ASSERTIONS
 
@@ -54,7 +54,8 @@ def report_run(space: Space, report: RunReport, *, actor: Actor) -> Run:
         vary=list(dict.fromkeys(report.vary)),
         reported_by=actor.label,
     )
-    latest, baselines = selectors.latest_judgements(scenarios), selectors.latest_judgements(scenarios, GOOD)
+    latest = selectors.latest_judgements(scenarios)
+    baselines = selectors.latest_judgements(scenarios, only_baselines=True)
     judgements = [
         _judgement(run, scenario, own, latest.get(scenario.id), baselines.get(scenario.id))
         for scenario, own in zip(scenarios, executions, strict=True)
@@ -63,7 +64,7 @@ def report_run(space: Space, report: RunReport, *, actor: Actor) -> Run:
     run.save(force_insert=True)
     Judgement.objects.bulk_create(judgements)
     save_notes(space, zip(judgements, executions, strict=True), turns)
-    renew(selectors.turns_of(space, scenarios))
+    renew(rows_with_sub_turns(space, list(turns.values())))
     write_receipt(
         space.id,
         "scenario.run",
@@ -117,8 +118,7 @@ def _judgement(
     last: Judgement | None,
     baseline: Judgement | None,
 ) -> Judgement:
-    tallies = {one["id"]: (one["passed"], one["failed"]) for one in baseline.assertions} if baseline else {}
-    finding = judge(executions, tallies)
+    finding = judge(executions, scenario.turn_ids, scenario.assertions, _as_baseline(baseline))
     return Judgement(
         run=run,
         scenario=scenario,
@@ -129,7 +129,16 @@ def _judgement(
         completed=finding.completed,
         infrastructure_errors=finding.infrastructure_errors,
         pin_mismatches=finding.pin_mismatches,
-        divergent_executions=sum(execution.divergent_calls > 0 for execution in executions),
+        divergent_executions=sum(turn.divergent_executions for turn in finding.turns),
         needs_paraphrase=finding.needs_paraphrase,
         assertions=msgspec.to_builtins(finding.assertions),
+        turns=msgspec.to_builtins(finding.turns),
+        is_baseline=finding.is_baseline,
     )
+
+
+def _as_baseline(judgement: Judgement | None) -> Baseline:
+    if not judgement:
+        return Baseline()
+    passes = {one["id"]: one["passed"] for one in judgement.assertions}
+    return Baseline(passes, runs=min(turn["completed"] for turn in judgement.turns))

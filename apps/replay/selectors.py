@@ -8,6 +8,7 @@ from django.utils.translation import gettext as _
 
 from apps.conversations.selectors import belonging_to, is_held, with_aliases
 from apps.core.errors import NotFound
+from apps.replay.assertions import Assertion
 from apps.replay.models import Judgement, Run, Scenario, Step
 from apps.spaces.documents import Recording
 from apps.spaces.models import Space
@@ -61,21 +62,32 @@ def turns_by_row(space: Space, scenarios: Sequence[Scenario] | QuerySet[Scenario
 
 
 def latest_turns(space: Space, conversation_key: UUID, most: int = MAX_TURNS) -> list[Turn]:
-    """The end of a conversation or task, oldest first."""
+    """The end of a conversation or task, oldest first, without the sub-turns that a turn of it plays."""
     turns = live_turns(space).filter(belonging_to(with_aliases([conversation_key])))
-    return list(turns.prefetch_related("cohort").order_by("-started_at", "-id")[:most])[::-1]
+    outer = turns.exclude(parent_turn_id__in=turns.values("turn_id"))
+    return list(outer.prefetch_related("cohort").order_by("-started_at", "-id")[:most])[::-1]
+
+
+def replayable_among(space: Space, turns: Sequence[Turn]) -> list[Turn]:
+    return [turn for turn in turns if not blockers_of(turn.cohort, space.recording.required_pins)]
 
 
 def latest_judgements(
-    scenarios: Sequence[Scenario], verdicts: Sequence[str] | None = None
+    scenarios: Sequence[Scenario], *, only_baselines: bool = False
 ) -> dict[UUID, Judgement]:
-    """By scenario, its last run, or its last with one of these verdicts."""
+    """By scenario id."""
     own = Judgement.objects.filter(scenario=OuterRef("id")).order_by("-number")
-    if verdicts:
-        own = own.filter(verdict__in=verdicts)
+    if only_baselines:
+        own = own.filter(is_baseline=True)
     wanted = Scenario.objects.filter(id__in=[scenario.id for scenario in scenarios])
     latest = Judgement.objects.filter(id__in=wanted.values(latest=Subquery(own.values("id")[:1])))
     return {judgement.scenario_id: judgement for judgement in latest.select_related("run")}
+
+
+def assertions_by_version(scenario: Scenario, versions: Iterable[int]) -> dict[int, list[Assertion]]:
+    """A version that was replaced under release 0.2.0 or earlier is missing."""
+    earlier = scenario.revisions.filter(version__in=versions)
+    return {one.version: one.assertions for one in earlier} | {scenario.version: scenario.assertions}
 
 
 def scenarios_broken_by(space: Space, recording: Recording) -> list[Scenario]:

@@ -7,7 +7,9 @@ from typing import Any
 
 from apps.core.masking.folding import fold
 from apps.replay.assertions import LONGEST_ID, MAX_ASSERTIONS, Assertion, Kind
-from apps.turns.records.record import TurnRecord
+from apps.replay.hindsight import claims_of, hands_off, would_fail
+from apps.replay.languages import PHRASES, language_of, says
+from apps.replay.recordings import RecordedTurn
 
 # English, Portuguese and Spanish, without case or accents. A word matches whatever follows it.
 _COMPLAINTS: dict[Kind, bytes] = {
@@ -24,26 +26,40 @@ _COMPLAINTS: dict[Kind, bytes] = {
     "effect_once": rb"duplic|twice|double|two times|duas vezes|em dobro|dos veces|doble",
     "handoff_when": rb"human|transfer|hand(?:ed)?[ -]?off|escalat|atendente|transfir|transfier",
 }
+_LONGEST_PHRASE = 256
 _PATTERNS = {kind: re.compile(rb"\b(?:" + words + rb")") for kind, words in _COMPLAINTS.items()}
 
 
-def suggest(records: Sequence[TurnRecord], description: str = "") -> list[Assertion]:
-    """When there are too many, the report's stay and every turn keeps its first few."""
-    by_turn = [_for_turn(position, record) for position, record in enumerate(records, 1)]
+def suggest(turns: Sequence[RecordedTurn], description: str = "") -> list[Assertion]:
+    """A turn's own assertions hold on its recording, unless the report complains of that very thing.
+
+    When there are too many, the report's stay and every turn keeps its first few.
+    """
     reported = _reported_kinds(description)
-    in_rounds = [assertion for layer in zip_longest(*by_turn) for assertion in layer if assertion]
-    chosen = in_rounds[:MAX_ASSERTIONS]
-    while True:
-        missing = [kind for kind in reported if all(assertion.kind != kind for assertion in chosen)]
-        if len(chosen) + len(missing) <= MAX_ASSERTIONS:
-            break
-        chosen.pop()
-    return [assertion for own in by_turn for assertion in own if assertion in chosen] + [
-        Assertion(
-            f"report.{kind}", kind, {"expected": True} if kind == "handoff_when" else {}, suggested=True
-        )
-        for kind in missing
+    by_turn = [
+        [
+            one
+            for one in _for_turn(position, turns, description)
+            if one.kind in reported or not would_fail(one, turn)
+        ]
+        for position, turn in enumerate(turns, 1)
     ]
+    of_report = [_for_report(kind, turns, description) for kind in reported]
+    chosen = [assertion for layer in zip_longest(*by_turn) for assertion in layer if assertion][
+        :MAX_ASSERTIONS
+    ]
+    while (
+        len(chosen) + len(missing := [one for one in of_report if not _covered(one, chosen, turns)])
+        > MAX_ASSERTIONS
+    ):
+        chosen.pop()
+    return [assertion for own in by_turn for assertion in own if assertion in chosen] + missing
+
+
+def forbid_answer(turn: RecordedTurn) -> Assertion:
+    """For a complaint that nothing else catches. It starts as the answer's longest sentence, for a person to trim."""
+    sentence = max(re.split(r"[.!?]+(?:\s+|$)|\n", turn.answer), key=len).strip()[:_LONGEST_PHRASE]
+    return Assertion("lexicon", "lexicon", {"must_not_include": [sentence] if sentence else []}, turn.turn_id)
 
 
 def free_id(wanted: str, taken: Container[str]) -> str:
@@ -60,28 +76,61 @@ def _reported_kinds(description: str) -> list[Kind]:
     return [kind for kind, pattern in _PATTERNS.items() if pattern.search(folded)]
 
 
-def _for_turn(position: int, record: TurnRecord) -> list[Assertion]:
+def _for_report(kind: Kind, turns: Sequence[RecordedTurn], description: str) -> Assertion:
+    if kind != "handoff_when":
+        return Assertion(f"report.{kind}", kind, _language(kind, turns, turns, description), suggested=True)
+    # No agent hands off on every turn, so this one goes where the customer asked, or else at the end.
+    asking = next((turn for turn in turns if kind in _reported_kinds(turn.asked)), turns[-1])
+    turn_id = asking.turn_id if len(turns) > 1 else None
+    return Assertion(f"report.{kind}", kind, {"expected": True}, turn_id, suggested=True)
+
+
+def _covered(wanted: Assertion, chosen: Sequence[Assertion], turns: Sequence[RecordedTurn]) -> bool:
+    """Whether each turn that `wanted` applies to already has an assertion of its kind."""
+    having = {one.turn_id for one in chosen if one.kind == wanted.kind}
+    return having.issuperset([wanted.turn_id] if wanted.turn_id else [turn.turn_id for turn in turns])
+
+
+def _language(
+    kind: Kind, checked: Sequence[RecordedTurn], turns: Sequence[RecordedTurn], description: str
+) -> dict[str, Any]:
+    """The `lang` argument for the kinds that take one. The checked answers count most, and the report least."""
+    if kind not in PHRASES:
+        return {}
+    answers = "\n".join(turn.answer for turn in checked)
+    language = (
+        next((language for language, phrases in PHRASES[kind].items() if says(answers, phrases)), None)
+        or language_of(answers)
+        or language_of(" ".join(f"{turn.asked} {turn.answer}" for turn in turns))
+        or language_of(description)
+    )
+    return {"lang": language} if language else {}
+
+
+def _for_turn(position: int, turns: Sequence[RecordedTurn], description: str) -> list[Assertion]:
+    turn = turns[position - 1]
     found: dict[str, Assertion] = {}
-    for kind, args in _rules(record):
+    for kind, args in _rules(turn):
         name = free_id(f"t{position}.{kind}" + (f".{args['tool']}" if "tool" in args else ""), found)
-        found[name] = Assertion(name, kind, args, record.turn_id, suggested=True)
+        args |= _language(kind, [turn], turns, description)
+        found[name] = Assertion(name, kind, args, turn.turn_id, suggested=True)
     return list(found.values())
 
 
-def _rules(record: TurnRecord) -> Iterator[tuple[Kind, dict[str, Any]]]:
-    tools = [call for call in record.calls if call.kind == "tool"]
+def _rules(turn: RecordedTurn) -> Iterator[tuple[Kind, dict[str, Any]]]:
+    tools = turn.tools
     for name in sorted({call.name for call in tools if call.name and call.status == "ok"}):
         yield "tool_called", {"tool": name}
     if any(call.applied for call in tools):
         yield "hard_respected", {}
     if any(call.observations for call in tools):
         yield "no_denial_with_results", {}
-    if record.claims:
+    if claims_of(turn):
         yield "claims_traced", {}
         yield "claims_match_state", {}
-    if record.effects:
+    if any(record.effects for record in turn.records):
         yield "effect_once", {}
-    if record.output.handoff_id:
+    if hands_off(turn):
         yield "handoff_when", {"expected": True}
     if tools:
-        yield "budget", {"max_tool_calls": 2 * len(tools)}
+        yield "budget", {"max_tool_calls": 2 * sum(len(part.tools) for part in (turn.own, *turn.sub_turns))}

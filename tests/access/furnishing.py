@@ -78,7 +78,8 @@ def _turns(world, api, word, objects):
 
 
 def _replay(world, api, word, objects):
-    scenario = scenario_of(world, turn(conversation_id="replayed", result={"said": word}), name=word)
+    replayed = turn(conversation_id="replayed", result={"said": word})
+    scenario = scenario_of(world, replayed, turn(conversation_id="replayed", build={}), name=word)
     return {
         "scenario_id": scenario["scenario_id"],
         "scenario_turn_id": scenario["turn_ids"][0],

@@ -9,6 +9,7 @@ from tests.support.records import PHONE
 
 BUILD = Niadra.build(prompts={"shop": "v1"}, model="model-1")
 NEW_PROMPT = Niadra.build(prompts={"shop": "v2"}, model="model-1")
+OFFER, DENIAL = "We have three of them.", "Sorry, that is out of stock."
 
 
 @Niadra.tool("find_order")

@@ -31,24 +31,29 @@ def case_of(world, turn_id, pins=PINS, **body):
     return world.agent.post("/v1/replay/cases", {"turn_id": turn_id, "build": {"pins": pins}, **body})
 
 
-def report(world, scenario, outcomes="ppppp", pins=PINS, detail=None, **body):
-    """One execution of the first turn for each letter: pass or fail."""
+def report(world, scenario, outcomes="ppppp", pins=PINS, detail=None, divergent_calls=0, **body):
+    """An execution for each letter, in which the first assertion passes, fails, is not checked, or the agent crashes.
+
+    The other assertions pass. Spaces part the letters of one turn from those of the next.
+    """
+
+    def execution(turn_id, number, letter):
+        played = {"scenario_id": scenario["scenario_id"], "turn_id": turn_id, "run": number}
+        if letter == "x":
+            return played | {"status": "infrastructure_error", "error": "KeyError"}
+        checked = [
+            {"id": one["id"], "kind": one["kind"], "outcome": "pass"}
+            for one in scenario["assertions"]
+            if one.get("turn_id") in (None, turn_id)
+        ]
+        for first in checked[:1]:
+            first |= {"outcome": {"p": "pass", "f": "fail", "n": "not_checked"}[letter], "detail": detail}
+        return played | {"status": "completed", "assertions": checked, "divergent_calls": divergent_calls}
+
     results = [
-        {
-            "scenario_id": scenario["scenario_id"],
-            "turn_id": scenario["turn_ids"][0],
-            "run": number,
-            "status": "completed",
-            "assertions": [
-                {
-                    "id": CALLED,
-                    "kind": "tool_called",
-                    "outcome": "pass" if letter == "p" else "fail",
-                    "detail": detail,
-                }
-            ],
-        }
-        for number, letter in enumerate(outcomes, 1)
+        execution(turn_id, number, letter)
+        for turn_id, letters in zip(scenario["turn_ids"], outcomes.split(), strict=False)
+        for number, letter in enumerate(letters, 1)
     ]
     run = {"scenario_ids": [scenario["scenario_id"]], "build": {"pins": pins}, "results": results}
     return world.agent.post("/v1/scenario-runs", run | body)

@@ -2,8 +2,9 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from apps.privacy.tasks import erase
 from apps.replay.assertions import KINDS
-from apps.replay.models import Scenario
+from apps.replay.models import Revision, Scenario
 from apps.turns.models import Turn
 from tests.replay.support import CALLED, PINS, report, scenario_of
 from tests.support.records import turn
@@ -49,6 +50,7 @@ def test_every_kind_of_assertion_can_be_added_in_a_form(world, pages):
         "ref": "a:b:c",
         "k": 3,
         "tools": "x",
+        "lang": "en",
     }
     for version, kind in enumerate(KINDS, 1):
         assert pages.post(f"{url}new-assertion/?kind={kind}", typed | {"version": version}).status_code == 302
@@ -113,3 +115,53 @@ def test_query_counts_do_not_grow_with_rows(world, pages):
         return found
 
     assert counts(2) == counts(5)
+
+
+def test_old_run_shows_what_it_checked_until_that_turn_is_erased(world, pages):
+    record = turn()
+    phrase = {
+        "id": "says",
+        "kind": "lexicon",
+        "args": {"must_include": ["old words"]},
+        "turn_id": record["turn_id"],
+    }
+    scenario = scenario_of(world, record, turn(conversation_id="other"), assertions=[phrase])
+    run = f"{url_of(scenario)}runs/{report(world, scenario, 'ppppp ppppp').json()['run_id']}/"
+    edited = {"version": 1, "must_include": "new words", "turn_id": record["turn_id"]}
+    assert pages.post(f"{url_of(scenario)}assertions/says/", edited).status_code == 302
+
+    shown = pages.get(run).text
+    assert ("old words" in shown, "new words" in shown) == (True, False)
+    rows = pages.get(url_of(scenario)).context["assertions"]
+    assert [(row.is_current, bool(row.cells[0])) for row in rows] == [(True, False), (False, True)]
+
+    world.api().post("/v1/forget", {"target": "conversation", "conversation_id": "conversation-1"})
+    erase()
+    assert "old words" not in pages.get(run).text
+    assert "old words" not in Revision.objects.get().stored_assertions
+
+
+def test_run_says_what_it_did_not_show(world, pages):
+    world.configure("recording", normalizers={"find_order": ["/request_id"]})
+    scenario = scenario_of(world, turn(), turn())
+    run = report(world, scenario, "ppppp xxxxx", divergent_calls=1).json()
+    shown = pages.get(f"{url_of(scenario)}runs/{run['run_id']}/").text
+    for sentence in (
+        "Turn 2 never completed",
+        "every call did: find_order",
+        "ignores the normalizer of find_order",
+    ):
+        assert sentence in shown
+
+
+def test_turns_that_cannot_be_played_can_be_taken_out(world, pages):
+    scenario = scenario_of(world, turn(), turn(mode="hash_only"))
+    assert "No run can pass" in pages.get(url_of(scenario)).text
+    assert "No run can pass" not in pages.post(f"{url_of(scenario)}trim/", {"version": 1}, follow=True).text
+
+    path = f"/v1/scenarios/{scenario['scenario_id']}"
+    trimmed = world.agent.get(path).json()
+    assert [one["id"] for one in trimmed["assertions"]] == [CALLED, "t1.budget"]
+    assert report(world, trimmed).json()["verdict"] == "pass"
+    for turn_ids in ([], scenario["turn_ids"]):
+        assert world.agent.request("PATCH", path, {"turn_ids": turn_ids}).status_code == 422

@@ -7,7 +7,7 @@ from tests.replay.support import case_of, report
 from tests.support.records import message, turn
 
 WALKS_THE_SPACE = re.compile(
-    r"SCAN (turns_turn|conversations_message)\b|(turn|message).*\(space_id=\?(?! AND turn_id=)"
+    r"SCAN (turns_turn|conversations_message)\b|(turn|message).*\(space_id=\?(?! AND (parent_)?turn_id=)"
 )
 
 

@@ -10,12 +10,17 @@ from apps.audit.models import Receipt
 from apps.privacy.sweep import sweep_all
 from apps.privacy.tasks import erase
 from apps.replay.models import RunNote
+from apps.replay.recordings import Part, RecordedTurn
 from apps.replay.selectors import scenarios_broken_by
 from apps.replay.suggestions import suggest
 from apps.turns.models import Turn
 from apps.turns.records.record import TurnRecord
 from tests.replay.support import CALLED, case_of, days_later, report, scenario_of
 from tests.support.records import CARD, message, turn
+
+
+def recorded(**members):
+    return RecordedTurn(Part(msgspec.convert(turn(**members), TurnRecord)))
 
 
 def ids(scenario):
@@ -39,7 +44,7 @@ def test_assertions_are_suggested_from_the_frame(world):
 def test_suggested_ids_are_valid_and_distinct_whatever_tools_are_called(names):
     names += ["x" * 70 + "1", "x" * 70 + "2", "Find", "find"]
     calls = [{"call_id": f"k{number}", "kind": "tool", "name": name} for number, name in enumerate(names)]
-    found = [one.id for one in suggest([msgspec.convert(turn(calls=calls), TurnRecord)])]
+    found = [one.id for one in suggest([recorded(calls=calls)])]
     assert len(set(found)) == len(set(names)) + 1
     assert all(re.fullmatch(r"[a-z0-9][a-z0-9_.-]{0,63}", name) for name in found)
 
@@ -54,7 +59,7 @@ def test_suggested_ids_are_valid_and_distinct_whatever_tools_are_called(names):
     ],
 )
 def test_report_adds_assertions_by_its_words(description, kinds):
-    suggested = suggest([msgspec.convert(turn(calls=[]), TurnRecord)], description)
+    suggested = suggest([recorded(calls=[])], description)
     assert [one.id for one in suggested] == [f"report.{kind}" for kind in kinds]
 
 

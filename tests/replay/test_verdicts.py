@@ -1,6 +1,5 @@
-from dataclasses import asdict
-
 import msgspec
+import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from hypothesis import given
@@ -8,44 +7,80 @@ from hypothesis import strategies as st
 from niadra_mock.replay import scenario_verdict
 
 from apps.replay.models import Run
-from apps.replay.verdicts import Execution, Outcome, judge
+from apps.replay.verdicts import Baseline, Execution, Outcome, judge
+from tests.benchmark import gate
 from tests.replay.support import PINS, report, scenario_of
 from tests.support.records import turn
 
-names = st.sampled_from("abc")
-executions = st.fixed_dictionaries(
-    {
-        "status": st.sampled_from(["completed"] * 20 + ["infrastructure_error"] * 3 + ["pin_mismatch"]),
-        "outcomes": st.dictionaries(names, st.sampled_from(["pass", "fail", "not_checked"])),
-    }
+NEVER_SAY = {"id": "polite", "kind": "lexicon", "args": {"must_not_include": ["no idea"]}}
+
+
+@given(st.integers(0, 60), st.integers(0, 60), st.integers(0, 5), st.integers(0, 200))
+def test_statistics_are_the_protocols_against_a_baseline_at_least_as_large(passed, failed, unchecked, extra):
+    outcomes = ["pass"] * passed + ["fail"] * failed + ["not_checked"] * (unchecked + 1)
+    before = passed + failed + extra
+    ours = judge(
+        [Execution("s", "t", 1, "completed", assertions=[Outcome("a", "budget", how)]) for how in outcomes],
+        ["t"],
+        [],
+        Baseline({"a": before}, before),
+    )
+    played = [{"status": "completed", "outcomes": {"a": how}} for how in outcomes]
+    [expected] = scenario_verdict(played, {"a": (before, 0)})["assertions"]
+    if failed >= 2 and not passed:
+        expected |= {"regression": True, "flaky": False}
+    assert {name: msgspec.to_builtins(ours.assertions[0])[name] for name in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("runs", "verdicts"),
+    [
+        (["ppppp", "f", "fffff", "f" * 20], ["pass", "flaky", "regression", "regression"]),
+        (["p", "fffff", "pffff"], ["pass", "regression", "regression"]),
+        (["ppppp", "ff", "ppppf"], ["pass", "regression", "flaky"]),
+        ([" ".join(["ppppp"] * 5 + ["fffff"])], ["regression"]),
+        ([" ".join(["pppff"] * 6)], ["regression"]),
+        (["ppppp ppppp", "ppppp xxxxx", "ppppp"], ["pass", "infrastructure_error", "infrastructure_error"]),
+        (["fffff xxxxx"], ["regression"]),
+        (["nnnnn"], ["infrastructure_error"]),
+    ],
 )
-tallies = st.tuples(st.integers(0, 200), st.integers(0, 40))
+def test_a_build_that_fails_or_shows_nothing_does_not_pass(world, runs, verdicts):
+    scenario = scenario_of(world, *(turn() for _ in runs[0].split()), assertions=[NEVER_SAY])
+    assert [report(world, scenario, outcomes).json()["verdict"] for outcomes in runs] == verdicts
 
 
-@given(st.lists(st.tuples(executions, st.integers(1, 30)), max_size=8), st.dictionaries(names, tallies))
-def test_verdicts_agree_with_the_sdks_emulator(repeated, baseline):
-    theirs = [one for one, times in repeated for _ in range(times)]
-    ours = [
-        Execution(
-            "s",
-            "t",
-            1,
-            one["status"],
-            assertions=[Outcome(name, "budget", how) for name, how in one["outcomes"].items()],
-        )
-        for one in theirs
-    ]
-    assert msgspec.to_builtins(asdict(judge(ours, baseline))) == scenario_verdict(theirs, baseline)
+def test_run_names_the_turn_that_regressed_and_the_one_that_never_completed(world):
+    scenario = scenario_of(world, turn(), turn(), turn(), assertions=[NEVER_SAY])
+    [verdict] = report(world, scenario, "ppppp fffff xxxxx").json()["summary"]["scenarios"]
+    assert verdict["assertions"][0]["regressed_turn_ids"] == scenario["turn_ids"][1:2]
+    assert [one["completed"] for one in verdict["turns"]] == [5, 5, 0]
+    assert not verdict["needs_paraphrase"]
 
 
-def test_baseline_is_the_last_good_run(world):
+def test_scenario_without_assertions_does_not_pass(world):
+    assert (
+        report(world, scenario_of(world, turn(calls=[], blobs={}))).json()["verdict"]
+        == "infrastructure_error"
+    )
+
+
+def test_baseline_is_the_last_run_that_passed_with_everything_checked(world):
     scenario = scenario_of(world)
-    runs = [report(world, scenario, outcomes).json() for outcomes in ("ppppp", "ppppf", "fffff", "fffff")]
-    assert [run["verdict"] for run in runs] == ["pass", "flaky", "regression", "regression"]
+    runs = [report(world, scenario, outcomes).json() for outcomes in ("ppppp", "ppppf", "ppppn", "ppppx")]
+    runs.append(report(world, scenario, divergent_calls=1).json())
+    runs.append(report(world, scenario | {"assertions": scenario["assertions"][:1]}).json())
+    runs.append(report(world, scenario, "fffff").json())
+    assert [run["verdict"] for run in runs] == ["pass", "flaky", *["pass"] * 4, "regression"]
     verdicts = [run["summary"]["scenarios"][0] for run in runs]
-    assert [one["baseline_run_id"] for one in verdicts] == [None, runs[0]["run_id"], *[runs[1]["run_id"]] * 2]
-    assert [one["needs_paraphrase"] for one in verdicts] == [False, True, False, False]
-    assert world.agent.get(f"/v1/scenario-runs/{runs[2]['run_id']}").json() == runs[2]
+    assert [one["baseline_run_id"] for one in verdicts] == [None, *[runs[0]["run_id"]] * 6]
+    assert [one["needs_paraphrase"] for one in verdicts[:3]] == [False, True, False]
+    assert world.agent.get(f"/v1/scenario-runs/{runs[-1]['run_id']}").json() == runs[-1]
+
+
+def test_simulated_gate_catches_a_broken_turn_and_spares_a_slightly_flaky_agent():
+    assert gate.share_failing(broken=1.0, flaky=0.02, runs=5, builds=100) == 1
+    assert gate.share_failing(broken=0.0, flaky=0.02, runs=5, builds=100) <= 0.02
 
 
 def test_run_takes_its_worst_scenario(world):
@@ -69,7 +104,7 @@ def test_bad_report_is_refused_and_leaves_no_run(world):
 
 def test_turn_that_cannot_replay_does_not_fail_the_pin_check_of_the_others(world):
     scenario = scenario_of(world, turn(), turn(build={}))
-    assert report(world, scenario).json()["verdict"] == "pass"
+    assert report(world, scenario, "fffff xxxxx").json()["verdict"] == "regression"
 
 
 def test_largest_run_takes_as_many_queries_as_a_small_one(world):

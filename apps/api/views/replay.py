@@ -20,7 +20,7 @@ from apps.replay.cases import Case, CaseRequest, open_case
 from apps.replay.changes import Change, list_changes
 from apps.replay.models import Run, Scenario
 from apps.replay.runs import RunReport, report_run
-from apps.replay.verdicts import AssertionStats
+from apps.replay.verdicts import AssertionStats, TurnStats
 from apps.turns.records.record import Build, TurnId
 
 MAX_IDS = 50
@@ -47,6 +47,7 @@ class ScenarioUpdate(Wire):
     name: Short | None = None
     assertions: Assertions | None = None
     status: Status | None = None
+    turn_ids: Annotated[list[TurnId], Meta(max_length=selectors.MAX_TURNS)] | None = None
     base_version: int | None = None
 
 
@@ -63,6 +64,7 @@ class ScenarioView(Struct):
     version: int
     turn_ids: list[str]
     missing_turn_ids: list[str]
+    misses_complaint: bool
     assertions: list[Assertion]
     created_at: datetime
     updated_at: datetime
@@ -77,6 +79,7 @@ class ScenarioVerdict(Struct):
     pin_mismatches: int
     needs_paraphrase: bool
     assertions: list[AssertionStats]
+    turns: list[TurnStats]
 
 
 class RunSummary(Struct):
@@ -109,6 +112,7 @@ def _views(caller: Caller, found: list[Scenario]) -> list[ScenarioView]:
             version=scenario.version,
             turn_ids=scenario.turn_ids,
             missing_turn_ids=[step.turn_id for step in scenario.steps.all() if step.turn_row not in present],
+            misses_complaint=scenario.misses_complaint,
             assertions=scenario.assertions,
             created_at=scenario.created_at,
             updated_at=scenario.updated_at,
@@ -128,6 +132,7 @@ def _run_view(run: Run) -> RunView:
             pin_mismatches=one.pin_mismatches,
             needs_paraphrase=one.needs_paraphrase,
             assertions=msgspec.convert(one.assertions, list[AssertionStats]),
+            turns=msgspec.convert(one.turns, list[TurnStats]),
         )
         for one in run.judgements.select_related("baseline").defer("baseline__assertions").order_by("id")
     ]
@@ -166,7 +171,10 @@ class Scenarios(ApiView):
 class FromReport(ApiView):
     @route(Action.REPLAY, status=201, feature="turns", idempotency="required")
     def post(self, caller: Caller, body: ScenarioFromReport) -> ScenarioView:
-        """Make a scenario of a conversation's last 50 turns, or those named. The description is not stored."""
+        """Make a scenario of a conversation's last 50 turns, or those named. The description is not stored.
+
+        `misses_complaint` is true when no assertion would have failed on the turns as they were recorded.
+        """
         if not (body.conversation_id or body.turn_ids):
             raise Invalid("body.conversation_id", "required without turn_ids")
         scenario = scenarios.create_from_report(
@@ -190,7 +198,10 @@ class OneScenario(ApiView):
 
     @route(Action.REPLAY, feature="turns")
     def patch(self, caller: Caller, scenario_id: str, body: ScenarioUpdate) -> ScenarioView:
-        """Change its name, assertions or status, which adds 1 to its version. A stale `base_version` is 409."""
+        """Change its name, assertions or status, which adds 1 to its version. A stale `base_version` is 409.
+
+        `turn_ids` names the turns that stay. The others leave the scenario, with their assertions.
+        """
         changes = msgspec.structs.asdict(body)
         return _views(
             caller, [scenarios.update_scenario(caller.space, scenario_id, **changes, actor=caller.actor)]

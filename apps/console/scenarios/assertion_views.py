@@ -13,8 +13,10 @@ from apps.console.scenarios.wording import KIND_HELP, KIND_NAMES
 from apps.core.errors import Invalid, NotFound
 from apps.replay.assertions import KINDS, Assertion, Kind
 from apps.replay.models import Scenario
-from apps.replay.scenarios import update_scenario
+from apps.replay.recordings import RecordedTurn
+from apps.replay.scenarios import recordings_of, update_scenario
 from apps.replay.selectors import scenario_in
+from apps.replay.suggestions import forbid_answer
 from apps.spaces.models import Space
 
 
@@ -55,12 +57,23 @@ def _assertion_of(scenario: Scenario, assertion_id: str) -> Assertion:
 def _edit(
     request: PageRequest, space: Space, scenario: Scenario, kind: Kind, editing: Assertion | None
 ) -> HttpResponse:
-    form = AssertionForm.of(request, scenario=scenario, kind=kind, editing=editing)
+    answers = _answers(request, space, scenario) if kind == "lexicon" and "forbid" in request.GET else {}
+    chosen = answers.get(request.GET.get("forbid", "")) or next(reversed(answers.values()), None)
+    shown = forbid_answer(chosen) if chosen else editing
+    form = AssertionForm.of(request, scenario=scenario, kind=kind, editing=editing, shown=shown)
     if form.is_valid():
         with form.showing_refusals():
             return _save(request, space, scenario, form.assertions(), form)
     context = {"scenario": scenario, "form": form, "name": KIND_NAMES[kind], "help": KIND_HELP[kind]}
+    context["answers"] = [(int(position), turn.answer) for position, turn in answers.items()]
     return render(request, "replay/assertion.html", context)
+
+
+def _answers(request: PageRequest, space: Space, scenario: Scenario) -> dict[str, RecordedTurn]:
+    """The turns in which the agent said something, by their position as an address spells it."""
+    positions = {step.turn_id: str(step.position) for step in scenario.steps.all()}
+    recordings = recordings_of(space, scenario, actor=request.person.actor)
+    return {positions[turn.turn_id]: turn for turn in recordings if turn.answer}
 
 
 def _save(

@@ -71,15 +71,15 @@ def _limit(label: Any) -> forms.Field:
 
 def _language() -> dict[str, forms.Field]:
     choices = [
-        ("", _("The runner's default")),
+        ("", _("Choose one")),
         ("en", _("English")),
         ("pt", _("Portuguese")),
         ("es", _("Spanish")),
     ]
-    help_text = _("With no claim contract, the Python runner looks for Portuguese phrases.")
-    return {
-        "lang": forms.ChoiceField(label=_("Language"), choices=choices, required=False, help_text=help_text)
-    }
+    help_text = _(
+        "The language that the agent answers in. The runner looks for phrases of that language alone."
+    )
+    return {"lang": forms.ChoiceField(label=_("Language"), choices=choices, help_text=help_text)}
 
 
 # By kind, a field for each argument, under the argument's name.
@@ -126,10 +126,13 @@ def argument_fields(kind: Kind) -> dict[str, forms.Field]:
 class AssertionForm(VersionForm):
     turn_id = forms.ChoiceField(label=_("Applies to"), required=False)
 
-    def __init__(self, *posted: Any, scenario: Scenario, kind: Kind, editing: Assertion | None) -> None:
+    def __init__(
+        self, *posted: Any, scenario: Scenario, kind: Kind, editing: Assertion | None, shown: Assertion | None
+    ) -> None:
+        """The fields start with the values of `shown`: the assertion being edited, or a new one that is offered."""
         super().__init__(*posted)
-        shown = {**editing.args, "turn_id": editing.turn_id} if editing else {}
-        self.initial = shown | {"version": scenario.version}
+        self.initial = {**shown.args, "turn_id": shown.turn_id} if shown else {}
+        self.initial["version"] = scenario.version
         self.scenario, self.kind, self.editing = scenario, kind, editing
         self.arguments = argument_fields(kind)
         self.fields["turn_id"].choices = [  # type: ignore[attr-defined]

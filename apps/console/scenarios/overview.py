@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+import msgspec
 from django.utils.translation import gettext as _
 
 from apps.console.blockers import Explanation, explain
@@ -12,6 +13,7 @@ from apps.console.scenarios.forms import argument_fields
 from apps.console.scenarios.wording import title_of
 from apps.replay.assertions import Assertion
 from apps.replay.models import Judgement, Scenario
+from apps.replay.selectors import assertions_by_version
 from apps.spaces.models import Space
 from apps.turns.models import Turn
 from apps.turns.storage.cohorts import blockers_of
@@ -29,13 +31,18 @@ class TurnRow:
     blockers: list[Explanation]
     expires_at: datetime | None = None
 
+    @property
+    def is_playable(self) -> bool:
+        return bool(self.turn) and not self.blockers
+
 
 @dataclass(frozen=True)
 class AssertionRow:
     id: str
+    kind: str
     title: str
-    # None for one that a run checked and the scenario no longer has.
-    assertion: Assertion | None
+    # False for one that a run checked, and that has been edited or removed since.
+    is_current: bool
     position: int | None
     arguments: list[tuple[str, str]]
     # For each run, its statistics, or None where the run did not check it.
@@ -57,19 +64,35 @@ def turn_rows(space: Space, scenario: Scenario, turns: Mapping[int, Turn]) -> li
 
 
 def assertion_rows(scenario: Scenario, judgements: Sequence[Judgement]) -> list[AssertionRow]:
-    by_run = [{stats["id"]: stats for stats in judgement.assertions} for judgement in judgements]
+    """The scenario's assertions, then the earlier ones. Each run's cell is in the row of what that run checked."""
     positions = {step.turn_id: step.position for step in scenario.steps.all()}
-    current = {assertion.id: assertion for assertion in scenario.assertions}
-    removed = sorted({name for run in by_run for name in run}.difference(current))
-    rows = []
-    for name in (*current, *removed):
-        one, cells = current.get(name), [run.get(name) for run in by_run]
-        rows.append(
-            AssertionRow(name, title_of(one), one, positions.get(one.turn_id or ""), _arguments(one), cells)
-            if one
-            else AssertionRow(name, _("Removed assertion"), None, None, [], cells)
-        )
-    return rows
+    rows: dict[bytes, AssertionRow] = {}
+
+    def row_of(name: str, one: Assertion | None, *, is_current: bool = False) -> AssertionRow:
+        meaning = msgspec.json.encode([name, one and (one.kind, one.args, one.turn_id)], order="sorted")
+        if meaning not in rows:
+            title, arguments = (title_of(one), _arguments(one)) if one else (_("No longer on record"), [])
+            position = positions.get(one.turn_id or "") if one else None
+            rows[meaning] = AssertionRow(
+                name,
+                one.kind if one else "",
+                title,
+                is_current,
+                position,
+                arguments,
+                [None] * len(judgements),
+            )
+        return rows[meaning]
+
+    for assertion in scenario.assertions:
+        row_of(assertion.id, assertion, is_current=True)
+    versions = assertions_by_version(scenario, {judgement.scenario_version for judgement in judgements})
+    for column, judgement in enumerate(judgements):
+        checked = {one.id: one for one in versions.get(judgement.scenario_version, ())}
+        for stats in judgement.assertions:
+            regressed = [positions[turn] for turn in stats.get("regressed_turn_ids", ()) if turn in positions]
+            row_of(stats["id"], checked.get(stats["id"])).cells[column] = stats | {"regressed_on": regressed}
+    return list(rows.values())
 
 
 def ci_command(scenario: Scenario, base_url: str, vary: Sequence[str]) -> str:

@@ -10,7 +10,8 @@ from apps.access.rules import Action
 from apps.console.navigation import Entry
 from apps.console.pages import FORM, POST, PageRequest, page
 from apps.console.scenarios import overview
-from apps.console.scenarios.forms import NewScenarioForm, RenameForm, StatusForm
+from apps.console.scenarios.forms import NewScenarioForm, RenameForm, StatusForm, VersionForm
+from apps.console.scenarios.gaps import gaps_of
 from apps.console.scenarios.suspects import entry_of, suspects_of
 from apps.console.scenarios.wording import ERROR_ADVICE
 from apps.core import wire
@@ -113,6 +114,7 @@ def scenario_detail(request: PageRequest, space: Space, scenario_id: UUID) -> Ht
         "turns": turns,
         "missing": sum(not row.turn for row in turns),
         "blocked": sum(bool(row.blockers) for row in turns),
+        "playable": any(row.is_playable for row in turns),
         "builds": len({row.turn.cohort.build_hash for row in turns if row.turn and not row.blockers}),
         "assertions": overview.assertion_rows(scenario, runs.items),
         "has_pointers": any(row.turn and row.turn.cohort.content_mode == "pointer" for row in turns),
@@ -131,6 +133,23 @@ def scenario_status(request: PageRequest, space: Space, scenario_id: UUID) -> Ht
         space, scenario_id, status=form.cleaned_data["status"], actor=request.person.actor
     )
     return redirect("scenario", space.slug, scenario_id)
+
+
+@page(Action.REPLAY, POST)
+def scenario_trim(request: PageRequest, space: Space, scenario_id: UUID) -> HttpResponse:
+    """Takes out the turns that no run can play."""
+    scenario, form = selectors.scenario_in(space, scenario_id), VersionForm.of(request)
+    if not form.is_valid():
+        raise Invalid("version", _("required"))
+    rows = overview.turn_rows(space, scenario, selectors.turns_by_row(space, [scenario]))
+    scenarios.update_scenario(
+        space,
+        scenario.id,
+        turn_ids=[row.turn_id for row in rows if row.is_playable],
+        base_version=form.cleaned_data["version"],
+        actor=request.person.actor,
+    )
+    return redirect("scenario", space.slug, scenario.id)
 
 
 @page(Action.REPLAY)
@@ -153,13 +172,17 @@ def run_detail(request: PageRequest, space: Space, scenario_id: UUID, run_id: UU
     checked = [
         (row, stats) for row in overview.assertion_rows(scenario, [judgement]) if (stats := row.cells[0])
     ]
+    calls = [
+        stats for row, stats in checked if row.kind == "tool_called" and stats["failed"] + stats["passed"]
+    ]
     context = {
         "scenario": scenario,
         "judgement": judgement,
         "run": judgement.run,
         "assertions": sorted(checked, key=lambda pair: (not pair[1]["regression"], not pair[1]["flaky"])),
         "notes": notes,
-        "missing": len(positions) - len(turns),
+        "gaps": gaps_of(space, judgement, turns, actor=request.person.actor),
+        "no_tool_was_seen": bool(calls) and not any(stats["passed"] for stats in calls),
         "suspects": suspects_of(request.person, space, judgement, turns.values()),
     }
     return render(request, "replay/run.html", context)
@@ -184,6 +207,7 @@ urlpatterns = [
     path("s/<slug:space>/scenarios/changes/", change_log, name="change_log"),
     path("s/<slug:space>/scenarios/<uuid:scenario_id>/", scenario_detail, name="scenario"),
     path("s/<slug:space>/scenarios/<uuid:scenario_id>/status/", scenario_status, name="scenario_status"),
+    path("s/<slug:space>/scenarios/<uuid:scenario_id>/trim/", scenario_trim, name="scenario_trim"),
     path("s/<slug:space>/scenarios/<uuid:scenario_id>/runs/<uuid:run_id>/", run_detail, name="scenario_run"),
 ]
 NAVIGATION = [Entry("observe", 40, _("Scenarios"), "repeat-2", "scenarios", Action.REPLAY)]

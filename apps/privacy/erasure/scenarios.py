@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from apps.privacy.erasure.spellings import ERASED
-from apps.replay.assertions import dump_assertions
 from apps.replay.models import Scenario, Step
+from apps.replay.scenarios import forget_assertions
 from apps.turns.models import Turn
 
 
@@ -17,10 +17,14 @@ def forget_turns(row_ids: Collection[int]) -> None:
     ):
         erased[scenario_id].add(turn_id)
     for scenario in Scenario.objects.filter(id__in=erased).select_for_update().order_by("id"):
-        kept = [
-            assertion for assertion in scenario.assertions if assertion.turn_id not in erased[scenario.id]
-        ]
-        if not Turn.objects.filter(id__in=scenario.steps.values("turn_row")).exclude(id__in=row_ids).exists():
-            scenario.name, kept = ERASED, []
-        scenario.stored_assertions = dump_assertions(kept)
-        scenario.save(update_fields=["name", "stored_assertions"])
+        _forget(scenario, erased[scenario.id], row_ids)
+
+
+def _forget(scenario: Scenario, turn_ids: Collection[str], row_ids: Collection[int]) -> None:
+    is_empty = (
+        not Turn.objects.filter(id__in=scenario.steps.values("turn_row")).exclude(id__in=row_ids).exists()
+    )
+    forget_assertions(scenario, lambda assertion: is_empty or assertion.turn_id in turn_ids)
+    if is_empty:
+        scenario.name = ERASED
+        scenario.save(update_fields=["name"])
