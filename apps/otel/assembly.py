@@ -33,7 +33,7 @@ class _StoredParts(msgspec.Struct, tag_field="version", tag=1):
 
 
 _encode = msgspec.json.Encoder().encode
-_decode_parts = msgspec.json.Decoder(_StoredParts).decode
+decode_parts = msgspec.json.Decoder(_StoredParts).decode
 
 
 def task_of(trace_id: str) -> str:
@@ -60,7 +60,7 @@ class Draft:
     @classmethod
     def reopened(cls, frame: Frame, contents: dict[str, Any]) -> Self:
         """Values come from the stored record, so that what was masked or erased in them stays so."""
-        record, parts = frame.record, _decode_parts(frame.spans).parts
+        record, parts = frame.record, decode_parts(frame.spans).parts
         hashes = {call.args: call.args_hash for call in record.calls}
         for part in parts:
             part.args_hash = hashes.get(part.arguments_key)

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import UNSET
 
 from apps.core import wire
+from apps.core.classified import Opaque, Reference
 from apps.core.masking import mask_text, mask_value
 from apps.otel.attributes import Known, moment, parsed
 from apps.otel.spans import EXPOSURE, Attributes, Event, Span
@@ -38,26 +39,26 @@ class Part(msgspec.Struct, omit_defaults=True):
     """Masked, and without values. It is stored in its turn's frame."""
 
     start: int
-    span_id: str
+    span_id: Opaque[str]
     end: int
-    trace_id: str
-    parent_id: str = ""
+    trace_id: Opaque[str]
+    parent_id: Opaque[str] = ""
     failed: bool = False
     truncated: bool = False
     lost_a_value: bool = False
-    conversation_id: str | None = None
-    agent: str | None = None
-    service: str | None = None
-    adapter: str | None = None
+    conversation_id: Opaque[str] | None = None
+    agent: Reference[str] | None = None
+    service: Reference[str] | None = None
+    adapter: Reference[str] | None = None
     pins: Pins | None = None
     exposure_ids: list[UUID] = []
     # The rest are set on calls only.
     kind: Literal["tool", "model"] | None = None
-    operation: str | None = None
-    name: str | None = None
-    call_id: str | None = None
+    operation: Reference[str] | None = None
+    name: Reference[str] | None = None
+    call_id: Reference[str] | None = None
     tokens: Tokens | None = None
-    args_hash: str | None = None
+    args_hash: Opaque[str] | None = None
 
     @property
     def arguments_key(self) -> str:

@@ -7,7 +7,7 @@ from django.utils.translation import gettext_lazy as _
 
 from apps.core.db.fields import EncryptedTextField
 from apps.spaces.models import Source, Space
-from apps.turns.models import Turn
+from apps.turns.models import Cohort, Turn
 
 
 class TargetKind(models.TextChoices):
@@ -132,7 +132,7 @@ class Replacement(models.Model):
     """
 
     turn = models.ForeignKey(Turn, models.CASCADE, related_name="+", db_constraint=False)
-    # The keyed hash of a `Spelling`'s hint.
+    # The keyed hash of the part of it that its spellings share. See `erasure.replacements`.
     key = models.UUIDField()
 
     class Meta:
@@ -140,6 +140,16 @@ class Replacement(models.Model):
 
     def __str__(self) -> str:
         return f"Replacement in turn row {self.turn_id}"
+
+
+class RetiredCohort(models.Model):
+    """A cohort that names an erased person, and waits for its last turn to go. See `retired_cohorts`."""
+
+    cohort = models.OneToOneField(Cohort, models.CASCADE, primary_key=True, related_name="+")
+    successor = models.ForeignKey(Cohort, models.PROTECT, related_name="+")
+
+    def __str__(self) -> str:
+        return f"Retired cohort {self.cohort_id}"
 
 
 class ObjectList(models.Model):

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from apps.core.classified import map_json
 from apps.privacy.detection import Finding, NameFinder, validated
 
 SHORTEST = 3
@@ -44,17 +45,15 @@ def with_placeholders(
     return _map_texts(values, replaced.get)
 
 
-def _map_texts(value: Any, change: Callable[[str], str | None], name: str = "") -> Any:
-    if isinstance(value, dict):
-        return {key: _map_texts(item, change, key) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_map_texts(item, change, name) for item in value]
-    # Any order number could pass a checksum, so a number counts only where its field says what it is.
-    if isinstance(value, str) or (type(value) is int and _NUMBER_FIELD.search(name)):
-        text = str(value)
-        if len(text) >= SHORTEST and (changed := change(text)) and changed != text:
-            return changed
-    return value
+def _map_texts(values: Any, change: Callable[[str], str | None]) -> Any:
+    def changed(value: Any, name: str) -> Any:
+        # Any order number could pass a checksum, so a number counts only where its field says what it is.
+        is_text = isinstance(value, str) or (type(value) is int and _NUMBER_FIELD.search(name))
+        if is_text and len(text := str(value)) >= SHORTEST and (new := change(text)) and new != text:
+            return new
+        return value
+
+    return map_json(values, changed)
 
 
 class _Numbers:

@@ -16,7 +16,8 @@ from apps.core.chunks import in_chunks
 from apps.privacy import batches
 from apps.privacy.batches import candidates, locked_batch
 from apps.privacy.leftovers import delete_if_empty, empty_conversations
-from apps.privacy.models import ObjectList, Sweep
+from apps.privacy.models import ObjectList, RetiredCohort, Sweep
+from apps.privacy.retired_cohorts import delete_retired
 from apps.spaces.models import Space
 from apps.turns.storage import retention
 from apps.turns.storage.removal import delete_rows, delete_turns
@@ -54,6 +55,9 @@ def sweep(space: Space, *, actor: Actor) -> Counter[str]:
             deleted[name] += count
 
     _end_lapsed_facts(space)
+    if RetiredCohort.objects.filter(cohort__space=space).exists():
+        with locked_batch(space.id):
+            delete_retired(space)
     Sweep.objects.filter(space=space).update(finished_at=timezone.now())
     return deleted
 

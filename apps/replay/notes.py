@@ -45,7 +45,7 @@ def save_notes(
                 room -= len(commonest)
                 remarks = [Remark(name, masked(text), times) for (name, text), times in commonest]
                 note = RunNote(judgement=judgement, turn=turns[turn_id])
-                note.payload = space.vault.encrypt(msgspec.json.encode(_Stored(1, remarks)), _place(note))
+                note.payload = space.vault.encrypt(msgspec.json.encode(_Stored(1, remarks)), place_of(note))
                 notes.append(note)
     RunNote.objects.bulk_create(notes)
 
@@ -61,7 +61,7 @@ def read_notes(space: Space, judgement: Judgement, *, actor: Actor) -> list[tupl
         for note in notes
         if note.turn_id in turns
         for remark in msgspec.json.decode(
-            space.vault.decrypt(note.payload, _place(note)), type=_Stored
+            space.vault.decrypt(note.payload, place_of(note)), type=_Stored
         ).remarks
     ]
 
@@ -77,5 +77,5 @@ def _remarks_by_turn(executions: list[Execution]) -> dict[str, Counter[tuple[str
     return said
 
 
-def _place(note: RunNote) -> str:
+def place_of(note: RunNote) -> str:
     return f"run-note:{note.judgement_id}:{note.turn_id}"

@@ -1,56 +1,15 @@
 import json
 from uuid import uuid4
 
-import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from niadra.turns.digest import digest
 
 from apps.audit.models import Receipt
-from apps.conversations.handles import Handle
 from apps.conversations.models import Message
 from apps.conversations.selectors import open_message
 from apps.privacy.erasure.job import erase_what_is_due
-from apps.privacy.erasure.spellings import flattened, spelling_of
 from apps.privacy.models import Erasure, Mention
 from tests.support.privacy import CUSTOMER, SOMEONE_ELSE, ago
 from tests.support.records import PHONE, message, turn
-
-BY_PHONE, BY_MAIL = Handle("phone_e164", PHONE), Handle("email", "sales@example.com")
-
-
-@pytest.mark.parametrize(
-    ("handle", "value", "clean"),
-    [
-        (BY_PHONE, "Call +55 11 91234-5678 or (11) 91234-5678.", "Call [erased] or [erased]."),
-        (
-            BY_PHONE,
-            {"to": 5511912345678, "order": 95511912345678},
-            {"to": "[erased]", "order": 95511912345678},
-        ),
-        (BY_PHONE, "5511912345678@s.whatsapp.net, 119123456789", "[erased]@s.whatsapp.net, 119123456789"),
-        (BY_MAIL, {"Sales@Example.com": ["Ask sales@example.com."]}, {"[erased]": ["Ask [erased]."]}),
-        (BY_MAIL, "eu.sales@example.com sales@example.com.br", "eu.sales@example.com sales@example.com.br"),
-        (Handle("app_user_id", "usr_81"), "usr_81 and usr_812", "[erased] and usr_812"),
-    ],
-)
-def test_spellings(handle, value, clean):
-    assert spelling_of(handle).erase(value) == clean
-
-
-@pytest.mark.parametrize(
-    "handle",
-    [Handle("app_user_id", "104233"), Handle("anon_id", "abc"), Handle("email_domain", "example.com")],
-)
-def test_handle_that_could_match_by_chance_is_not_sought(handle):
-    assert spelling_of(handle) is None
-
-
-@given(st.text(min_size=10, max_size=30))
-def test_hint_never_hides_a_match(value):
-    spelling = spelling_of(Handle("anon_id", value))
-    assert spelling.erase(f"id: {value} ") == "id: [erased] "
-    assert spelling.hint in flattened(value.encode())
 
 
 def test_handle_leaves_other_peoples_records_as_their_holds_allow(world, officer):

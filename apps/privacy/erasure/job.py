@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable
+from functools import partial
 from typing import TypeVar
 from uuid import UUID
 
@@ -15,6 +16,8 @@ from apps.core.chunks import in_chunks
 from apps.privacy import batches
 from apps.privacy.batches import locked_batch
 from apps.privacy.erasure import copies, mentions, objects, receipts, scenarios
+from apps.privacy.erasure.cohorts import erase_from_cohorts
+from apps.privacy.erasure.columns import erase_from_columns
 from apps.privacy.erasure.requests import take_late_links
 from apps.privacy.leftovers import delete_if_empty
 from apps.privacy.models import Erasure
@@ -52,11 +55,11 @@ def _run(erasure: Erasure) -> None:
             _erase_messages(erasure, ids)
         for ids in _in_batches(erasure.reach.filter(cleared=False)):
             _clear(erasure, ids)
-        erasure.refresh_from_db(fields=["sought"])
+        erasure.refresh_from_db(fields=["sought", "awaits_search"])
         for ids in _in_batches(erasure.mentions.all(), MENTIONS_BATCH):
             with locked_batch(erasure.space_id):
                 _add(erasure, Counter(mentions=mentions.erase_mentions(erasure, ids, actor=ACTOR)))
-        finished = _finish(erasure)
+        finished = _finish(erasure, _erase_elsewhere(erasure))
     batches.empty_write_ahead_log()
 
 
@@ -136,7 +139,21 @@ def _clear(erasure: Erasure, reach_ids: list[int]) -> None:
         _add(erasure, counts)
 
 
-def _finish(erasure: Erasure) -> bool:
+def _erase_elsewhere(erasure: Erasure) -> int | None:
+    """Takes the handle out of the other tables, and returns how many mentions a hold keeps there.
+
+    Returns None while the search of turns and messages is still to come.
+    """
+    if erasure.awaits_search:
+        return None
+    if not erasure.sought:
+        return 0
+    spelling = mentions.sought_by(erasure)
+    erase_from_cohorts(erasure.space, spelling)
+    return erase_from_columns(erasure.space, spelling, partial(_add, erasure), actor=ACTOR)
+
+
+def _finish(erasure: Erasure, held_elsewhere: int | None) -> bool:
     """False when a release, a late link or the search has brought more to delete."""
     space, due_at = erasure.space, erasure.due_at
     with locked_batch(space.id):
@@ -151,7 +168,9 @@ def _finish(erasure: Erasure) -> bool:
             # The search makes it due again.
             Erasure.objects.filter(id=erasure.id).update(status=Erasure.Status.RUNNING, due_at=None)
             return True
-        held_mentions = erasure.mentions.count()
+        if held_elsewhere is None:
+            return False
+        held_mentions = erasure.mentions.count() + held_elsewhere
         if not held_mentions:
             erasure.sought = ""
         holds = holds_keeping(erasure)

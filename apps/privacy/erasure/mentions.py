@@ -1,12 +1,14 @@
-"""An erased handle in other people's turns and messages. Everything is encrypted, so finding it reads it all."""
+"""Finds an erased handle in other people's turns and messages, and takes it out.
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+Everything is encrypted, so the search has to read the whole space.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 from uuid import UUID
 
+import msgspec
 from django.utils import timezone
 
 from apps.audit.actors import Actor
@@ -17,9 +19,12 @@ from apps.conversations.services import seal_message
 from apps.core import wire
 from apps.core.chunks import in_chunks
 from apps.core.crypto.vault import Unreadable
+from apps.otel.assembly import decode_parts
 from apps.privacy.batches import locked_batch
+from apps.privacy.digests import replace_digests
 from apps.privacy.erasure import replacements, texts
-from apps.privacy.erasure.spellings import Spelling, flattened, spelling_of
+from apps.privacy.erasure.encodings import readings
+from apps.privacy.erasure.spellings import Spelling, spelling_of
 from apps.privacy.models import Erasure, Mention
 from apps.spaces.models import Space
 from apps.turns.ingest.preparation import prepare
@@ -29,7 +34,7 @@ from apps.turns.storage.rewriting import Rewrite, rewrite_turns
 
 
 def find_mentions() -> None:
-    """One reading of a space, with no lock, serves all of its erasures that wait for one."""
+    """Reads each space once, with no lock, for all of its erasures that are waiting for a search."""
     waiting = list(Erasure.objects.filter(awaits_search=True).select_related("space"))
     for space in {erasure.space for erasure in waiting}:
         erasures = [erasure for erasure in waiting if erasure.space == space]
@@ -49,7 +54,7 @@ def find_mentions() -> None:
 class _Sought:
     erasure: Erasure
     spelling: Spelling
-    # The conversations and tasks that go whole.
+    # The conversations and tasks that the erasure deletes whole.
     own: set[UUID]
 
     def may_be_in(self, row: Turn | Message) -> bool:
@@ -58,47 +63,69 @@ class _Sought:
 
 
 def _search(space: Space, erasures: Sequence[Erasure]) -> Iterator[Mention]:
-    by_hint = defaultdict(list)
-    for erasure in erasures:
-        own = set(erasure.reach.filter(shared=False).values_list("key", flat=True))
-        sought = _Sought(erasure, _spelling(erasure), own)
-        by_hint[sought.spelling.hint].append(sought)
-
-    found = set(_in_turns(space, by_hint))
+    everyone = [
+        _Sought(
+            erasure, sought_by(erasure), set(erasure.reach.filter(shared=False).values_list("key", flat=True))
+        )
+        for erasure in erasures
+    ]
+    found = set(_in_turns(space, everyone))
     # After the turns were read, or the second pass could move a handle from one place to the other unseen.
-    for sought in chain.from_iterable(by_hint.values()):
+    for sought in everyone:
         turns = Turn.objects.filter(id__in=replacements.rows_that_had(space, sought.spelling))
         found.update((sought.erasure, turn.id) for turn in turns.iterator() if sought.may_be_in(turn))
     yield from (Mention(erasure=erasure, turn_row=row) for erasure, row in found)
-    yield from (Mention(erasure=erasure, message_key=key) for erasure, key in _in_messages(space, by_hint))
+    yield from (Mention(erasure=erasure, message_key=key) for erasure, key in _in_messages(space, everyone))
 
 
-def _in_turns(space: Space, by_hint: Mapping[bytes, list[_Sought]]) -> Iterator[tuple[Erasure, int]]:
-    for hinted in _with_a_hint(by_hint, texts.of_turns(space)):
+def _in_turns(space: Space, everyone: Sequence[_Sought]) -> Iterator[tuple[Erasure, int]]:
+    for hinted in _with_a_hint(everyone, texts.of_turns(space)):
         for turn in Turn.objects.filter(id__in=hinted).select_related("body"):
             for sought in hinted[turn.id]:
-                if sought.may_be_in(turn) and sought.spelling.erase_from_turn(*_opened(space, turn)):
+                if sought.may_be_in(turn) and _erase_from_turn(sought.spelling, *_opened(space, turn)):
                     yield sought.erasure, turn.id
 
 
-def _in_messages(space: Space, by_hint: Mapping[bytes, list[_Sought]]) -> Iterator[tuple[Erasure, UUID]]:
-    for hinted in _with_a_hint(by_hint, texts.of_messages(space)):
+def _in_messages(space: Space, everyone: Sequence[_Sought]) -> Iterator[tuple[Erasure, UUID]]:
+    for hinted in _with_a_hint(everyone, texts.of_messages(space)):
         for message in Message.objects.filter(id__in=hinted):
             for sought in hinted[message.id]:
-                if sought.may_be_in(message) and sought.spelling.erase_from_item(open_message(message)):
+                if sought.may_be_in(message) and sought.spelling.erase_from(open_message(message)):
                     yield sought.erasure, message.id
 
 
 def _with_a_hint(
-    by_hint: Mapping[bytes, list[_Sought]], rows: Iterable[tuple[Any, bytes]]
+    everyone: Sequence[_Sought], rows: Iterable[tuple[Any, bytes]]
 ) -> Iterator[dict[Any, list[_Sought]]]:
-    """The few rows worth a closer look, and for whom."""
+    """The few rows that are worth a closer look, each with the erasures that it may concern."""
 
-    def sought_in(flat: bytes) -> list[_Sought]:
-        return [sought for hint in by_hint if hint in flat for sought in by_hint[hint]]
+    def sought_in(text: bytes) -> list[_Sought]:
+        flat = readings(text)
+        return [sought for sought in everyone if any(hint in flat for hint in sought.spelling.hints)]
 
-    hinted = ((row_id, found) for row_id, text in rows if (found := sought_in(flattened(text))))
+    hinted = ((row_id, found) for row_id, text in rows if (found := sought_in(text)))
     return map(dict, in_chunks(hinted, texts.READ_AT_ONCE))
+
+
+def _erase_from_turn(spelling: Spelling, frame: Frame, contents: dict[str, Any]) -> bool:
+    """Changes both in place, and says whether they had the handle."""
+    had_it, calls = False, frame.record.calls
+    for key, raw in contents.items():
+        value = msgspec.json.decode(raw)
+        if (clean := spelling.erase(value)) != value:
+            had_it, contents[key] = True, clean
+            for call, _old_hash in replace_digests(frame, key, clean):
+                frame.original_args_hashes.pop(call.call_id, None)
+    # These are by call id, which may change too.
+    hashes = [frame.original_args_hashes.get(call.call_id) for call in calls]
+    had_it |= spelling.erase_from(frame.record)
+    frame.original_args_hashes = {call.call_id: one for call, one in zip(calls, hashes, strict=True) if one}
+    if frame.spans:
+        # A late span rebuilds the record from these.
+        parts = decode_parts(frame.spans)
+        if spelling.erase_from(parts):
+            had_it, frame.spans = True, msgspec.json.encode(parts)
+    return had_it
 
 
 def _opened(space: Space, turn: Turn) -> tuple[Frame, dict[str, Any]]:
@@ -111,13 +138,13 @@ def erase_mentions(erasure: Erasure, ids: list[int], *, actor: Actor) -> int:
     space, mentions = erasure.space, erasure.mentions.filter(id__in=ids)
     if not mentions.exists():
         return 0
-    spelling, held = _spelling(erasure), is_held(space)
+    spelling, held = sought_by(erasure), is_held(space)
     turns = Turn.objects.filter(id__in=mentions.values("turn_row"))
     messages = Message.objects.filter(id__in=mentions.values("message_key"))
 
     changed = []
     for message in messages.exclude(held):
-        if spelling.erase_from_item(item := open_message(message)):
+        if spelling.erase_from(item := open_message(message)):
             message.payload = seal_message(space, message.id, item)
             changed.append(message)
     Message.objects.bulk_update(changed, ["payload"])
@@ -132,7 +159,7 @@ def erase_mentions(erasure: Erasure, ids: list[int], *, actor: Actor) -> int:
             continue  # A damaged row must not stop an erasure.
         if turn.id in replaced:
             frame.original_args_hashes = {}
-        if spelling.erase_from_turn(frame, contents) or turn.id in replaced:
+        if _erase_from_turn(spelling, frame, contents) or turn.id in replaced:
             new = prepare(turn.cohort.source, frame, contents)
             rewrites.append(Rewrite(turn, new, {"awaits_second_pass": turn.awaits_second_pass}))
     rewrite_turns(space, rewrites, cause="erasure", actor=actor)
@@ -143,7 +170,7 @@ def erase_mentions(erasure: Erasure, ids: list[int], *, actor: Actor) -> int:
     return len(changed) + len(rewrites)
 
 
-def _spelling(erasure: Erasure) -> Spelling:
+def sought_by(erasure: Erasure) -> Spelling:
     spelling = spelling_of(wire.decode(erasure.sought.encode(), Handle))
     assert spelling, "a handle with no spelling is never sought"
     return spelling

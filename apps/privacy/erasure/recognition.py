@@ -8,12 +8,12 @@ from uuid import UUID
 import phonenumbers
 
 from apps.conversations.handles import Handle, handle_key
+from apps.conversations.identity import spellings
 from apps.privacy.detection import EMAIL
 from apps.privacy.erasure import texts
+from apps.privacy.erasure.encodings import decodings
 from apps.spaces.models import Space
 
-# In JSON, the letter of such an escape would pass for the start of the next word.
-_ESCAPED_SPACE = re.compile(rb"\\[nrt]")
 _PHONE = re.compile(r"(?<![0-9A-Za-z])[0-9](?:[ ().-]{0,2}[0-9]){6,16}(?![0-9])")
 _NOT_A_DIGIT = re.compile(r"[^0-9]")
 
@@ -24,8 +24,10 @@ def recognise(space: Space, keys: Collection[UUID]) -> dict[UUID, Handle]:
     if not keys:
         return found
     country_code = phonenumbers.country_code_for_region(space.phone_region) if space.phone_region else ""
-    for _row, text in chain(texts.of_messages(space), texts.of_turns(space)):
-        for handle in set(_handles_in(_ESCAPED_SPACE.sub(b" ", text).decode(), str(country_code))):
+    for _row, stored in chain(texts.of_messages(space), texts.of_turns(space)):
+        readings = [stored.decode(), *decodings(stored.decode())]
+        written = {handle for text in readings for handle in _handles_in(text, str(country_code))}
+        for handle in chain.from_iterable(map(spellings, written)):
             if (key := handle_key(space, handle)) in keys:
                 found[key] = handle
         if len(found) == len(keys):
@@ -35,7 +37,11 @@ def recognise(space: Space, keys: Collection[UUID]) -> dict[UUID, Handle]:
 
 def _handles_in(text: str, country_code: str) -> Iterator[Handle]:
     if "@" in text:
-        yield from (Handle("email", address.lower()) for address in EMAIL.findall(text))
+        for address in EMAIL.findall(text):
+            # The pattern takes in Markdown's underscores, and a next sentence that lacks its space.
+            yield from (
+                Handle("email", one.lower().lstrip("_")) for one in (address, address.rpartition(".")[0])
+            )
     for written in _PHONE.findall(text):
         digits = _NOT_A_DIGIT.sub("", written).lstrip("0")
         yield from (Handle("phone_e164", f"+{start}{digits}") for start in ("", country_code))

@@ -15,18 +15,18 @@ from apps.core.crypto.vault import Unreadable
 from apps.privacy.batches import candidates
 from apps.spaces.models import Space
 from apps.turns.models import Turn
-from apps.turns.records.frames import open_contents, open_record_json
+from apps.turns.records.frames import decrypt_frame, open_contents
 
 LISTED_AT_ONCE, READ_AT_ONCE = 10_000, 200
 
 
 def of_turns(space: Space) -> Iterator[tuple[int, bytes]]:
-    """By row, the JSON of its record and of its values."""
+    """By row, the JSON of its frame and of its values."""
     vault = space.vault
 
     def text_of(turn_id: str, frame: bytes | None, contents: bytes | None) -> bytes:
         values = open_contents(vault, turn_id, contents).values()
-        return b"\n".join([open_record_json(vault, turn_id, frame or b""), *values])
+        return b"\n".join([decrypt_frame(vault, turn_id, frame or b""), *values])
 
     bodies = Turn.objects.values_list("id", "turn_id", "body__frame", "body__contents")
     return _read(candidates(space.turns.all(), "id", LISTED_AT_ONCE), bodies, text_of)

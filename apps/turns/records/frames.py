@@ -92,14 +92,18 @@ def read_record(record_json: bytes) -> TurnRecord:
     return _decode_record(_VALUE_COUNT.sub(b"}", _SALT.sub(b"{", record_json, count=1)))
 
 
+def decrypt_frame(vault: Vault, turn_id: str, payload: bytes | memoryview) -> bytes:
+    return vault.decrypt(payload, f"frame:{turn_id}")
+
+
 def open_frame(vault: Vault, turn_id: str, payload: bytes | memoryview) -> Frame:
-    stored = _decode_frame(vault.decrypt(payload, f"frame:{turn_id}"))
+    stored = _decode_frame(decrypt_frame(vault, turn_id, payload))
     record = read_record(_record_json(turn_id, stored))
     return Frame(record, stored.masked, stored.original_args_hashes, bytes(stored.spans))
 
 
 def open_record_json(vault: Vault, turn_id: str, payload: bytes | memoryview) -> bytes:
-    record_json = _record_json(turn_id, _decode_frame(vault.decrypt(payload, f"frame:{turn_id}")))
+    record_json = _record_json(turn_id, _decode_frame(decrypt_frame(vault, turn_id, payload)))
     return record_json if _SALT.match(record_json) else _salted(vault, record_json)
 
 

@@ -12,7 +12,7 @@ from apps.core.crypto.canonical import canonical
 from apps.spaces.documents import PINS
 from apps.spaces.models import Source
 from apps.turns.models import Cohort
-from apps.turns.records.record import CompilerPins, TurnRecord
+from apps.turns.records.record import CompilerPins, Pins, TurnRecord
 
 
 class CohortFacts(NamedTuple):
@@ -51,6 +51,15 @@ def cohort_of(source: Source, record: TurnRecord) -> CohortFacts:
         *(_between_commas(record.flags), model, record.cost is not None),
     )
     return _cohort(source.space_id, source.id, shared, msgspec.json.encode(pins))
+
+
+def renamed_cohort(cohort: Cohort, agent: str, model: str, pins: Pins) -> CohortFacts:
+    """The cohort that its turns would have with these names and pins."""
+    shared = (
+        *(agent, cohort.kind, cohort.content_mode, cohort.fidelity, cohort.completeness),
+        *(cohort.flag_set, model, cohort.reports_cost),
+    )
+    return _cohort(cohort.space_id, cohort.source_id, shared, msgspec.json.encode(pins))
 
 
 @lru_cache(maxsize=512)

@@ -1,0 +1,99 @@
+"""Takes out of use the cohorts whose agent, model or pins name an erased person.
+
+A cohort is never changed, since its id is the hash of its facts. What it counted moves to a successor that has
+the same facts without the name, and it is deleted once no turn needs it.
+"""
+
+import hashlib
+from typing import Any
+
+import msgspec
+from django.db.models import CASCADE, Model, QuerySet, UniqueConstraint
+
+from apps.core.db import bulk
+from apps.core.db.locks import lock
+from apps.privacy.models import RetiredCohort
+from apps.spaces.models import Space
+from apps.turns.models import Cohort, DailyTokens, IndexEntry, Turn
+from apps.turns.storage.cohorts import CohortFacts
+
+
+def retire(cohort: Cohort, successor: CohortFacts) -> None:
+    """Like every function here, this needs the space's content lock, held alone."""
+    bulk.insert_new(Cohort, [successor._asdict()])
+    RetiredCohort.objects.get_or_create(cohort=cohort, defaults={"successor_id": successor.id})
+
+
+def delete_retired(space: Space) -> None:
+    """Deletes the retired cohorts that have no turn left.
+
+    A held turn, or one that arrived after the erasure, keeps its cohort until it is deleted or rewritten.
+    """
+    # The job that follows builds must not point a new row at a cohort that is being deleted.
+    lock("builds")
+    waiting = RetiredCohort.objects.filter(cohort__space=space)
+    for cohort_id in list(waiting.values_list("cohort_id", flat=True)):
+        if not Turn.objects.filter(cohort_id=cohort_id).exists():
+            retired = waiting.select_related("cohort", "successor").get(cohort_id=cohort_id)
+            _hand_over(retired.cohort, retired.successor)
+            _delete_unless_indexed(retired.cohort, retired.successor)
+
+
+def rename_model(space: Space, name: str, new_name: str) -> None:
+    """Renames a model in the daily token totals, which store its name apart from the cohort."""
+    _merge(DailyTokens.objects.filter(cohort__space=space, model=name), model=new_name)
+
+
+def _hand_over(cohort: Cohort, successor: Cohort) -> None:
+    """Points the daily totals and the change log, and any other table of the kind, at the successor."""
+    for relation in Cohort._meta.get_fields(include_hidden=True):
+        model: Any = relation.related_model
+        if (
+            relation.concrete
+            or model in (Turn, IndexEntry)
+            or getattr(relation, "on_delete", None) is CASCADE
+        ):
+            continue
+        column = relation.remote_field.attname
+        rows = model.objects.filter(**{column: cohort.id})
+        if _unique_key(model):
+            _merge(rows, **{column: successor.id})
+        else:
+            copied = {field.name for field in model._meta.fields} & {"agent", "build_hash"}
+            own = {
+                name: getattr(successor, name) for name in copied if relation.remote_field.name == "cohort"
+            }
+            rows.update(**{column: successor.id}, **own)
+
+
+def _delete_unless_indexed(cohort: Cohort, successor: Cohort) -> None:
+    """A kept turn's index entry is sealed with the agent and build hash of its first cohort.
+
+    Those two must stay for as long as the entry does, so the entry gets a copy of the cohort with clean pins.
+    """
+    entries = IndexEntry.objects.filter(space_id=cohort.space_id, cohort=cohort)
+    if entries.exists():
+        if (cohort.build, cohort.model) == (successor.build, successor.model):
+            return
+        identity = hashlib.sha256(msgspec.json.encode([cohort.id, successor.id])).digest()
+        facts = CohortFacts._make(getattr(cohort, name) for name in CohortFacts._fields)._replace(
+            id=int.from_bytes(identity[:8], signed=True), build=successor.build, model=successor.model
+        )
+        bulk.insert_new(Cohort, [facts._asdict()])
+        RetiredCohort.objects.get_or_create(cohort_id=facts.id, defaults={"successor": successor})
+        entries.update(cohort_id=facts.id)
+    cohort.delete()
+
+
+def _merge(rows: QuerySet[Any], **key: Any) -> None:
+    """Adds rows of daily sums to those that have this key, and deletes them."""
+    model = rows.model
+    columns = [field.attname for field in model._meta.concrete_fields if not field.primary_key]
+    for row in list(rows.values(*columns)):
+        bulk.add_to(model, [row | key], _unique_key(model))
+    rows.delete()
+
+
+def _unique_key(model: type[Model]) -> list[str]:
+    unique = [one for one in model._meta.constraints if isinstance(one, UniqueConstraint)]
+    return [model._meta.get_field(name).attname for one in unique for name in one.fields]  # type: ignore[union-attr]

@@ -1,0 +1,106 @@
+"""Plants a canary in every classified field, and then searches every column and every answer for it."""
+
+import base64
+import random
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import get_args
+
+import pytest
+
+from apps.audit.actors import operator
+from apps.conversations.items import StoredItem
+from apps.conversations.models import Message
+from apps.conversations.selectors import open_message
+from apps.privacy.sweep import sweep_all
+from apps.turns.records.record import TurnRecord
+from tests.support.canaries import Everything, Filler
+from tests.support.encodings import ESCAPES, WRAPPERS
+from tests.support.privacy import SOMEONE_ELSE
+from tests.support.records import blob
+
+PHONE = {"type": "phone_e164", "value": "+5521998765432"}
+MAIL = {"type": "email", "value": "ana.quorzel@example.com"}
+WRITTEN = {
+    "phone_e164": ["+55 21 99876-5432", "(21) 99876-5432", "552198765432"],
+    "email": ["ana.quorzel@example.com", "_Ana.Quorzel@example.com_", "ana.quorzel@example.com.Thanks"],
+}
+# No escape touches these letters and digits.
+_TRACE = re.compile(r"quorzel|9876(?:\W\S{0,40})?5432(?!1)", re.IGNORECASE)
+
+
+def has_canary(text):
+    text = text.replace("\\n", "")
+    decoded = []
+    for run in re.findall(r"[A-Za-z0-9+/_-]{16,}", text):
+        for start in range(4):
+            with suppress(ValueError):
+                decoded.append(base64.urlsafe_b64decode(run[start:] + "A==").decode("latin-1"))
+    return any(map(_TRACE.search, [text, *decoded]))
+
+
+@pytest.fixture
+def everything(monkeypatch):
+    return Everything(monkeypatch)
+
+
+def send_everything(world, filler, mode="stored"):
+    """One record and one item of each type, all of someone else. Returns the record's path."""
+    record = filler.fill(TurnRecord, conversation_id="other", content_mode=mode, flags=["error"])
+    pointer = {"pointer": record["blobs"]["b:1"]["pointer"]} if mode == "pointer" else {}
+    record["blobs"] = {"b:1": blob(record["blobs"]["b:1"]["content"], mode) | pointer}
+    record |= {"turn_id": f"turn-{mode}", "ended_at": datetime.now(UTC).isoformat()}
+    record["calls"][0]["kind"] = "model"
+    record["agent"].pop("parent_turn_id")
+    assert world.agent.send(record).json()["accepted"] == 1
+
+    items = [filler.fill(kind) for kind in get_args(StoredItem)]
+    for number, item in enumerate(items):
+        handles = {"handles": [SOMEONE_ELSE] * 2, "handle": SOMEONE_ELSE, "conversation_id": "other"}
+        item |= {name: value for name, value in handles.items() if name in item}
+        item["idempotency_key"] += f" {mode} {number}"
+        if item["type"] == "event":
+            item["subjects"][0]["handles"] = [SOMEONE_ELSE]
+            item["kind"] = "action"
+    answer = world.key("track", "identify", "act").send_events(*items).json()
+    assert (answer["errors"], answer["accepted"]) == ([], len(items))
+    return f"/v1/turns/{record['turn_id']}"
+
+
+def served(world, officer, path):
+    """Reading a row back also shows that it is still valid."""
+    for message in Message.objects.all():
+        open_message(message)
+    answers = [world.agent.get(path), world.agent.post("/v1/turns/search", {}), officer.api.get("/v1/forget")]
+    assert [answer.status_code for answer in answers] == [200] * len(answers)
+    return "\n".join(answer.text for answer in answers)
+
+
+@pytest.mark.parametrize(
+    ("handle", "mode", "seed"),
+    [(PHONE, "stored", 1), (PHONE, "pointer", 2), (MAIL, "stored", 3), (MAIL, "hash_only", 4)],
+)
+def test_erasure_reaches_every_field_in_every_encoding(everything, world, officer, handle, mode, seed):
+    chance = random.Random(seed)
+
+    def spellings(_category):
+        text = chance.choice(WRITTEN[handle["type"]])
+        for encoding in chance.choice(
+            [chance.choices(ESCAPES, k=chance.randrange(3)), [chance.choice(WRAPPERS)]]
+        ):
+            text = encoding.encode(text)
+        return [text, handle["value"].removeprefix("+")]
+
+    filler = Filler(spellings)
+    path = send_everything(world, filler, mode)
+    assert filler.planted > 90
+    assert everything.columns_with(has_canary) >= {"turns.TurnBody.frame", "turns.Cohort.build"}
+
+    assert officer.forget(handle=handle)["status"] == "completed"
+    assert not has_canary(served(world, officer, path))
+    # The day's seal has a kept turn's agent name, which goes when the turn does.
+    assert everything.columns_with(has_canary) == {"turns.Cohort.agent"}
+    officer.forget(conversation_id="other")
+    sweep_all(actor=operator())
+    assert everything.columns_with(has_canary) == set()
