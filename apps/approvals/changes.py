@@ -43,7 +43,7 @@ class Change:
     subject: str
     before: str
     after: str
-    # Why security must approve it. Empty when it need not.
+    # The reason that the change needs approval from security, or empty if it does not.
     sensitive_because: str = ""
 
 
@@ -113,7 +113,7 @@ def _modes(space: Space, before: Recording, after: Recording) -> Iterator[Change
     )
 
     listed = {entry.source_id for entry in before.sources + after.sources}
-    # Narrowed here, so that a list of diffs can prefetch the sources once.
+    # This filters in Python, so that a page that lists diffs can prefetch the sources once.
     sources = [source for source in space.sources.all() if source.id in listed] if listed else []
     for source in sorted(sources, key=lambda source: source.name):
         was, will_be = (

@@ -4,13 +4,15 @@ from typing import Any
 
 from apps.spaces import documents
 
-# The lists that are really maps, by the member that names each entry. Other lists at the top are sets.
+# These lists are merged as maps, keyed by the member named here. Other top-level lists are merged as sets.
 _ENTRY_KEYS = {"sources": "source_id", "endpoints": "endpoint_id"}
 _ABSENT = object()
 
 
 def carry_over(document_type: str, *, base: Any, edited: Any, current: Any) -> Any:
-    """`current` with what `edited` changed in `base`. Where both changed one setting, `edited` wins."""
+    """Applies to `current` the changes that turned `base` into `edited`. If both changed a setting, `edited`
+    wins.
+    """
     merged = _merge(*(_as_maps(side) for side in (base, edited, current)))
     for name, member in _as_members(current).items():
         if isinstance(member, list):

@@ -1,4 +1,4 @@
-"""A sandbox's settings, as they would read in its project's production space."""
+"""Copies a sandbox's settings into a document for the production space of the same project."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,14 +12,14 @@ from apps.core.errors import Conflict
 from apps.spaces.documents import as_json, parse
 from apps.spaces.models import Space
 
-# Not webhooks: a sandbox's receivers should never get production's events.
+# Webhooks are not copied, because a sandbox's receivers should never get production's events.
 COPIED_TYPES = ("features", "recording", "measurement")
 
 
 @dataclass(frozen=True)
 class Copy:
     document: Any
-    # Sandbox sources that have a mode of their own and no namesake in production.
+    # The sandbox's sources that have their own mode, but no source of the same name in production.
     unmatched: list[str] = field(default_factory=list)
 
 
@@ -58,7 +58,7 @@ def copy_for(person: Person, production: Space, document_type: str) -> Copy:
 
 
 def _recording(sandbox: Space, production: Space) -> Copy:
-    """Sources are matched by name. One that the sandbox lacks keeps its own mode."""
+    """Copies the recording settings. Sources are matched by name, and one with no match keeps its own mode."""
     tried = {
         source.name: sandbox.recording.entry_of(source.id)
         for source in sandbox.sources.filter(revoked_at=None)

@@ -28,21 +28,21 @@ def matching(pattern: str) -> Meta:
 
 
 def always(default: T) -> T:
-    """A default that is written out, in a struct that leaves its other defaults out."""
+    """Declares a default that is always encoded, even in a struct that omits its other defaults."""
     factory: Any = default.copy if isinstance(default, list | dict) else repeat(default).__next__
     return msgspec.field(default_factory=factory)
 
 
 Short = Annotated[str, Meta(min_length=1, max_length=256)]
 Id = Annotated[str, Meta(min_length=1, max_length=512)]
-# For text that lands in a column: PostgreSQL cannot hold NUL.
+# Use this for text that is stored in a column, because PostgreSQL cannot store the NUL character.
 Name = Annotated[str, Meta(min_length=1, max_length=256, pattern=r"^[^\x00]*$")]
 Moment = Annotated[datetime, Meta(tz=True)]
 Count = Annotated[int, Meta(ge=0)]
 
 
 class Wire(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
-    """Something a client sends."""
+    """The base of structs that clients send. It refuses unknown fields."""
 
 
 def decode(data: bytes | msgspec.Raw, kind: type[T], root: str = "") -> T:
@@ -87,14 +87,18 @@ def split_batch(body: bytes, member: str, most: int) -> list[msgspec.Raw]:
 
 @cache
 def _batch_decoder(member: str, most: int) -> msgspec.json.Decoder[Any]:
-    """A slot for each item stops at the first one too many. A list's length is checked only after it is built."""
+    """Builds a decoder with one field for each allowed item, so that decoding stops at the first item too
+    many.
+
+    With a list, msgspec would check the length only after it had built the whole list.
+    """
     slots = [(f"item{number}", msgspec.Raw, None) for number in range(most)]
     items = msgspec.defstruct("Items", slots, array_like=True, forbid_unknown_fields=True)
     return msgspec.json.Decoder(msgspec.defstruct("Batch", [(member, items)], forbid_unknown_fields=True))
 
 
 def check_containers(data: bytes | msgspec.Raw, field: str) -> None:
-    """An empty object takes 3 bytes to send and about 70 to hold."""
+    """Limits objects and arrays before parsing, because one takes 3 bytes to send and about 70 in memory."""
     if len(data) > MAX_CONTAINERS and (text := bytes(data)).count(b"{") + text.count(b"[") > MAX_CONTAINERS:
         raise Invalid(field, f"has more than {MAX_CONTAINERS:,} opening brackets")
 
@@ -113,7 +117,7 @@ def check_depth(value: Any, encoded: bytes, field: str) -> None:
 
 
 def check_moment(moment: datetime | None, field: str) -> None:
-    # Wide enough for any real clock, and safe to shift by any zone or retention.
+    # This range fits any real clock, and adding a time zone or a retention period to it cannot overflow.
     if moment and not 1970 <= moment.year < 9000:
         raise Invalid(field, "expected a year from 1970 to 8999")
 
@@ -146,7 +150,7 @@ def _invalid(error: msgspec.ValidationError, root: str) -> Invalid:
 
 
 def safe_name(name: str) -> str:
-    """A key that does not look like a field name may be someone's data."""
+    """Hides a key that does not look like a field name, because it may be someone's data."""
     return name if _FIELD_NAME.fullmatch(name) else "*"
 
 
@@ -168,7 +172,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def _unreadable(data: bytes, root: str) -> Invalid:
-    """Finds what msgspec would not read, which it reports only by byte offset."""
+    """Names the field that msgspec could not read. Its own error gives only a byte offset."""
     path, cause = _first_fault(loose_json(data, root or "body"), MAX_DEPTH) or ("", "not valid JSON")
     return Invalid((root + path).lstrip(".")[:200] or "body", cause)
 

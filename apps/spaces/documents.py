@@ -32,7 +32,9 @@ def keeps_more(mode: ContentMode, than: ContentMode) -> bool:
 
 
 class Document(msgspec.Struct, forbid_unknown_fields=True):
-    """Subclasses put their sets in order, so that documents which mean the same are equal."""
+    """The base of documents. Subclasses sort their unordered lists, so that documents which mean the same are
+    equal.
+    """
 
 
 class Features(Document):
@@ -87,7 +89,11 @@ class Recording(Document):
         return self.own_mode(source_id) or self.content_mode
 
     def otlp_mode_of(self, source_id: UUID) -> ContentMode:
-        """Spans carry values whether or not the sender meant them to, so storing them is asked for by name."""
+        """Returns the content mode for spans. Their values are stored only if the source itself is set to
+        `stored`.
+
+        The default mode is not enough, because spans can carry values that the sender never meant to send.
+        """
         return "stored" if self.own_mode(source_id) == "stored" else "hash_only"
 
 
@@ -136,7 +142,7 @@ DESCRIPTIONS = {
 
 
 def parse(document_type: str, body: object | None) -> Any:
-    """The document with its defaults filled in. `None` is one that was never changed."""
+    """Returns the document with its defaults filled in. Pass None for a document that was never changed."""
     if document_type not in SHAPES:
         raise NotFound(_("There is no such document type."))
     shape = SHAPES[document_type]

@@ -45,7 +45,7 @@ class DocumentForm(ProposalForm):
         super().__init__(data, initial=initial)
 
     def typed(self) -> dict[str, Any] | None:
-        """The document, if every setting is valid. The reason may still be missing."""
+        """Returns the edited document, or None if a setting is invalid. The reason need not be filled in yet."""
         return None if self.errors.keys() - {"reason"} else self.start | self.members()
 
     def problems(self) -> list[tuple[Any, str]]:
@@ -155,7 +155,8 @@ class RecordingForm(DocumentForm):
 
     def members(self) -> dict[str, Any]:
         entries = {entry["source_id"]: entry for entry in self.start["sources"]}
-        # A source that was not on the form, being revoked or newer than it, keeps its mode.
+        # A source that was not on the form keeps its mode. It was revoked, or added after the form was
+        # opened.
         for source in self.sources:
             if _field_of(source) in self.data:
                 entries[str(source.id)] = _entry(source, self.cleaned_data[_field_of(source)])

@@ -18,7 +18,7 @@ AUDIENCE_NAMES = {
     "export": _("Export"),
 }
 
-# The other scopes of the protocol open nothing on this server.
+# The protocol's other scopes allow nothing on this server.
 SCOPE_USES = {
     "track": _("send turns, spans and messages"),
     "context": _("ask for context and budgets"),
@@ -35,7 +35,7 @@ class Advice:
     tone: str
     title: object
     text: object
-    # The page where it is mended, and the words of the link to it.
+    # The page where the problem can be fixed, and the text of the link to it.
     url_name: str = ""
     link: object = ""
 

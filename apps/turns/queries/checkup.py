@@ -1,4 +1,4 @@
-"""How a source is doing, from its cohorts, daily totals, refusals and keys. No turn is counted or opened."""
+"""Reports how a source is doing. It reads cohorts, daily totals, refusals and keys, and decrypts no turn."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -48,7 +48,7 @@ class RefusalCount(Struct):
     code: str
     count: int
     last_at: datetime
-    # Whether the last one was inside the window.
+    # True if the last such refusal was within the last `WINDOW_DAYS`.
     recent: bool
 
 
@@ -68,10 +68,10 @@ class TrimmedTurns(Struct):
 class Checkup(Struct):
     source_id: UUID
     allowed_mode: ContentMode
-    # Of the newest turn in the window.
+    # The content mode of the newest turn within the last `WINDOW_DAYS`.
     arriving_mode: str | None
     last_turn_at: datetime | None
-    # The last day with a turn, which outlives the turn itself.
+    # The last day with a turn. It is known from the daily totals even after that turn has expired.
     last_turn_day: date | None
     window_days: int
     turns: int
@@ -174,7 +174,7 @@ def _arrival_findings(source: Source, checkup: Checkup, keys: list[Key]) -> Iter
 
 
 def _mode_findings(source: Source, checkup: Checkup, newest: Cohort) -> Iterator[FindingCode]:
-    """Why the newest turn keeps less than it may."""
+    """Yields the likely reason that the newest turn holds less than its source may record."""
     if not keeps_more(checkup.allowed_mode, newest.content_mode):  # type: ignore[arg-type]
         return
     digests = newest.content_mode == "hash_only"

@@ -1,4 +1,4 @@
-"""Finds turns by their facts. Nothing here decrypts."""
+"""Finds turns by their unencrypted columns. Nothing here decrypts."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from apps.turns.storage.retention import live_turn, live_turns
 
 @dataclass(frozen=True)
 class TurnFilter:
-    """An empty member does not narrow."""
+    """What to search for. A member that is left empty matches every turn."""
 
     source_id: UUID | None = None
     agent: str = ""
@@ -66,7 +66,8 @@ def search_turns(space: Space, wanted: TurnFilter, cursor: str | None = None, li
 def _page(space: Space, wanted: TurnFilter, order: Order, cursor: str | None, limit: int) -> Page[Turn]:
     cohort_ids = _matching_cohorts(space, wanted)
     turns = _in_any_cohort(space, wanted)
-    if cohort_ids and not wanted.conversation_key:  # A conversation's own index is the narrowest of all.
+    # A conversation's index narrows the search more than a cohort's does.
+    if cohort_ids and not wanted.conversation_key:
         return page_of_cohorts(space, turns, cohort_ids, order, cursor, limit)
     return paginate(_in_cohorts(turns, cohort_ids), order, cursor, limit)
 
@@ -83,9 +84,10 @@ def neighbours(space: Space, wanted: TurnFilter, turn: Turn) -> tuple[Turn | Non
 def relatives(space: Space, turn: Turn, most: int = 1000) -> tuple[Turn | None, list[Turn], int]:
     """The turn that opened this one, if it is still here, the first of those that it opened, and their number."""
     parent = live_turn(space, turn.parent_turn_id) if turn.parent_turn_id else None
-    # The second condition is the one that the partial index has.
+    # The second condition repeats that of the partial index, so that the database can use the index.
     children = live_turns(space).filter(parent_turn_id=turn.turn_id, parent_turn_id__gt="")
-    # Sorted here: asked to sort, a planner may walk the whole space by time instead of that index.
+    # This sorts in Python. With ORDER BY, the database may scan the whole space by time instead of using that
+    # index.
     in_order = [row for _started_at, row in sorted(children.values_list("started_at", "id"))]
     first = Turn.objects.select_related("cohort").in_bulk(in_order[:most])
     return parent, [first[row] for row in in_order[:most] if row in first], len(in_order)
@@ -107,7 +109,11 @@ def locate(space: Space, sender_id: str) -> Turn | Conversation | None:
 
 
 def _matching_cohorts(space: Space, wanted: TurnFilter) -> list[int] | None:
-    """None when the filter says nothing of them. The planner needs the ids to tell rare from common."""
+    """Returns the ids of the matching cohorts, or None if the filter does not concern cohorts.
+
+    They are fetched first, because the planner needs the ids themselves to tell rare cohorts from common
+    ones.
+    """
     names = ("source_id", "agent", "content_mode", "kind", "fidelity", "model")
     facts = {name: value for name in names if (value := getattr(wanted, name))}
     if not (facts or wanted.flags or wanted.blocker):

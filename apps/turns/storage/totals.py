@@ -31,12 +31,12 @@ def latency_of(record: TurnRecord) -> int | None:
 
 
 def cost_of(record: TurnRecord) -> int | None:
-    """In millionths of a dollar."""
+    """Returns the reported cost in millionths of a dollar."""
     return round(record.cost.usd * 1_000_000) if record.cost else None
 
 
 class Tally:
-    """What one transaction changes in the totals."""
+    """Collects the changes that one transaction makes to the daily totals."""
 
     def __init__(self) -> None:
         self._turns: dict[tuple[int, date], Counter[str]] = defaultdict(Counter)
