@@ -211,7 +211,9 @@ class OneScenario(ApiView):
 class Cases(ApiView):
     @route(Action.REPLAY, feature="turns")
     def post(self, caller: Caller, body: CaseRequest) -> Case:
-        """All that a runner needs to play one turn again, if its build has the recorded pins."""
+        """Get everything that a runner needs to replay one turn. The runner's build must have the recorded
+        pins.
+        """
         return open_case(caller.space, body, actor=caller.actor)
 
 

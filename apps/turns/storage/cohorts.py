@@ -42,7 +42,7 @@ class Blocker(msgspec.Struct, frozen=True):
 def cohort_of(source: Source, record: TurnRecord) -> CohortFacts:
     pins = record.build.pins
     if pins.niadra:
-        # The pack's hash changes with every customer, so it is no part of a build.
+        # The hash of the context pack differs for every customer, so it is left out of the build.
         compiler = pins.niadra.compiler
         pins = msgspec.structs.replace(pins, niadra=CompilerPins(compiler) if compiler else None)
     model = pins.model or next((call.name for call in record.calls if call.kind == "model" and call.name), "")
@@ -78,7 +78,10 @@ def _between_commas(names: Sequence[str]) -> str:
 
 
 def blockers_of(cohort: Cohort, required_pins: Sequence[str]) -> list[Blocker]:
-    """Worked out from the document in force, so a change applies to old turns and rewrites none."""
+    """Returns why the cohort's turns cannot be replayed.
+
+    This is never stored, so a change to the required pins applies to old turns without rewriting them.
+    """
     blockers = []
     if cohort.content_mode == "hash_only":
         blockers.append(Blocker("content_mode", cohort.content_mode))
