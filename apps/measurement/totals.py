@@ -207,4 +207,4 @@ def _turn_sums(by: tuple[str, ...]) -> QuerySet[Any]:
 def _token_sums(by: tuple[str, ...]) -> QuerySet[Any]:
     rows = DailyTokens.objects.filter(calls__gt=0).annotate(priced_on=F("day"))
     groups = (*(_GROUPS[name] for name in by), "cohort__reports_cost", "priced_on", *TOKEN_KEY)
-    return rows.values_list(*groups).annotate(*map(Sum, TOKEN_COLUMNS))
+    return rows.values_list(*groups).annotate(*(Sum(column) for column in TOKEN_COLUMNS))
