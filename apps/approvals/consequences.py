@@ -295,7 +295,9 @@ def _endpoints(space: Space, before: list[WebhookEndpoint], after: list[WebhookE
 def _measurement(space: Space, before: Measurement, after: Measurement) -> Consequences:
     used = DailyTokens.objects.filter(cohort__space=space, day__range=traffic.last_days(PRICED_DAYS))
     by_model = defaultdict(list)
-    for day, *usage in used.values_list("day", *TOKEN_KEY).annotate(*(Sum(column) for column in TOKEN_COLUMNS)):
+    for day, *usage in used.values_list("day", *TOKEN_KEY).annotate(
+        *(Sum(column) for column in TOKEN_COLUMNS)
+    ):
         by_model[usage[0]].append((day, Usage(usage[0], *map(int, usage[1:]))))
     found = Consequences()
     for model, days in sorted(by_model.items()):

@@ -1,6 +1,7 @@
 from datetime import date, datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
+from django.http import HttpRequest, HttpResponseBase
 from django.urls import path
 from msgspec import Meta, Struct
 
@@ -70,33 +71,33 @@ class IndexPage(Struct):
     next_cursor: str | None
 
 
-def _view_of(caller: Caller, turn_id: str) -> TurnView:
-    opened = read_turn(caller.space, turn_id, actor=caller.actor)
-    return TurnView(
-        record=opened.whole_record(),
-        tier=opened.turn.tier,
-        kept_until=opened.expires_at if opened.turn.kept_at and not opened.held else None,
-        replayable=not opened.blockers,
-        replay_blockers=opened.blockers,
-        masked_blobs=opened.frame.masked,
-        omissions=opened.frame.record.omissions,
-        sent_started_at=opened.frame.record.sent_started_at,
-    )
-
-
 class OneTurn(ApiView):
     @route(Action.READ_TURNS)
     def get(self, caller: Caller, turn_id: str) -> TurnView:
         """One turn of either tier, with its values. `kept_until` is null in the short tier or under a hold."""
-        return _view_of(caller, turn_id)
+        opened = read_turn(caller.space, turn_id, actor=caller.actor)
+        return TurnView(
+            record=opened.whole_record(),
+            tier=opened.turn.tier,
+            kept_until=opened.expires_at if opened.turn.kept_at and not opened.held else None,
+            replayable=not opened.blockers,
+            replay_blockers=opened.blockers,
+            masked_blobs=opened.frame.masked,
+            omissions=opened.frame.record.omissions,
+            sent_started_at=opened.frame.record.sent_started_at,
+        )
 
 
-class Search(ApiView):
-    @route(Action.READ_TURNS)
-    def get(self, caller: Caller) -> TurnView:
-        """The turn whose id is `search`."""
-        return _view_of(caller, "search")
+class BesideTurns(ApiView):
+    """A POST route whose last segment is also a valid turn id. A GET there reads the turn with that id."""
 
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        if request.method == "GET":
+            return OneTurn.as_view()(request, turn_id=request.path.rpartition("/")[2])
+        return super().dispatch(request, *args, **kwargs)
+
+
+class Search(BesideTurns):
     @route(Action.LOOK_UP)
     def post(self, caller: Caller, body: TurnSearch) -> Listing[TurnSummary]:
         """Turns with all of these flags, newest first, without their content. The kept tier by default."""
@@ -130,12 +131,7 @@ class Search(ApiView):
         return Listing(summaries, page.next_cursor)
 
 
-class Promote(ApiView):
-    @route(Action.READ_TURNS)
-    def get(self, caller: Caller) -> TurnView:
-        """The turn whose id is `promote`."""
-        return _view_of(caller, "promote")
-
+class Promote(BesideTurns):
     @route(Action.PROMOTE, idempotency="required")
     def post(self, caller: Caller, body: PromoteRequest) -> PromotionResult:
         """Keep a conversation's turns, or the turns named, for `kept_days` from now."""
