@@ -33,7 +33,14 @@ def once(space: Space, key: str, request: str, answer: Callable[[], HttpResponse
         return json_response(msgspec.Raw(first.body()), first.status)
     response = answer()
     payload = vault.encrypt(response.content, place)
-    Answer(answer_id, space.id, request_key, response.status_code, payload, now).save()
+    Answer(
+        id=answer_id,
+        space=space,
+        request_key=request_key,
+        status=response.status_code,
+        payload=payload,
+        created_at=now,
+    ).save()
     return response
 
 
