@@ -21,6 +21,10 @@ TABLES = [
     "approvals_diff",
 ]
 BIG = {"order": 107505301260286111, "text": "a\0ç"}
+EMPTY_THE_CACHE = (
+    "from django.core.cache import cache; from django.core.management import call_command;"
+    "call_command('createcachetable'); cache.clear()"
+)
 # Ends a restore as `kill -9` would, once the tables are filled.
 KILLED_BEFORE_THE_ERASURES = f"""
 import os, sys
@@ -142,6 +146,7 @@ def test_restore_that_was_killed_before_the_erasures_is_finished_later(original,
     assert (killed.returncode, turn_ids(installation)) == (9, ["erased", "stays"])
 
     installation.command = usual
+    installation.run("shell", "-c", EMPTY_THE_CACHE)
     if finisher == "restore":
         installation.run("restore", original.backup)
     else:
