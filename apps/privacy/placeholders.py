@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from apps.core.classified import map_json
+from apps.core.json_values import map_json
 from apps.privacy.detection import Finding, NameFinder, validated
 
 SHORTEST = 3

@@ -8,6 +8,7 @@ from django.utils.translation import gettext as _
 from msgspec import Meta, Struct
 
 from apps.core import wire
+from apps.core.classified import Reference, Text
 from apps.core.errors import Invalid
 from apps.core.masking import mask_value
 from apps.core.wire import Count, Id, Short, Wire, always, matching
@@ -38,9 +39,9 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
 class Assertion(Wire):
-    id: AssertionId
+    id: Reference[AssertionId]
     kind: Kind
-    args: Annotated[dict[Short, Any], Meta(max_length=20)] = always({})
+    args: Text[Annotated[dict[Short, Any], Meta(max_length=20)]] = always({})
     # The one turn that it applies to. Without it, every turn.
     turn_id: TurnId | None = None
     suggested: bool = always(False)

@@ -9,6 +9,7 @@ from django.utils.translation import gettext as _
 from msgspec import Struct
 
 from apps.audit.actors import Actor
+from apps.core.classified.masking import mask_struct
 from apps.core.errors import Invalid, NotFound, Problem
 from apps.core.wire import Id, Wire
 from apps.replay.assertions import Assertion
@@ -69,6 +70,8 @@ def open_case(space: Space, asked: CaseRequest, *, actor: Actor) -> Case:
     required = space.recording.required_pins
     if blockers := blockers_of(turn.cohort, required):
         raise Invalid("turn_id", _("this turn cannot be replayed"), code="not_replayable", reasons=blockers)
+    # The recorded pins were masked, so the same build must be masked too if it is to match them.
+    mask_struct(asked.build, {})
     check_pins(turn.cohort.pins, msgspec.to_builtins(asked.build.pins), required, asked.vary)
 
     opened = open_turn(space, turn)

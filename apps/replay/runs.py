@@ -9,6 +9,7 @@ from msgspec import Meta
 
 from apps.audit.actors import Actor
 from apps.audit.services import write_receipt
+from apps.core.classified.masking import mask_struct
 from apps.core.errors import Invalid, NotFound
 from apps.core.wire import Id, Wire
 from apps.replay import selectors
@@ -45,6 +46,8 @@ def report_run(space: Space, report: RunReport, *, actor: Actor) -> Run:
     scenarios = _scenarios_named(space, report.scenario_ids)
     executions = _by_scenario(report.results, scenarios)
     turns = {turn.turn_id: turn for turn in selectors.turns_by_row(space, scenarios).values()}
+    # The recorded pins were masked, and these are compared with them before they are stored.
+    mask_struct(report.build, {})
     _check_build(space, report, turns)
 
     run = Run(

@@ -104,3 +104,12 @@ def test_erasure_reaches_every_field_in_every_encoding(everything, world, office
     officer.forget(conversation_id="other")
     sweep_all(actor=operator())
     assert everything.columns_with(has_canary) == set()
+
+
+@pytest.mark.parametrize("mode", ["stored", "pointer"])
+def test_masking_reaches_every_field(everything, world, officer, mode):
+    filler = Filler(lambda _category: ["password: quorzel22", "password=quorzel22"])
+    path = send_everything(world, filler, mode)
+    assert filler.planted > 70
+    assert "[withheld:password]" in served(world, officer, path)
+    assert everything.columns_with(has_canary) == set()

@@ -12,11 +12,15 @@ from apps.conversations.selectors import open_message
 from apps.core.classified import Opaque, Reference, Rule, Text, drop_text, rewrite
 from apps.core.classified.shapes import members_of
 from apps.core.wire import Wire, matching
+from apps.otel.parts import Part
+from apps.replay.assertions import Assertion
+from apps.replay.models import Run
 from apps.turns.models import Cohort
 from apps.turns.records.record import TurnRecord
+from tests.replay.support import case_of, report, scenario_of
 from tests.support.records import CARD, message, turn
 
-STORED = [TurnRecord, *get_args(StoredItem)]
+STORED = [TurnRecord, *get_args(StoredItem), Part, Assertion]
 
 
 def unclassified(struct, inherited=None):
@@ -101,3 +105,11 @@ def test_references_of_an_event_are_masked(world):
     event = open_message(Message.objects.get())
     assert event.object_refs == ["card [withheld:card ****1111]"]
     assert event.voice.end_reason == "senha: [withheld:password]"
+
+
+def test_build_with_a_masked_pin_still_replays_and_its_run_is_masked(world):
+    pins = {"model": "m1", "prompts": {"store": "password: hunter22"}}
+    scenario = scenario_of(world, turn(build={"pins": pins}))
+    assert case_of(world, scenario["turn_ids"][0], pins).status_code == 200
+    assert report(world, scenario, pins=pins).status_code == 201
+    assert Run.objects.get().pins["prompts"] == {"store": "password: [withheld:password]"}

@@ -5,7 +5,7 @@ string, wrap its type in `Text`, `Reference` or `Opaque`, and all three treat it
 """
 
 from apps.core.classified.categories import Category, Opaque, Reference, Text, named_by
-from apps.core.classified.walking import GONE, Rule, drop_text, map_json, rewrite
+from apps.core.classified.walking import GONE, Rule, drop_text, rewrite
 
 __all__ = [
     "GONE",
@@ -15,7 +15,6 @@ __all__ = [
     "Rule",
     "Text",
     "drop_text",
-    "map_json",
     "named_by",
     "rewrite",
 ]

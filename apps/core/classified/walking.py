@@ -1,14 +1,14 @@
 """Changes the text and the references of a struct in place, and keeps it valid so that it still reads back."""
 
 import re
-from collections.abc import Callable, Iterable
-from itertools import count
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from msgspec import NODEFAULT, UNSET
 
 from apps.core.classified.categories import Category
 from apps.core.classified.shapes import Member, Shape, walked_members
+from apps.core.json_values import map_json, with_distinct_keys
 
 # Marks a value that was removed. Its field is reset to its default. If the field is required, the whole
 # struct that holds it is removed too.
@@ -33,21 +33,6 @@ def rewrite(struct: Any, rule: Rule) -> None:
 def drop_text(struct: Any) -> None:
     """Removes every `Text` field, and keeps the references, ids and times."""
     rewrite(struct, Rule(None, str))
-
-
-def map_json(value: Any, change: Callable[[Any, str], Any], *, keys: bool = False, name: str = "") -> Any:
-    """Returns a copy of a JSON value, with `change(scalar, member_name)` in place of each scalar.
-
-    With `keys`, the keys of objects are passed through `change` too.
-    """
-    if isinstance(value, dict):
-        return _as_dict(
-            (change(key, "") if keys else key, map_json(item, change, keys=keys, name=key))
-            for key, item in value.items()
-        )
-    if isinstance(value, list):
-        return [map_json(item, change, keys=keys, name=name) for item in value]
-    return change(value, name)
 
 
 def _struct(struct: Any, category: Category | None, rule: Rule) -> Any:
@@ -90,22 +75,9 @@ def _each(value: list | dict, shape: Shape, change: Callable[[Any, Shape], Any])
         return items if len(items) >= shape.fewest_items else GONE
     assert shape.keys
     pairs = ((change(key, shape.keys), change(item, shape.items)) for key, item in value.items())
-    return _as_dict(((key, item) for key, item in pairs if GONE not in (key, item)), shape.keys.longest)
-
-
-def _as_dict(pairs: Iterable[tuple[Any, Any]], longest: int | None = None) -> dict[Any, Any]:
-    """Builds a dict, numbering repeated keys. Masking can give two keys the same marker, and no value may be
-    lost.
-    """
-    members: dict[Any, Any] = {}
-    suffixes = (f"_{number}" for number in count(2))
-    for key, item in pairs:
-        free = key
-        while free in members:
-            suffix = next(suffixes)
-            free = key[: longest and longest - len(suffix)] + suffix
-        members[free] = item
-    return members
+    return with_distinct_keys(
+        ((key, item) for key, item in pairs if GONE not in (key, item)), shape.keys.longest
+    )
 
 
 def _fitted(value: Any, shape: Shape) -> Any:

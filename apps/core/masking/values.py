@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from apps.core.json_values import with_distinct_keys
 from apps.core.masking import prescan
 from apps.core.masking.folding import visible
 from apps.core.masking.names import (
@@ -33,11 +34,13 @@ def _walk(value: Any, counts: Counts, name: str = "") -> Any:
     if kind is dict:
         # Cookies given by their names. A cookie that is described, or one from a bakery, has a label.
         if "cookie" in kinds_of(name) and LABEL_KEYS.isdisjoint(value):
-            return {key: _walk(item, counts, abridged(f"{key} token")) for key, item in value.items()}
-        return {
-            key: _walk(item, counts, _meant_by(key, value, name) if key in _VAGUE_KEYS else abridged(key))
-            for key, item in value.items()
-        }
+            names = [abridged(f"{key} token") for key in value]
+        else:
+            names = [_meant_by(key, value, name) if key in _VAGUE_KEYS else abridged(key) for key in value]
+        return with_distinct_keys(
+            (key if _is_plain_name(key) else mask_text(key, counts), _walk(item, counts, meant))
+            for (key, item), meant in zip(value.items(), names, strict=True)
+        )
     if kind is list:
         if all(map(_is_pair, value)):
             return [
@@ -56,6 +59,11 @@ def _walk(value: Any, counts: Counts, name: str = "") -> Any:
         value = mask_text(header + value, counts).removeprefix(header)
     as_json = _inside_json(value, counts)
     return mask_text(as_json or value, counts, after_card_talk="card" in kinds, is_json=as_json is not None)
+
+
+def _is_plain_name(key: str) -> bool:
+    """Most keys are too plain to hold a secret. Others are data, as in a table of usage by API key."""
+    return len(key) < 16 and key.isidentifier()
 
 
 def _meant_by(key: str, members: dict[str, Any], parent: str) -> str:

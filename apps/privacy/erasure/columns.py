@@ -26,7 +26,7 @@ from apps.privacy.holds import target_of
 from apps.privacy.models import Erasure, LegalHold, ValueDrop
 from apps.privacy.notes import delete_notes
 from apps.replay.assertions import dump_assertions, load_assertions
-from apps.replay.models import Judgement, Run, RunNote, Scenario, Stint, Switch
+from apps.replay.models import Judgement, Revision, Run, RunNote, Scenario, Stint, Switch
 from apps.replay.notes import place_of
 from apps.spaces.models import Space
 from apps.turns.models import Promotion
@@ -74,8 +74,10 @@ _OF_HELD_CONVERSATION = Q(conversation__held=True)
 COLUMNS = [
     Column(Scenario, "name"),
     Column(Scenario, "stored_assertions", _in_assertions),
+    Column(Revision, "stored_assertions", _in_assertions, space="scenario__space"),
     Column(Run, "build_json", _in_build),
     Column(Judgement, "assertions", space="run__space"),
+    Column(Judgement, "turns", space="run__space"),
     Column(Stint, "agent", space="source__space"),
     Column(Switch, "agent"),
     Column(Event, "data"),

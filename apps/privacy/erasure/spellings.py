@@ -9,7 +9,8 @@ import msgspec
 
 from apps.conversations.handles import Handle
 from apps.conversations.identity import spellings
-from apps.core.classified import Rule, map_json, rewrite
+from apps.core.classified import Rule, rewrite
+from apps.core.json_values import map_json
 from apps.privacy.erasure import encodings
 from apps.privacy.erasure.encodings import Edit
 from apps.privacy.erasure.patterns import Pattern, pattern_of
