@@ -4,39 +4,46 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 from django.utils.translation import gettext as _
 
+from apps.complaints.list_files import text_of
 from apps.core.errors import Invalid
 from apps.turns.storage.keeping import MAX_TICKET
 
 MAX_IDS = 500
-MAX_BYTES = 2_000_000
+MAX_ROWS = 2000
+MAX_FALLBACKS = 7
 MAX_ID_LENGTH = 512
 
 _SEPARATORS = "\t;,|"
 _ROWS_ABOVE_HEADER = 20
 _WHOSE = "(customer|requester|contact|user|client)?"
-_OF = "(idd[aoe])?"
-# Headings, without case, accents or punctuation. A row is looked up by the first of these that it has filled in.
+_WHOSE_AFTER = "((d[aeo]|del)?(cliente|contato|contacto|solicitante|usuario))?"
+_OF = "(id(d[aoe]|del|dela)?)?"
+_NUMBER_OF = "((numero|num|nro|no|n)(d[aeo]|del)?)?"
+_PHONE = "(phone|telephone|mobile|cell|cellphone|whatsapp|whats|wpp|telefone|telefono|tel|fone|celular|movil)"
+# Headings, without case, accents or punctuation. A row's cells are tried in this order until one matches.
 _ID_COLUMNS = [
     re.compile(pattern)
     for pattern in (
         rf"{_OF}(conversation|conversa|conversacion|conv)(id)?s?|(session|chat|thread)ids?",
         rf"{_OF}(task|tarefa|tarea)(id)?s?",
-        rf"{_OF}(turn|turno)(id)?s?",
-        rf"{_WHOSE}(phone|telephone|mobile|whatsapp|telefone|telefono|celular)(number|no)?s?(docliente)?",
-        rf"{_WHOSE}email(address(es)?)?s?(docliente)?",
+        # "Turno" alone usually means a work shift.
+        r"turn(id)?s?|turnoid|id(d[aoe]|del)?turno",
+        rf"{_WHOSE}{_NUMBER_OF}{_PHONE}{{1,2}}(number|no|id|principal)?s?[0-9]?{_WHOSE_AFTER}|waid",
+        rf"{_WHOSE}(enderecode)?(email|correo)(address(es)?)?s?[0-9]?{_WHOSE_AFTER}",
+        r"(customer|client|user|appuser)ids?|id(do|del)?(cliente|usuario)|cpf|cnpj",
         r"ids?",
     )
 ]
 _TICKET_COLUMN = re.compile(
-    rf"{_OF}(ticket|case|chamado|protocolo)(id|number|no|ref|reference)?|reference|issuekey"
+    rf"{_OF}{_NUMBER_OF}(ticket|case|chamado|protocolo)(id|number|no|ref|reference)?|reference|issuekey"
 )
-_WORDS = re.compile(r"[^@]*[^\W\d]\S*\s+[^@]+")
 # A spreadsheet's note of its separator, and the fence around a list copied from a chat.
 _NOT_A_ROW = ("sep=", "```")
 _WHOLE_NUMBER = re.compile(r"^(\d+)\.0$")
@@ -44,8 +51,14 @@ _KEPT_AS_TEXT = re.compile(r"=\"(.*)\"|'([+=\-\d].*)")
 
 
 class Listed(NamedTuple):
+    """One row of a list. Its text is empty when it has no id."""
+
     text: str
     ticket: str = ""
+    # The row's other ids, to try when the first matches nothing.
+    fallbacks: tuple[str, ...] = ()
+    # More than one when the row is repeated.
+    lines: tuple[int, ...] = ()
 
 
 @dataclass
@@ -54,8 +67,6 @@ class IdList:
     # The headings that were used, as the file spells them.
     columns: list[str] = field(default_factory=list)
     ticket_column: str = ""
-    # Lines that have something on them, but no id.
-    skipped_lines: list[int] = field(default_factory=list)
 
 
 class _Row(NamedTuple):
@@ -71,14 +82,7 @@ class _Row(NamedTuple):
 
 
 def read_file(data: bytes, column: str = "") -> IdList:
-    if len(data) > MAX_BYTES:
-        raise Invalid("", _("The file is over 2 MB. Export fewer rows or columns."))
-    try:
-        return read_text(data.decode("utf-8-sig"), column)
-    except UnicodeError:
-        raise Invalid(
-            "", _("The file is not UTF-8 text. Save it as “CSV UTF-8”, or paste its cells.")
-        ) from None
+    return read_text(text_of(data), column)
 
 
 def read_text(text: str, column: str = "") -> IdList:
@@ -95,13 +99,25 @@ def read_text(text: str, column: str = "") -> IdList:
     else:
         found = _read_bare(text)
 
-    found.entries = list(dict.fromkeys(found.entries))
-    if not found.entries:
+    count = sum(bool(entry.text) for entry in found.entries)
+    if not count:
         raise Invalid("", _("The list has no ids."))
-    if len(found.entries) > MAX_IDS:
+    if count > MAX_IDS:
         too_many = _("The list has %(count)d ids. Split it into lists of at most %(most)d.")
-        raise Invalid("", too_many % {"count": len(found.entries), "most": MAX_IDS})
+        raise Invalid("", too_many % {"count": count, "most": MAX_IDS})
     return found
+
+
+def _merged(entries: Iterable[Listed]) -> list[Listed]:
+    """A repeated row becomes one entry that has all of its line numbers."""
+    lines: dict[Listed, tuple[int, ...]] = {}
+    for count, entry in enumerate(entries, 1):
+        if count > MAX_ROWS:
+            too_long = _("The list has over %(rows)d rows. Split it into lists of at most %(most)d ids.")
+            raise Invalid("", too_long % {"rows": MAX_ROWS, "most": MAX_IDS})
+        row = entry._replace(lines=())
+        lines[row] = lines.get(row, ()) + entry.lines
+    return [row._replace(lines=numbers) for row, numbers in lines.items()]
 
 
 def _header(text: str, mark: str, headings: list[re.Pattern[str]]) -> _Row | None:
@@ -127,52 +143,45 @@ def _read_table(rows: Iterator[_Row], header: _Row, headings: list[re.Pattern[st
     tickets = [
         place for place, name in enumerate(names) if _TICKET_COLUMN.fullmatch(name) and place not in ids
     ]
-    if len(ids) > 1 and names[ids[-1]] == "id":
-        # Beside a better column, a help desk's own "Id" is its ticket number.
-        tickets.append(ids.pop())
-    ticket = next(iter(tickets), None)
+    own_id = ids.pop() if len(ids) > 1 and names[ids[-1]] == "id" else None
+    # Beside a better column, a help desk's own "Id" is its ticket number.
+    ticket = next(iter(tickets), own_id)
 
-    found = IdList([], [header.cells[place] for place in ids], header.cell(ticket))
-    for row in rows:
-        if row.line <= header.line or row.cells == header.cells:
-            continue
-        if text := next(filter(None, map(row.cell, ids)), ""):
-            found.entries.append(_listed(row, text, row.cell(ticket)))
-        else:
-            found.skipped_lines.append(row.line)
-    return found
+    def entry(row: _Row) -> Listed:
+        texts = [row.cell(place) for place in ids]
+        # A ticket number is not tried, since it could equal some other customer's id by chance.
+        if not row.cell(own_id).lstrip("#").replace(".", "").isdigit():
+            texts.append(row.cell(own_id))
+        return _listed(row, texts, row.cell(ticket))
+
+    body = (row for row in rows if row.line > header.line and row.cells != header.cells)
+    return IdList(_merged(map(entry, body)), [header.cells[place] for place in ids], header.cell(ticket))
 
 
 def _read_bare(text: str) -> IdList:
-    """No headings: ids down one column, or along one line."""
+    """Reads a list with no headings: ids down one column, or along one line."""
     last_line = text.strip("\r\n ").splitlines()[-1:]
-    rows = list(_rows(text, max(_SEPARATORS, key="".join(last_line).count)))
-    found = IdList([])
-    while rows and _is_title(rows[0]) and not _is_title(rows[-1]):
-        found.skipped_lines.append(rows.pop(0).line)
-    if len(rows) > 1 and (wide := next((row for row in rows if len(row.filled) > 1), None)):
+    rows = list(islice(_rows(text, max(_SEPARATORS, key="".join(last_line).count)), MAX_ROWS + 1))
+    wide = [row for row in rows if len(row.filled) > 1]
+    if len(wide) > max(len(rows) / 2, 1):
         unclear = _(
             "Line %(line)d has several columns, and no heading says which holds the ids. "
             "Give that column's heading below, or list one id a line."
         )
-        raise Invalid("", unclear % {"line": wide.line})
-    found.entries = [_listed(row, cell) for row in rows for cell in row.filled]
-    return found
+        raise Invalid("", unclear % {"line": wide[0].line})
+    return IdList(_merged(_listed(row, [cell]) for row in rows for cell in row.filled))
 
 
-def _is_title(row: _Row) -> bool:
-    return bool(_WORDS.fullmatch(row.filled[0][:MAX_ID_LENGTH]))
-
-
-def _listed(row: _Row, text: str, ticket: str = "") -> Listed:
-    if len(text) > MAX_ID_LENGTH or len(ticket) > MAX_TICKET:
+def _listed(row: _Row, texts: list[str], ticket: str = "") -> Listed:
+    if max(map(len, texts)) > MAX_ID_LENGTH or len(ticket) > MAX_TICKET:
         too_long = _("Line %(line)d has an id over %(id)d characters, or a ticket over %(ticket)d.")
         raise Invalid("", too_long % {"line": row.line, "id": MAX_ID_LENGTH, "ticket": MAX_TICKET})
-    return Listed(text, _WHOLE_NUMBER.sub(r"\1", ticket))
+    first, *others = list(dict.fromkeys(filter(None, texts))) or [""]
+    return Listed(first, _WHOLE_NUMBER.sub(r"\1", ticket), tuple(others[:MAX_FALLBACKS]), (row.line,))
 
 
 def _rows(text: str, mark: str) -> Iterator[_Row]:
-    """Those with something in them."""
+    """The rows that are not blank."""
     # Strict, or one stray quote would silently swallow every row after it.
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=mark, skipinitialspace=True, strict=True)
     line = 1

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from uuid import UUID
 
 from django.db.models import F, Window
@@ -27,28 +27,28 @@ class Finding:
     text: str
     # Newest first.
     conversations: list[Summary] = field(default_factory=list)
-    # Why the text could not be read. Empty when it was read, whether or not anything is stored for it.
+    # Why the text could not be read. Empty when it matched, and when nothing is stored for it.
     hint: str = ""
     has_more: bool = False
+    # How many customers have this handle. Several may be different people whose ids collide.
+    customers: int = 0
 
 
 def look_up(space: Space, texts: Sequence[str], *, actor: Actor) -> list[Finding]:
-    resolutions = resolve(space, texts)
-    latest = _latest_conversations({customer.key for found in resolutions for customer in found.customers})
-    findings, candidates = [], []
-    for resolution in resolutions:
-        theirs = [latest[customer.key] for customer in resolution.customers]
-        has_more = any(len(keys) > MAX_PER_CUSTOMER for keys in theirs)
-        findings.append(Finding(resolution.text, hint=resolution.problem, has_more=has_more))
-        candidates.append(
-            {*resolution.conversations, *(key for keys in theirs for key in keys[:MAX_PER_CUSTOMER])}
-        )
-    summaries = summarise(space, set().union(*candidates))
-    for finding, keys in zip(findings, candidates, strict=True):
-        found = {summaries[key].key: summaries[key] for key in keys if key in summaries}
-        finding.conversations = sorted(found.values(), key=lambda summary: summary.last_at, reverse=True)
+    return look_up_rows(space, [[text] for text in texts], actor=actor)
 
-    matched = sorted({summary.key for summary in summaries.values()})
+
+def look_up_rows(space: Space, rows: Sequence[Sequence[str]], *, actor: Actor) -> list[Finding]:
+    """Gives each row the finding of its first text that matches or, failing that, that could be read."""
+    findings = _find(space, list({text for row in rows for text in row if text}))
+    findings[""] = Finding("", hint=_("This row has no id, phone number or e-mail address."))
+    chosen = [
+        replace(
+            min((findings[text] for text in row), key=lambda one: (not one.conversations, bool(one.hint)))
+        )
+        for row in rows
+    ]
+    matched = sorted({summary.key for finding in chosen for summary in finding.conversations})
     write_receipt(
         space.id,
         "conversations.looked_up",
@@ -57,8 +57,31 @@ def look_up(space: Space, texts: Sequence[str], *, actor: Actor) -> list[Finding
         target="conversations",
         conversation_key=matched[0] if len(matched) == 1 else None,
         item_ids=[str(key) for key in matched],
-        detail={"asked": len(texts), "found": len(matched)},
+        detail={"asked": len(rows), "found": len(matched)},
     )
+    return chosen
+
+
+def _find(space: Space, texts: Sequence[str]) -> dict[str, Finding]:
+    resolutions = resolve(space, texts)
+    latest = _latest_conversations({customer.key for found in resolutions for customer in found.customers})
+    candidates = [
+        {*found.conversations}.union(
+            *(latest[customer.key][:MAX_PER_CUSTOMER] for customer in found.customers)
+        )
+        for found in resolutions
+    ]
+    summaries = summarise(space, set().union(*candidates))
+    findings = {}
+    for found, keys in zip(resolutions, candidates, strict=True):
+        live = {summaries[key].key: summaries[key] for key in keys if key in summaries}
+        findings[found.text] = Finding(
+            found.text,
+            sorted(live.values(), key=lambda summary: summary.last_at, reverse=True),
+            hint="" if live else found.problem,
+            has_more=any(len(latest[customer.key]) > MAX_PER_CUSTOMER for customer in found.customers),
+            customers=len(found.customers),
+        )
     return findings
 
 

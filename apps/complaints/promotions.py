@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from apps.audit.actors import Actor
 from apps.complaints.id_lists import Listed
-from apps.complaints.lookup import Finding, look_up
+from apps.complaints.lookup import Finding, look_up_rows
 from apps.complaints.summaries import days_until
 from apps.core.chunks import in_weighed_chunks
 from apps.core.db.paging import Page, paginate
@@ -36,10 +36,11 @@ class Grounds:
 
 @dataclass
 class Outcome:
-    """One id of a list. It has no result until the list is promoted."""
+    """One row of a list. It has no result until the list is promoted."""
 
     finding: Finding
     ticket: str
+    lines: tuple[int, ...]
     result: PromotionResult | None = None
 
 
@@ -53,8 +54,10 @@ def _total(results: Sequence[PromotionResult]) -> PromotionResult:
 
 
 def match_list(space: Space, entries: Sequence[Listed], *, actor: Actor) -> list[Outcome]:
-    findings = look_up(space, [entry.text for entry in entries], actor=actor)
-    return [Outcome(finding, entry.ticket) for finding, entry in zip(findings, entries, strict=True)]
+    findings = look_up_rows(space, [[entry.text, *entry.fallbacks] for entry in entries], actor=actor)
+    return [
+        Outcome(finding, entry.ticket, entry.lines) for finding, entry in zip(findings, entries, strict=True)
+    ]
 
 
 def promote_list(

@@ -1,4 +1,4 @@
-"""Support cannot hold or erase. It asks, and the hold or the erasure itself answers."""
+"""Support's requests to security for a hold or an erasure. Placing the hold, or erasing, closes the request."""
 
 from uuid import UUID
 

@@ -37,6 +37,8 @@ class Summary:
     held: bool
     keeps_later_turns: bool
     promoted_at: datetime | None
+    # Whether a hold keeps any of its turns or messages, if only through their task.
+    partly_held: bool = False
     turns: int = 0
     kept_turns: int = 0
     messages: int = 0
@@ -119,6 +121,7 @@ def _add_turns(space: Space, summaries: dict[UUID, Summary]) -> dict[UUID, list[
             summary.agents = _joined(summary.agents, row["cohort__agent"])
             summary.sources = _joined(summary.sources, row["cohort__source__name"])
             summary._times += [row["first"], row["last"]]
+            summary.partly_held |= bool(row["held"])
             summary._expiries += _unless_held(row, expiry)
     return kept_until
 
@@ -141,4 +144,5 @@ def _add_messages(
             summary.messages += row["count"]
             summary.sources = _joined(summary.sources, row["source__name"])
             summary._times += [row["first"], row["last"]]
+            summary.partly_held |= bool(row["held"])
             summary._expiries += _unless_held(row, max(ends))

@@ -32,7 +32,7 @@ def test_support_finds_keeps_and_refers_a_conversation(live_world, new_page):
         {"name": "a.csv", "mimeType": "text/csv", "buffer": export}
     )
     page.get_by_role("button", name="See what matches").click()
-    expect(page.get_by_text("Ids that matched: 1. With no match: 1.")).to_be_visible()
+    expect(page.get_by_text("Rows that matched: 1.")).to_be_visible()
     screenshot(page, "complaints-list")
     page.set_viewport_size({"width": 390, "height": 800})
     assert squeezed_words(page) == []

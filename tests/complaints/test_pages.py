@@ -74,7 +74,10 @@ def test_support_never_sees_content(world, key, support):
 
 def test_no_match_gives_the_window_and_the_likely_cause(world, key, support):
     page = support.post(DESK, {"query": "(11) 91234-5678"}).text
-    assert "It expired, or was never recorded" in page and "7 days" in page and "add its country code" in page
+    assert "add its country code" in page and "It expired" not in page
+    assert "does not look like an id" in support.post(DESK, {"query": "não informado"}).text
+    page = support.post(DESK, {"query": "nobody@example.com"}).text
+    assert "It expired, or was never recorded" in page and "7 days" in page
     assert "has rounded" in support.post(DESK, {"query": "5.51191E+12"}).text
     assert "Null characters" in support.post(DESK, {"query": "a\0b"}).text
     with days_later(31):
@@ -125,7 +128,7 @@ def test_a_list_is_previewed_and_only_what_was_shown_is_kept(world, key, support
     world.agent.send(turn(conversation_id="c-2"))
     ids = "Ticket\tConversation\nT-1\tconversation-1\n\tc-2\nT-3\t<b>late</b>\n"
     preview = support.post(DESK + "list/", {"ids": ids})
-    assert "Ids that matched: 2. With no match: 1." in preview.text and "<b>late" not in preview.text
+    assert "Rows that matched: 2." in preview.text and "<b>late" not in preview.text
     assert not Promotion.objects.exists()
     world.agent.send(turn(conversation_id="<b>late</b>"))
     typed = {"reason": "review", "ticket": "ALL", **preview.context["keep_form"].initial}
@@ -137,6 +140,33 @@ def test_a_list_is_previewed_and_only_what_was_shown_is_kept(world, key, support
     ]
     assert sorted(promotion.ticket for promotion in Promotion.objects.all()) == ["ALL", "T-1"]
     assert support.post(DESK + "list/keep/", typed | {"preview": "{"}).status_code == 422
+
+
+def test_every_row_of_a_list_gets_its_line_and_its_true_result(world, key, support):
+    rows = ["Conversation;Phone;Subject", f"N/A;{PHONE};a", ";;b", "N/A;+55 21 99876-5432;c", ";98765-4321;d"]
+    page = support.post(DESK + "list/", {"ids": "\n".join(rows)})
+    results = [
+        (row.lines, len(row.finding.conversations), bool(row.finding.hint))
+        for row in page.context["outcomes"]
+    ]
+    assert results == [((2,), 1, False), ((3,), 0, True), ((4,), 0, False), ((5,), 0, True)]
+    assert "With nothing stored: 1. That could not be read: 2." in page.text and "Line 5" in page.text
+    support.post(DESK + "list/keep/", {"reason": "review", **page.context["keep_form"].initial})
+    assert Promotion.objects.get().conversation_id == key
+
+
+def test_a_confirmed_erasure_shows_that_it_waits_on_a_hold(world, key, support):
+    hold = place_hold(world.space, Target("conversation", key), reason="Dispute", actor=operator())
+    support.post(f"{DESK}{key}/refer/", {"kind": "erasure", "reason": "The customer asked"})
+    request_erasure(world.space, Target("conversation", key), actor=operator())
+    run_erasures()
+    referrals.settle()
+    page = support.get(f"{DESK}{key}/").text
+    assert "waiting on a legal hold" in page and "Done" not in page
+    release_hold(world.space, hold.id, reason="Settled", actor=operator())
+    assert "being erased" in support.get(f"{DESK}{key}/").text
+    run_erasures()
+    assert "Security erased this conversation" in support.get(f"{DESK}{key}/").text
 
 
 def test_queries_do_not_grow_with_rows(world):

@@ -9,8 +9,8 @@ from django import forms
 from django.utils.translation import gettext_lazy as _
 from msgspec import Meta
 
-from apps.complaints import id_lists
-from apps.complaints.id_lists import MAX_ID_LENGTH, MAX_IDS, IdList, Listed
+from apps.complaints import id_lists, list_files
+from apps.complaints.id_lists import MAX_ID_LENGTH, MAX_ROWS, IdList, Listed
 from apps.complaints.models import Referral
 from apps.complaints.promotions import Grounds
 from apps.console.forms import Form, reason_field
@@ -35,7 +35,7 @@ def ticket_field(help_text: Any = "") -> forms.CharField:
 
 class LookUpForm(Form):
     query = forms.CharField(
-        label=_("Conversation id, task id, turn id, phone or e-mail"),
+        label=_("Phone, e-mail, or the id of a customer, conversation, task or turn"),
         max_length=MAX_ID_LENGTH,
         widget=forms.TextInput(FORGETFUL | {"autofocus": True}),
     )
@@ -78,8 +78,8 @@ class ListForm(Form):
     file = forms.FileField(
         label=_("Or upload your help desk's export"),
         required=False,
-        help_text=_("CSV or text in UTF-8, up to 2 MB and 500 ids."),
-        widget=forms.FileInput({"accept": ".csv,.tsv,.txt"}),
+        help_text=_("CSV, text or .xlsx, up to 2 MB and 500 ids."),
+        widget=forms.FileInput({"accept": ".csv,.tsv,.txt,.xlsx"}),
     )
     column = forms.CharField(
         label=_("Heading of the column of ids"),
@@ -93,14 +93,14 @@ class ListForm(Form):
         if bool(text.strip()) == bool(file):
             raise Invalid("", _("Paste a list or upload a file, one of the two."))
         if file:
-            return id_lists.read_file(file.read(id_lists.MAX_BYTES + 1), column)
+            return id_lists.read_file(file.read(list_files.MAX_BYTES + 1), column)
         return id_lists.read_text(text, column)
 
 
 class Preview(msgspec.Struct):
     """What the preview of a list showed. It travels in the form, since ids are never stored in clear."""
 
-    entries: Annotated[list[Listed], Meta(max_length=MAX_IDS)]
+    entries: Annotated[list[Listed], Meta(max_length=MAX_ROWS)]
     shown: set[UUID]
 
 

@@ -101,7 +101,9 @@ def _show_list(
 ) -> HttpResponse:
     matched = sum(bool(outcome.finding.conversations) for outcome in outcomes)
     conversations = {found.key for outcome in outcomes for found in outcome.finding.conversations}
-    counts = {"matched": matched, "missed": len(outcomes) - matched, "conversations": len(conversations)}
+    unread = sum(bool(outcome.finding.hint) for outcome in outcomes)
+    missed = len(outcomes) - matched - unread
+    counts = {"matched": matched, "missed": missed, "unread": unread, "conversations": len(conversations)}
     return _show(request, space, "matches", outcomes=outcomes, **counts, **context)
 
 
