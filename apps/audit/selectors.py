@@ -22,7 +22,8 @@ class ReceiptFilter:
     action: str = ""
     kind: str = ""
     target: str = ""
-    conversation_keys: Sequence[UUID] = ()
+    # A subquery of receipts' numbers, such as those of one conversation.
+    among: QuerySet | None = None
     # Acts on this source, and acts by these keys of it.
     source_id: UUID | None = None
     source_key_ids: Sequence[str] = ()
@@ -36,13 +37,14 @@ def receipts_matching(chain_id: UUID, wanted: ReceiptFilter) -> QuerySet[Receipt
         "action": wanted.action,
         "kind": wanted.kind,
         "target": wanted.target,
-        "conversation_key__in": wanted.conversation_keys,
         "at__gte": wanted.since,
         "at__lt": wanted.until,
     }
     receipts = Receipt.objects.filter(
         chain_id=chain_id, **{name: to for name, to in conditions.items() if to}
     )
+    if wanted.among is not None:
+        receipts = receipts.filter(seq__in=wanted.among)
     if wanted.source_id:
         targets = [f"source:{wanted.source_id}", *(f"key:{key_id}" for key_id in wanted.source_key_ids)]
         receipts = receipts.filter(Q(target__in=targets) | Q(actor_id__in=wanted.source_key_ids))
@@ -52,8 +54,8 @@ def receipts_matching(chain_id: UUID, wanted: ReceiptFilter) -> QuerySet[Receipt
 def search_receipts(
     chain_id: UUID, wanted: ReceiptFilter, cursor: str | None, limit: int = 50, *, oldest_first: bool = False
 ) -> Page[Receipt]:
-    # Within a range of time, only the index by time can seek.
-    names = ("at", "seq") if wanted.since or wanted.until else ("seq",)
+    # For a range of time, ordering by time lets the database use its index by time.
+    names = ("at", "seq") if (wanted.since or wanted.until) and wanted.among is None else ("seq",)
     order = names if oldest_first else tuple(f"-{name}" for name in names)
     return paginate(receipts_matching(chain_id, wanted), order, cursor, limit)
 

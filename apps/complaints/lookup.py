@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from uuid import UUID
 
+from django.db import transaction
 from django.db.models import F, Window
 from django.db.models.functions import Coalesce, RowNumber
 from django.utils.translation import gettext as _
@@ -14,6 +15,7 @@ from apps.audit.models import Receipt
 from apps.audit.services import write_receipt
 from apps.complaints.summaries import Summary, summarise
 from apps.conversations.customers import keys_by_customer, links_of
+from apps.conversations.receipt_links import link_receipt
 from apps.core.errors import Invalid
 from apps.spaces.models import Space
 from apps.turns.queries.resolver import resolve
@@ -49,7 +51,13 @@ def look_up_rows(space: Space, rows: Sequence[Sequence[str]], *, actor: Actor) -
         for row in rows
     ]
     matched = sorted({summary.key for finding in chosen for summary in finding.conversations})
-    write_receipt(
+    _record(space, len(rows), matched, actor)
+    return chosen
+
+
+@transaction.atomic
+def _record(space: Space, asked: int, matched: list[UUID], actor: Actor) -> None:
+    receipt = write_receipt(
         space.id,
         "conversations.looked_up",
         kind=Receipt.Kind.QUALITY,
@@ -57,9 +65,9 @@ def look_up_rows(space: Space, rows: Sequence[Sequence[str]], *, actor: Actor) -
         target="conversations",
         conversation_key=matched[0] if len(matched) == 1 else None,
         item_ids=[str(key) for key in matched],
-        detail={"asked": len(rows), "found": len(matched)},
+        detail={"asked": asked, "found": len(matched)},
     )
-    return chosen
+    link_receipt(receipt, matched)
 
 
 def _find(space: Space, texts: Sequence[str]) -> dict[str, Finding]:

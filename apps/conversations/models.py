@@ -155,3 +155,30 @@ class Alias(models.Model):
 
     def __str__(self) -> str:
         return f"{self.alias_key} for {self.conversation_id}"
+
+
+class ReceiptLink(models.Model):
+    """A conversation, task or id that a receipt concerns, beyond the one in its own `conversation_key`.
+
+    It has no foreign key to either, because it must last as long as the receipt does.
+    """
+
+    space = models.ForeignKey(Space, models.PROTECT, related_name="+", db_constraint=False, db_index=False)
+    key = models.UUIDField()
+    seq = models.PositiveBigIntegerField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["key", "seq"], name="one_link_a_receipt")]
+
+    def __str__(self) -> str:
+        return f"Receipt {self.seq} concerns {self.key}"
+
+
+class UnlinkedPeriod(models.Model):
+    """The time up to which a space's receipts were written by a release that kept no `ReceiptLink`."""
+
+    space = models.OneToOneField(Space, models.PROTECT, primary_key=True, related_name="+")
+    until = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"Receipts of {self.space_id} until {self.until}"

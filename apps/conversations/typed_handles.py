@@ -23,8 +23,8 @@ _DASHES = dict.fromkeys([*range(0x2010, 0x2016), 0x2212], "-")
 # Digits that are part of a longer word, such as `order-11987654321`, belong to an id.
 _NUMBER = re.compile(r"(?<![\w+])(?<!\w[-/.])[(\[]?\+? ?\(?[0-9][0-9 ()\[\]./-]{5,80}(?<=[0-9])(?![\w@]|-\w)")
 _GAP = re.compile(r"[ /]+")
-_ROUNDED = re.compile(r"\d[.,]\d+e\+\d+")
-_SAVED_AS_DECIMAL = re.compile(r"^(\d{7,})[.,]00?$")
+_SCIENTIFIC = re.compile(r"(\d)[.,](\d+)e\+(\d{1,2})")
+_FORMATTED_AS_NUMBER = re.compile(r"(\d{7,}|\d{1,3}(?:[.,]\d{3}){2,})(?:[.,]00?)?")
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,15 @@ class Typed:
 
 def read_typed(space: Space, text: str) -> Typed:
     text = unicodedata.normalize("NFKC", without_invisibles(text)).translate(_DASHES).lower()
-    if _ROUNDED.fullmatch(text):
+    if formatted := _FORMATTED_AS_NUMBER.fullmatch(text):
+        text = _digits(formatted[1])
+    elif (scientific := _SCIENTIFIC.fullmatch(text)) and len(scientific[2]) == int(scientific[3]):
+        text = scientific[1] + scientific[2]
+    elif scientific:
         return Typed(
             [], _("A spreadsheet has rounded this number. Format its column as text and export it again.")
         )
-    text = _WHATSAPP_LINK.sub(r"+\1,", _SAVED_AS_DECIMAL.sub(r"\1", text))
+    text = _WHATSAPP_LINK.sub(r"+\1,", text)
     handles = [_address(address) for address in _ADDRESS.findall(text)]
     problem = ""
     if text.count("@") > sum(

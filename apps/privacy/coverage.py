@@ -4,18 +4,18 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from uuid import UUID
 
+from django.db import transaction
 from django.db.models import Count, Exists, OuterRef, Q
 
 from apps.audit.actors import Actor
 from apps.audit.models import Receipt
-from apps.audit.services import write_receipt
 from apps.conversations.customers import all_keys_of, customers_in
 from apps.conversations.models import HandleLink, Message
 from apps.conversations.selectors import is_held
 from apps.core.chunks import in_chunks
 from apps.privacy.models import LegalHold
 from apps.privacy.selectors import holds_on_any
-from apps.privacy.targets import Target, customer_target, keys_of, namesakes
+from apps.privacy.targets import Target, customer_target, keys_of, namesakes, write_target_receipt
 from apps.spaces.models import Space
 from apps.turns.models import Turn
 
@@ -115,13 +115,13 @@ def other_handles(space: Space, target: Target, scope: Scope, *, actor: Actor) -
     nearby = [*map(customer_target, customers_in(space, scope.whole)), *namesakes(space, target)]
     own = all_keys_of([target.key])
     handles = list({handle.key: handle for handle in nearby if handle.key not in own}.values())
-    write_receipt(
-        space.id,
-        "erasure.previewed",
-        kind=Receipt.Kind.QUALITY,
-        actor=actor,
-        target=str(target),
-        conversation_key=target.conversation_key,
-        detail={"handles": len(handles)},
-    )
+    with transaction.atomic():
+        write_target_receipt(
+            space,
+            target,
+            "erasure.previewed",
+            kind=Receipt.Kind.QUALITY,
+            actor=actor,
+            detail={"handles": len(handles)},
+        )
     return handles

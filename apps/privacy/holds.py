@@ -9,7 +9,6 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from apps.audit.actors import Actor
-from apps.audit.services import write_receipt
 from apps.conversations.customers import all_keys_of
 from apps.conversations.marks import hold_customers, mark_held
 from apps.conversations.models import Message
@@ -20,7 +19,7 @@ from apps.core.errors import Conflict
 from apps.core.text import clean_reason
 from apps.privacy.models import Erasure, LegalHold, Reach
 from apps.privacy.selectors import hold_in
-from apps.privacy.targets import Target, ensure_row, keys_of
+from apps.privacy.targets import Target, ensure_row, keys_of, write_target_receipt
 from apps.spaces.models import Space
 from apps.turns.models import Turn
 
@@ -47,7 +46,9 @@ def place_hold(space: Space, target: Target, *, reason: str, actor: Actor, **col
         hold_customers(space, [target.key])
     else:
         mark_held(space, keys_of([target]))
-    _write_receipt(hold, "legal_hold.created", reason, actor)
+    write_target_receipt(
+        space, target, "legal_hold.created", actor=actor, detail={"hold_id": hold.id}, note=reason
+    )
     return hold
 
 
@@ -73,7 +74,9 @@ def release_hold(space: Space, hold_id: UUID, *, reason: str, actor: Actor) -> L
 
     waiting = Q(id__in=Reach.objects.filter(cleared=False).values("erasure_id")) | ~Q(retained={})
     space.erasures.filter(waiting).update(due_at=timezone.now())
-    _write_receipt(hold, "legal_hold.released", reason, actor)
+    write_target_receipt(
+        space, target_of(hold), "legal_hold.released", actor=actor, detail={"hold_id": hold.id}, note=reason
+    )
     return hold
 
 
@@ -89,16 +92,3 @@ def _sharing_rows_with(keys: list[UUID]) -> Q:
 def _clean(reason: str) -> str:
     """The protocol allows a reason of one character, which has nothing to mask."""
     return reason.strip() if 0 < len(reason.strip()) < 3 else clean_reason(reason)
-
-
-def _write_receipt(hold: LegalHold, action: str, reason: str, actor: Actor) -> None:
-    target = target_of(hold)
-    write_receipt(
-        hold.space_id,
-        action,
-        actor=actor,
-        target=str(target),
-        conversation_key=target.conversation_key,
-        detail={"hold_id": hold.id},
-        note=reason,
-    )

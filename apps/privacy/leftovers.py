@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from apps.audit.actors import Actor
 from apps.conversations.models import ERASURE_MEMORY, Conversation, HandleLink, Message
+from apps.conversations.receipt_links import share_between_aliases
 from apps.conversations.selectors import alias_groups
 from apps.core.chunks import in_chunks
 from apps.privacy import notes
@@ -37,6 +38,7 @@ def delete_if_empty(space: Space, keys: Collection[UUID], *, actor: Actor) -> Co
         in_use |= set(rows.values_list("id", flat=True))
         in_use -= set(empty_conversations(rows).values_list("id", flat=True))
     empty = [key for key in keys if in_use.isdisjoint(groups[key])]
+    share_between_aliases(space.id, [groups[key] for key in empty])
     deleted = delete_rows(Conversation, empty)
     return Counter(
         conversations=deleted[Conversation._meta.label],

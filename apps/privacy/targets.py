@@ -7,13 +7,17 @@ There are three ways to get a `Target`:
 - `target_by_key(space, key)` for the keyed hash in a link.
 
 `coverage.scope_of(target)` then gives its conversations and tasks. The `whole` part of that scope leaves out
-tasks that other customers share, and `coverage.contents_of` counts what is stored.
+tasks that other customers share, and `coverage.contents_of` counts what is stored. `write_target_receipt`
+records an act on it.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 from uuid import UUID
 
+from apps.audit.actors import Actor
+from apps.audit.services import write_receipt
 from apps.conversations.customers import (
     Customer,
     conversations_of,
@@ -23,12 +27,15 @@ from apps.conversations.customers import (
     keys_by_customer,
 )
 from apps.conversations.handles import Handle, normalised
+from apps.conversations.identity import value_key
 from apps.conversations.models import Alias, Conversation
+from apps.conversations.receipt_links import link_receipt
 from apps.conversations.selectors import Anchor, conversation_key, task_key, with_aliases
 from apps.conversations.services import ensure_conversations
 from apps.core.errors import Conflict
 from apps.privacy.models import TargetKind
 from apps.spaces.models import Space
+from apps.turns.queries.relatives import with_relatives
 from apps.turns.queries.resolver import resolve
 
 
@@ -136,6 +143,22 @@ def keys_of(targets: Iterable[Target]) -> set[UUID]:
     targets = list(targets)
     named = {target.key for target in targets if not target.is_handle}
     return with_aliases(named | conversations_of(target.key for target in targets if target.is_handle))
+
+
+def write_target_receipt(space: Space, target: Target, action: str, *, actor: Actor, **members: Any) -> None:
+    """Writes a receipt that Audit finds from every conversation that the target covers now.
+
+    `members` are passed on to `write_receipt`.
+    """
+    # A customer's task may be shared, and the other conversations in it are not theirs.
+    keys = keys_of([target]) if target.is_handle else with_relatives(keys_of([target]))
+    if target.handle:
+        # After an erasure nothing else leads from an id's bare value to its customer.
+        keys.add(value_key(space, target.handle.value))
+    receipt = write_receipt(
+        space.id, action, actor=actor, target=str(target), conversation_key=target.conversation_key, **members
+    )
+    link_receipt(receipt, keys)
 
 
 def ensure_row(space: Space, target: Target) -> None:

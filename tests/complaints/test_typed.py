@@ -30,6 +30,8 @@ def read(text, region=""):
         "https://wa.me/5511912345678?text=pedido%2011987654321",
         "https://api.whatsapp.com/send?phone=%2B5511912345678&text=oi",
         "5511912345678.0",
+        "5,511,912,345,678.00",
+        "5.511912345678E+12",
     ],
 )
 def test_a_phone_however_it_is_typed(text):

@@ -11,13 +11,15 @@ from apps.api.responses import Listing
 from apps.api.routing import ApiView, Caller, PageQuery, route
 from apps.audit.models import Receipt
 from apps.audit.selectors import ReceiptFilter, as_checkable, search_receipts
-from apps.conversations.selectors import conversation_key, task_key, with_aliases
+from apps.conversations.handles import Handle
 from apps.core import wire
 from apps.core.crypto.vault import ORGANISATION
 from apps.core.days import day_of, start_of
 from apps.core.errors import Invalid
 from apps.core.wire import Id, Moment, Name, Wire
 from apps.evidence.checks import check_while_waiting
+from apps.privacy.history import conversations_of_turn, history_of
+from apps.privacy.targets import Target, conversation_target, named_target, task_target
 from apps.spaces.models import Key, Space
 
 
@@ -49,6 +51,8 @@ class ReceiptView(Struct, kw_only=True):
     source_id: UUID | None
     person_id: str | None
     person_label: str | None
+    # The audience of the key's source at the time. Null for people, jobs and the receipts of earlier releases.
+    audience: str | None
     slice: int = 0
     # A sender's own ids are never in a receipt, and there are no profiles.
     conversation_id: None = None
@@ -56,19 +60,31 @@ class ReceiptView(Struct, kw_only=True):
     profile_id: None = None
 
 
-class ReceiptSearch(PageQuery):
+class ReceiptListing(Listing[ReceiptView]):
+    # For a search by conversation, task, turn or handle: what its receipts cannot tell.
+    caveats: list[str] = []
+
+
+class ReceiptQuery(PageQuery):
     kind: Name | None = None
     action: Name | None = None
     actor_id: Name | None = None
     target: Name | None = None
     source_id: UUID | None = None
-    conversation_id: Id | None = None
-    task_id: Id | None = None
     conversation_key: UUID | None = None
-    profile_id: Id | None = None
     since: Moment | None = None
     until: Moment | None = None
     order: Literal["newest", "oldest"] = "newest"
+
+
+class ReceiptSearch(ReceiptQuery):
+    """The members that identify a customer, which are taken only in a body."""
+
+    conversation_id: Id | None = None
+    task_id: Id | None = None
+    turn_id: Id | None = None
+    handle: Handle | None = None
+    profile_id: Id | None = None
 
 
 class DayQuery(Wire):
@@ -93,23 +109,37 @@ class Verification(Struct):
     anchor_copy_matches: None = None
 
 
-def _search(space: Space, chain_id: UUID, search: ReceiptSearch, root: str) -> Listing[ReceiptView]:
+def _subjects(space: Space, search: ReceiptSearch) -> list[Target] | None:
+    """None when the body names no conversation, task, turn or customer."""
     if search.profile_id:
-        raise Invalid(f"{root}.profile_id", "this server keeps no profiles; filter by conversation_id")
+        raise Invalid("body.profile_id", "this server keeps no profiles; filter by conversation_id or handle")
+    subjects = []
+    if search.conversation_id:
+        subjects.append(conversation_target(space, search.conversation_id))
+    if search.task_id:
+        subjects.append(task_target(space, search.task_id))
+    if search.handle:
+        subjects.append(named_target(space, search.handle, "body.handle"))
+    if search.turn_id:
+        return subjects + conversations_of_turn(space, [search.turn_id])
+    return subjects or None
+
+
+def _search(
+    space: Space, chain_id: UUID, search: ReceiptQuery, root: str, subjects: list[Target] | None = None
+) -> ReceiptListing:
     wire.check_moment(search.since, f"{root}.since")
     wire.check_moment(search.until, f"{root}.until")
-    named = [
-        search.conversation_key,
-        search.conversation_id and conversation_key(space, search.conversation_id),
-        search.task_id and task_key(space, search.task_id),
-    ]
+    if search.conversation_key:
+        subjects = [*(subjects or []), Target("conversation", search.conversation_key)]
+    history = None if subjects is None else history_of(space, subjects)
     keys = Key.objects.filter(source__space=space)
     wanted = ReceiptFilter(
         actor_id=search.actor_id or "",
         action=search.action or "",
         kind=search.kind or "",
         target=search.target or "",
-        conversation_keys=list(with_aliases(key for key in named if key)),
+        among=history.seqs if history else None,
         source_id=search.source_id,
         source_key_ids=list(keys.filter(source_id=search.source_id).values_list("id", flat=True))
         if search.source_id
@@ -127,7 +157,7 @@ def _search(space: Space, chain_id: UUID, search: ReceiptSearch, root: str) -> L
         _view(receipt, checkable, sources.get(receipt.actor_id))
         for receipt, checkable in zip(page.items, as_checkable(page.items), strict=True)
     ]
-    return Listing(views, page.next_cursor)
+    return ReceiptListing(views, page.next_cursor, history.caveats if history else [])
 
 
 def _view(receipt: Receipt, checkable: dict[str, Any], source_id: UUID | None) -> ReceiptView:
@@ -139,6 +169,7 @@ def _view(receipt: Receipt, checkable: dict[str, Any], source_id: UUID | None) -
         surface="turn" if is_read else "console",
         purpose="quality" if is_read else None,
         source_id=source_id,
+        audience=receipt.detail.get("actor_audience"),
         person_id=receipt.actor_id if by_person else None,
         person_label=receipt.actor_label if by_person else None,
     )
@@ -166,16 +197,16 @@ def _verification(chain_id: UUID, day: date) -> Verification:
 
 class Receipts(ApiView):
     @route(Action.READ_RECEIPTS)
-    def get(self, caller: Caller, query: ReceiptSearch) -> Listing[ReceiptView]:
+    def get(self, caller: Caller, query: ReceiptQuery) -> ReceiptListing:
         """The space's receipts, newest first, with every field that their hashes cover."""
         return _search(caller.space, caller.space.id, query, "query")
 
 
 class SearchReceipts(ApiView):
     @route(Action.READ_RECEIPTS)
-    def post(self, caller: Caller, body: ReceiptSearch) -> Listing[ReceiptView]:
-        """The same list, with its filters in the body so that no conversation id is in a URL."""
-        return _search(caller.space, caller.space.id, body, "body")
+    def post(self, caller: Caller, body: ReceiptSearch) -> ReceiptListing:
+        """The same list, which can also be narrowed to who read or changed a conversation or a customer's data."""
+        return _search(caller.space, caller.space.id, body, "body", _subjects(caller.space, body))
 
 
 class VerifyReceipts(ApiView):
@@ -187,7 +218,7 @@ class VerifyReceipts(ApiView):
 
 class OrganisationReceipts(ApiView):
     @route(Action.READ_ORGANISATION_RECEIPTS)
-    def get(self, caller: Caller, query: ReceiptSearch) -> Listing[ReceiptView]:
+    def get(self, caller: Caller, query: ReceiptQuery) -> ReceiptListing:
         """The organisation's own receipts: people, roles, tokens and projects."""
         return _search(caller.space, ORGANISATION, query, "query")
 

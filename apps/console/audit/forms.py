@@ -1,6 +1,6 @@
 from datetime import date, datetime, time, timedelta
 from typing import Any
-from uuid import UUID
+from urllib.parse import urlencode
 
 from django import forms
 from django.core.validators import MaxValueValidator, MinValueValidator
@@ -11,6 +11,7 @@ from apps.access.models import User
 from apps.audit.selectors import ReceiptFilter
 from apps.audit.words import ACTIONS
 from apps.console.forms import Form
+from apps.privacy.history import History
 
 
 def _day_field(label: Any) -> forms.DateField:
@@ -29,10 +30,10 @@ class ReceiptFilterForm(Form):
     )
     action = forms.CharField(label=_("What"), required=False, max_length=64, widget=forms.Select)
     target = forms.CharField(
-        label=_("Target"),
+        label=_("About"),
         required=False,
-        max_length=128,
-        widget=forms.TextInput({"placeholder": "turn:…, key:…"}),
+        max_length=512,
+        widget=forms.TextInput({"placeholder": _("Any id, phone or e-mail"), "autocomplete": "off"}),
     )
     since = _day_field(_("From"))
     until = _day_field(_("To"))
@@ -53,16 +54,20 @@ class ReceiptFilterForm(Form):
         if since and until and until < since:
             self.add_error("until", _("This is before the first day."))
 
-    def wanted(self) -> ReceiptFilter:
-        """Days are the reader's own, and include the last."""
+    def query(self, target: str) -> str:
+        """The filter as a query string, with `target` in place of whatever was typed there."""
+        members = self.cleaned_data | {"target": target}
+        return "?" + urlencode({name: value for name, value in members.items() if value})
+
+    def wanted(self, history: History | None) -> ReceiptFilter:
+        """Days are in the reader's time zone, and include the last."""
         typed = self.cleaned_data
         person = User.objects.filter(email__iexact=typed["actor"]).first() if "@" in typed["actor"] else None
-        conversation = _conversation_in(typed["target"])
         return ReceiptFilter(
             actor_id=str(person.id) if person else typed["actor"],
             action=typed["action"],
-            target="" if conversation else typed["target"],
-            conversation_keys=[conversation] if conversation else [],
+            target="" if history else typed["target"],
+            among=history.seqs if history else None,
             since=typed["since"] and _midnight(typed["since"]),
             until=typed["until"] and _midnight(typed["until"] + timedelta(days=1)),
         )
@@ -70,12 +75,3 @@ class ReceiptFilterForm(Form):
 
 def _midnight(day: date) -> datetime:
     return datetime.combine(day, time.min, timezone.get_current_timezone())
-
-
-def _conversation_in(target: str) -> UUID | None:
-    """A conversation is also the subject of every receipt about one of its turns."""
-    kind, _colon, key = target.partition(":")
-    try:
-        return UUID(key) if kind == "conversation" else None
-    except ValueError:
-        return None

@@ -14,7 +14,7 @@ from django.views.decorators.http import require_safe
 from apps.access.rules import Action
 from apps.audit.export import Format, export_receipts
 from apps.audit.models import Chain
-from apps.audit.selectors import notes_of, receipt_at, search_receipts
+from apps.audit.selectors import ReceiptFilter, notes_of, receipt_at, receipts_matching, search_receipts
 from apps.audit.words import gist, plain_words
 from apps.console.audit import calendar
 from apps.console.audit.forms import ReceiptFilterForm
@@ -29,7 +29,9 @@ from apps.core.days import day_of
 from apps.core.errors import Invalid, NotFound
 from apps.evidence.checks import request_check
 from apps.evidence.models import DayCheck
+from apps.privacy.history import History, find_subjects, history_of, subject_named
 from apps.spaces.models import Space
+from apps.turns.queries.resolver import resolve
 
 CONTENT_TYPES = {"csv": "text/csv; charset=utf-8", "jsonl": "application/jsonl"}
 
@@ -41,16 +43,46 @@ def _render(request: PageRequest, template: str, scope: Scope, **context: Any) -
 
 
 def receipts(request: PageRequest, space: Space | None = None) -> HttpResponse:
-    scope, form = Scope(space), ReceiptFilterForm(request.GET)
+    """The filter is posted, so that a customer's id becomes a keyed hash before it reaches an address."""
+    posted = request.method == "POST"
+    scope, form = Scope(space), ReceiptFilterForm(request.POST if posted else request.GET)
     if not form.is_valid():
         return _render(request, "receipts", scope, form=form)
-    found = search_receipts(scope.chain_id, form.wanted(), request.GET.get("cursor"))
+    typed = form.cleaned_data["target"]
+    if typed and not subject_named(typed) and not _is_a_target(scope, typed):
+        return _look_up(request, scope, form)
+    if posted:
+        return redirect(scope.url + form.query(typed))
+    history = _history(space, typed)
+    found = search_receipts(scope.chain_id, form.wanted(history), request.GET.get("cursor"))
     notes = notes_of(found.items)
     rows = [
         (receipt, plain_words(receipt), gist(receipt), notes.get(receipt.receipt_id))
         for receipt in found.items
     ]
-    return _render(request, "receipts", scope, form=form, page=found, rows=rows)
+    about = {"history": history, "subject": subject_named(typed)}
+    return _render(request, "receipts", scope, form=form, page=found, rows=rows, **about)
+
+
+def _is_a_target(scope: Scope, text: str) -> bool:
+    return receipts_matching(scope.chain_id, ReceiptFilter(target=text)).exists()
+
+
+def _look_up(request: PageRequest, scope: Scope, form: ReceiptFilterForm) -> HttpResponse:
+    space, typed = scope.space, form.cleaned_data["target"]
+    subjects = find_subjects(space, typed.removeprefix("turn:")) if space else []
+    choices = [(subject, scope.url + form.query(str(subject))) for subject in subjects]
+    if len(choices) == 1:
+        return redirect(choices[0][1])
+    problem = resolve(space, [typed])[0].problem if space and not choices else ""
+    return _render(
+        request, "receipts", scope, form=form, choices=choices, unknown=not choices, problem=problem
+    )
+
+
+def _history(space: Space | None, target: str) -> History | None:
+    subject = subject_named(target)
+    return history_of(space, [subject]) if space and subject else None
 
 
 def export(request: PageRequest, space: Space | None = None) -> HttpResponseBase:
@@ -58,7 +90,8 @@ def export(request: PageRequest, space: Space | None = None) -> HttpResponseBase
     if not form.is_valid():
         raise Invalid("", _("Correct the filter, then export."))
     file_format: Format = "jsonl" if request.POST.get("format") == "jsonl" else "csv"
-    lines = export_receipts(scope.chain_id, form.wanted(), file_format, actor=request.person.actor)
+    wanted = form.wanted(_history(space, form.cleaned_data["target"]))
+    lines = export_receipts(scope.chain_id, wanted, file_format, actor=request.person.actor)
     name = f"receipts-{scope.name}-{timezone.localdate()}.{file_format}"
     headers = {"Content-Disposition": content_disposition_header(True, name)}
     return StreamingHttpResponse(lines, CONTENT_TYPES[file_format], headers=headers)
@@ -119,7 +152,7 @@ def signing_key(request: HttpRequest) -> HttpResponse:
 
 
 PAGES: list[tuple[str, Any, tuple[str, ...], str]] = [
-    ("", receipts, GET, "audit"),
+    ("", receipts, FORM, "audit"),
     ("export/", export, POST, "audit_export"),
     ("receipts/<int:seq>/", receipt, GET, "receipt"),
     ("seals/", seals, GET, "seals"),

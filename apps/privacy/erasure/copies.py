@@ -24,7 +24,6 @@ from apps.conversations.models import Alias, Conversation, HandleLink, Message
 from apps.conversations.selectors import belonging_to, open_message
 from apps.core.chunks import in_chunks
 from apps.core.crypto.vault import Unreadable
-from apps.privacy.holds import target_of
 from apps.privacy.models import Erasure
 from apps.privacy.notes import delete_notes
 from apps.spaces.models import Space
@@ -100,7 +99,11 @@ def clear_conversations(
 def clear_target(erasure: Erasure, *, actor: Actor) -> Counter[str]:
     """What holds on the target said of it, once none is active."""
     _blank_holds(erasure.space, [erasure.target_key], timezone.now())
-    of_holds = Q(target=str(target_of(erasure)), action__startswith="legal_hold.")
+    # By id, since a hold that an earlier release placed may name another spelling in its receipts.
+    hold_ids = erasure.space.legal_holds.filter(target_key=erasure.target_key).values_list("id", flat=True)
+    of_holds = Q(
+        action__in=("legal_hold.created", "legal_hold.released"), detail__hold_id__in=list(map(str, hold_ids))
+    )
     return Counter(notes=delete_notes(erasure.space, of_holds, actor=actor))
 
 

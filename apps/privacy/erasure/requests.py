@@ -20,7 +20,7 @@ from apps.privacy.coverage import Scope, scope_of, shared_tasks
 from apps.privacy.erasure.spellings import spelling_of
 from apps.privacy.holds import target_of
 from apps.privacy.models import Erasure, Reach, TargetKind
-from apps.privacy.targets import Target, ensure_row
+from apps.privacy.targets import Target, ensure_row, write_target_receipt
 from apps.spaces.models import Space
 
 
@@ -31,7 +31,7 @@ def request_erasure(space: Space, target: Target, *, reason: str = "", actor: Ac
     lock_content(space.id)
     erasure = space.erasures.create(reason=reason, requested_by=actor.label, **columns_of(target))
     mark_target(erasure)
-    write_request_receipt(erasure, "privacy.forget", actor)
+    write_target_receipt(space, target, "privacy.forget", actor=actor, detail={"request_id": erasure.id})
     return erasure
 
 
