@@ -14,8 +14,23 @@ from apps.core.db import bulk
 
 
 def link_receipt(receipt: Receipt, keys: Iterable[UUID | None]) -> None:
-    others = {key for key in keys if key and key != receipt.conversation_key}
-    _insert(receipt.chain_id, ((key, receipt.seq) for key in others))
+    link_receipts([(receipt, keys)])
+
+
+def link_receipts(links: Iterable[tuple[Receipt, Iterable[UUID | None]]]) -> None:
+    _insert(
+        (key, receipt.seq, receipt.chain_id)
+        for receipt, keys in links
+        for key in keys
+        if key and key != receipt.conversation_key
+    )
+
+
+def link_request(space_id: UUID, action: str, keys: Collection[UUID], **detail: UUID) -> None:
+    """For a job that works in batches: links the receipt that requested it, found by its action and `detail`."""
+    matching = {f"detail__{name}": str(value) for name, value in detail.items()}
+    for receipt in Receipt.objects.filter(chain_id=space_id, action=action, **matching) if keys else ():
+        link_receipt(receipt, keys)
 
 
 def share_between_aliases(space_id: UUID, groups: Collection[set[UUID]]) -> None:
@@ -25,9 +40,9 @@ def share_between_aliases(space_id: UUID, groups: Collection[set[UUID]]) -> None
         named = Receipt.objects.filter(chain_id=space_id, conversation_key__in=chunk)
         linked = ReceiptLink.objects.filter(key__in=chunk)
         pairs = [*named.values_list("conversation_key", "seq"), *linked.values_list("key", "seq")]
-        _insert(space_id, ((alias, seq) for key, seq in pairs if key for alias in group_of[key] - {key}))
+        _insert((alias, seq, space_id) for key, seq in pairs if key for alias in group_of[key] - {key})
 
 
-def _insert(space_id: UUID, pairs: Iterable[tuple[UUID, int]]) -> None:
-    rows = [{"space_id": space_id, "key": key, "seq": seq} for key, seq in sorted(set(pairs))]
+def _insert(links: Iterable[tuple[UUID, int, UUID]]) -> None:
+    rows = [{"space_id": space_id, "key": key, "seq": seq} for key, seq, space_id in sorted(set(links))]
     bulk.insert_new(ReceiptLink, rows)
