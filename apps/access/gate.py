@@ -93,7 +93,7 @@ class Person:
 class KeyHolder:
     def __init__(self, key: Key) -> None:
         self.key = key
-        self.actor = Actor("key", key.id, key.source.name)
+        self.actor = Actor("key", key.id, key.source.name, key.source.audience)
 
     def may(self, action: Action, space: Space | None) -> bool:
         at_home = space is not None and space.id == self.key.source.space_id

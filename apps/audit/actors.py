@@ -10,6 +10,8 @@ class Actor:
     kind: Literal["person", "key", "operator", "system"]
     id: str
     label: str
+    # For a key, the audience of its source.
+    audience: str | None = None
 
 
 def system(job: str) -> Actor:

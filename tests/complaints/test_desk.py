@@ -10,7 +10,7 @@ def test_support_finds_keeps_and_refers_a_conversation(live_world, new_page):
     live_world.agent.send_events(message(), message(conversation_id="other"))
     page = sign_in(new_page(), live_world.url, live_world.person("review"))
     screenshot(page, "complaints")
-    page.get_by_label("Conversation id").fill("+55 (11) 91234-5678")
+    page.get_by_label("Phone, e-mail").fill("+55 (11) 91234-5678")
     page.keyboard.press("Enter")
     page.get_by_role("row").filter(has_text="handoff").get_by_role("checkbox").check()
     page.get_by_label("Ticket").fill("ZD-1042")

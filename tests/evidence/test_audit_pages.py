@@ -132,6 +132,12 @@ def test_reviewer_finds_a_break_in_the_calendar(live_world, make_history, new_pa
     screenshot(page, "audit-receipts")
     page.get_by_role("link", name="Approved a change").first.click()
     screenshot(page, "audit-receipt")
+    page.goto(world.url + AUDIT)
+    page.get_by_label("About").fill("conversation-1")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("link", name="Exported a case file")).to_be_visible()
+    assert "conversation-1" not in page.url
+    screenshot(page, "audit-conversation")
     with guards_off():
         TurnBody.objects.filter(turn__turn_id="b").delete()
     page.goto(f"{world.url}{AUDIT}seals/?month={day:%Y-%m}")

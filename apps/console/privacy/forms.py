@@ -87,14 +87,11 @@ class TargetForm(Form):
         if kind in ("conversation", "task"):
             return [(task_target if kind == "task" else conversation_target)(space, value)]
         found = typed_targets(space, value)
-        stored = [each for each in found.stored if not scope or (each.handle and each.handle.scope == scope)]
         if kind != "typed":
-            of_that_kind = [each for each in stored if each.handle and each.handle.type == kind]
-            return of_that_kind or [
-                _exact_target(space, Handle(cast(HandleType, kind), value, scope or None))
-            ]
-        if stored:
-            return stored
+            named = [each for each in found.stored if each.handle and each.handle.type == kind and not scope]
+            return named or [_exact_target(space, Handle(cast(HandleType, kind), value, scope or None))]
+        if found.stored:
+            return found.stored
         if found.unseen and not found.problem:
             return [found.unseen]
         nothing = _(

@@ -6,6 +6,7 @@ from operator import attrgetter
 from typing import Any, Literal
 
 import msgspec
+from django.db import transaction
 from django.db.models.functions import Coalesce, Length
 from django.utils.formats import number_format
 from django.utils.translation import gettext as _
@@ -13,6 +14,7 @@ from django.utils.translation import gettext as _
 from apps.audit.actors import Actor
 from apps.audit.models import Receipt
 from apps.audit.services import write_receipt
+from apps.conversations.receipt_links import link_receipt
 from apps.core.chunks import in_chunks, in_weighed_chunks
 from apps.core.days import hashed_time
 from apps.core.errors import TooLarge
@@ -21,6 +23,7 @@ from apps.spaces.models import Space
 from apps.turns.models import Cohort, Turn, TurnBody
 from apps.turns.queries.listing import NEWEST_FIRST
 from apps.turns.queries.reading import open_turn, record_read
+from apps.turns.queries.relatives import owners_of
 from apps.turns.queries.search import TurnFilter, matching_turns
 from apps.turns.records.record import TurnRecord
 from apps.turns.storage.cohorts import blockers_of
@@ -48,16 +51,19 @@ def export_turns(
             % {"most": number_format(MOST_TURNS, force_grouping=True)}
         )
     narrowed = {name: value for name, value in asdict(wanted).items() if value}
-    write_receipt(
-        space.id,
-        "turns.exported",
-        kind=Receipt.Kind.QUALITY,
-        actor=actor,
-        target="turns",
-        conversation_key=wanted.conversation_key,
-        # A name is typed text, which stays out of the chain unless turns were found to have it.
-        detail={"count": len(ids), "format": form, "filter": _json(narrowed) if ids else None},
-    )
+    exported = {key for chunk in in_chunks(ids) for key in owners_of(Turn.objects.filter(id__in=chunk))}
+    with transaction.atomic():
+        receipt = write_receipt(
+            space.id,
+            "turns.exported",
+            kind=Receipt.Kind.QUALITY,
+            actor=actor,
+            target="turns",
+            conversation_key=wanted.conversation_key,
+            # A name is typed text, which stays out of the chain unless turns were found to have it.
+            detail={"count": len(ids), "format": form, "filter": _json(narrowed) if ids else None},
+        )
+        link_receipt(receipt, exported)
     batches = in_chunks(ids, _BATCH)
     return _csv_lines(space, batches, pricer) if form == "csv" else _json_lines(space, batches, actor)
 

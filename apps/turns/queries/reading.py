@@ -11,6 +11,7 @@ from django.utils.translation import gettext as _
 from apps.audit.actors import Actor
 from apps.audit.models import Receipt
 from apps.audit.services import write_receipt
+from apps.conversations.receipt_links import link_receipt
 from apps.core.errors import NotFound
 from apps.spaces.models import Space
 from apps.turns.models import Turn
@@ -85,12 +86,13 @@ def _withhold_arguments(frame: Frame) -> frozenset[str]:
 @transaction.atomic(savepoint=False)
 def record_read(space: Space, action: str, turns: Sequence[Turn], *, actor: Actor) -> None:
     conversations = {turn.conversation_id for turn in turns}
-    write_receipt(
+    receipt = write_receipt(
         space.id,
         action,
         kind=Receipt.Kind.QUALITY,
         actor=actor,
         target=f"turn:{turns[0].turn_id}" if len(turns) == 1 else "turns",
         item_ids=[turn.turn_id for turn in turns],
-        conversation_key=conversations.pop() if len(conversations) == 1 else None,
+        conversation_key=next(iter(conversations)) if len(conversations) == 1 else None,
     )
+    link_receipt(receipt, conversations | {turn.task_id for turn in turns})

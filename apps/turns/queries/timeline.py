@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
+from django.db import transaction
 from django.db.models import Case, Count, Max, Min, Q, QuerySet, When
 from django.utils.translation import gettext as _
 
@@ -13,6 +14,7 @@ from apps.audit.models import Receipt
 from apps.audit.services import write_receipt
 from apps.conversations.items import Event, StoredItem
 from apps.conversations.models import Conversation, Message
+from apps.conversations.receipt_links import link_receipt
 from apps.conversations.selectors import belonging_to, is_held, open_message, with_aliases
 from apps.core.db.paging import Page, cursor_at, paginate
 from apps.core.errors import NotFound
@@ -20,6 +22,7 @@ from apps.spaces.documents import SHORT_TIER
 from apps.spaces.models import Space
 from apps.turns.models import Turn
 from apps.turns.queries.reading import OpenTurn
+from apps.turns.queries.relatives import with_relatives
 from apps.turns.records.frames import open_frame
 from apps.turns.storage.retention import expires_at, live_messages, live_turns
 
@@ -69,16 +72,19 @@ def read_conversation(space: Space, key: UUID, cursor: str = "", *, actor: Actor
     summary = _summarise(space, keys, conversations)
     page = _entries(space, keys, cursor)
     turn_ids = [entry.turn.turn_id for entry in page.items if isinstance(entry, Step)]
-    write_receipt(
-        space.id,
-        "conversation.read",
-        kind=Receipt.Kind.QUALITY,
-        actor=actor,
-        target=f"conversation:{conversations[0].id}",
-        conversation_key=conversations[0].id,
-        item_ids=turn_ids,
-        detail={"turns": len(turn_ids), "messages": len(page.items) - len(turn_ids)},
-    )
+    shown = with_relatives(keys)
+    with transaction.atomic():
+        receipt = write_receipt(
+            space.id,
+            "conversation.read",
+            kind=Receipt.Kind.QUALITY,
+            actor=actor,
+            target=f"conversation:{conversations[0].id}",
+            conversation_key=conversations[0].id,
+            item_ids=turn_ids,
+            detail={"turns": len(turn_ids), "messages": len(page.items) - len(turn_ids)},
+        )
+        link_receipt(receipt, shown)
     return Timeline(conversations[0], summary, page, live_turns(space).filter(belonging_to(keys)))
 
 
