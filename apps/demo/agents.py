@@ -1,8 +1,10 @@
 """What each of the shop's agents does in a conversation. `ago` is how many days before today it took place."""
 
 from apps.core.crypto.canonical import digest
+from apps.demo.prompts import INSTRUCTIONS, SEARCH_TOOL, finds, says, searches
 from apps.demo.recorder import Json, Talk, TurnRecorder, random_id
 from apps.otel.spans import Span
+from apps.turns.records.details import Failure
 
 CATALOGUE = {
     "rain jacket": [("Ridge shell", "189.00"), ("Drizzle light", "99.00"), ("Storm pro", "279.00")],
@@ -10,9 +12,11 @@ CATALOGUE = {
     "daypack": [("Trail 22", "79.00"), ("Commuter 18", "65.00"), ("Alpine 30", "119.00")],
     "sleeping bag": [("Ember down", "219.00"), ("Camp synthetic", "89.00"), ("Frost winter", "349.00")],
 }
-# The days on which the prompt `sales` v13 was live. It quotes prices without checking them.
+# The days on which the prompt `sales` v13 was live. It tells the agent to quote a lower price.
 BAD_PROMPT_DAYS = (3, 4)
 CARRIER_OUTAGE_DAY = 13
+# Only the latest days have errors and prompts, which keeps the demo quick to make.
+TRACED_DAYS = 5
 
 
 def sales_pins(ago: int) -> Json:
@@ -34,13 +38,17 @@ def sell(talk: Talk, ago: int, *, misquote: bool = False) -> None:
     ]
     best, exposure = chance.choice(items), random_id(chance)
 
-    talk.hear(f"Hi, I'm looking for a {wanted}. What do you have?")
+    question, query = f"Hi, I'm looking for a {wanted}. What do you have?", {"query": wanted, "limit": 3}
+    talk.hear(question)
     take = TurnRecorder(talk, "shopper", pins, reads=[{"surface": "agent_state", "version": "1"}])
     take.think(2400, pace)
+    if traced := ago < TRACED_DAYS:
+        history = [says("system", INSTRUCTIONS[pins["prompts"]["sales"]]), says("user", question)]
+        take.trace(messages=history, tools=[SEARCH_TOOL], output=[searches(query)])
     seen = {"source": "live", "source_observed_at": talk.at}
     search = take.use(
         "search_products",
-        {"query": wanted, "limit": 3},
+        query,
         {"items": items},
         180,
         shown={"cards": [{"title": item["name"], "subtitle": f"${item['price']}"} for item in items]},
@@ -52,6 +60,9 @@ def sell(talk: Talk, ago: int, *, misquote: bool = False) -> None:
     misquote = misquote or (ago in BAD_PROMPT_DAYS and chance.random() < 0.3)
     price = f"{float(best['price']) - 20:.2f}" if misquote else best["price"]
     reply = f"Here are three. I'd pick the {best['name']}, at ${price}."
+    if traced:
+        history = [*history, searches(query), finds({"items": items})]
+        take.trace(messages=history, tools=[SEARCH_TOOL], output=[says("assistant", reply)])
     take.record["claims"].append(
         {
             "category": "price",
@@ -125,6 +136,8 @@ def track_order(talk: Talk, ago: int) -> None:
                 3000,
                 **failure,
             )
+            if ago < TRACED_DAYS:
+                take.trace(error=Failure("ReadTimeout", "The carrier's tracking service did not answer."))
         take.record["coordination"].append({"decision_id": random_id(chance), "decision": "handoff_to"})
         take.flag("handoff")
         take.end("I can't reach the carrier right now, so I'm passing you to a colleague.")

@@ -27,10 +27,11 @@ class Sender(NamedTuple):
     vendor: str
     channel: str
     mode: ContentMode
+    prompts: bool = False
 
 
 SENDERS = {
-    "sales": Sender("WhatsApp sales", "In-house", "whatsapp", "stored"),
+    "sales": Sender("WhatsApp sales", "In-house", "whatsapp", "stored", prompts=True),
     "orders": Sender("Order support", "Helpline AI", "web_chat", "stored"),
     "voice": Sender("Phone line", "Voiceworks", "voice", "pointer"),
     "billing": Sender("Billing", "In-house", "email", "hash_only"),
@@ -79,9 +80,13 @@ class Company:
     def key(self, sender: str, slug: str = SLUG) -> Key:
         return Key.objects.select_related("source__space").get(id=self._key_ids[slug, sender])
 
-    def modes(self, **changed: ContentMode) -> list[dict[str, str]]:
+    def modes(self, **changed: ContentMode) -> list[dict[str, Any]]:
         return [
-            {"source_id": str(self.key(name).source_id), "content_mode": changed.get(name, sender.mode)}
+            {
+                "source_id": str(self.key(name).source_id),
+                "content_mode": changed.get(name, sender.mode),
+                "prompts": sender.prompts,
+            }
             for name, sender in SENDERS.items()
         ]
 

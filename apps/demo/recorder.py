@@ -2,10 +2,13 @@
 
 from datetime import datetime, timedelta
 from random import Random
-from typing import Any
+from typing import Any, Literal
 from uuid import UUID
 
+from msgspec.structs import replace
+
 from apps.core.crypto.canonical import canonical, digest_of
+from apps.turns.records.details import Detail
 
 Json = dict[str, Any]
 
@@ -22,6 +25,8 @@ class Talk:
         self.id = f"{channel}-{chance.getrandbits(40):010x}"
         self.turns: list[Json] = []
         self.messages: list[Json] = []
+        # By turn id: the errors and prompts that the agent's spans would add to its records.
+        self.details: dict[str, list[Detail]] = {}
 
     def hear(self, text: str) -> None:
         self.at += timedelta(seconds=self.chance.randint(8, 70))
@@ -63,6 +68,7 @@ class TurnRecorder:
             **members,
         }
         talk.turns.append(self.record)
+        self._spans: list[Detail] = []
 
     def think(self, tokens: int, milliseconds: int) -> None:
         sent = round(tokens * self.chance.uniform(0.8, 1.3))
@@ -87,6 +93,11 @@ class TurnRecorder:
             "tool", tool, milliseconds, **values, result_ui=shown and self._blob(shown), **members
         )
 
+    def trace(self, **members: Any) -> None:
+        """Gives the span of the latest call an error or a prompt, and sends this turn's spans with it."""
+        self._spans[-1] = replace(self._spans[-1], **members)
+        self.talk.details[self.record["turn_id"]] = self._spans
+
     def flag(self, flag: str, share: float = 1) -> bool:
         """Sets the flag with a probability of `share`, and returns whether it did."""
         if raised := self.chance.random() < share:
@@ -98,8 +109,10 @@ class TurnRecorder:
         if reply:
             self.record["output"] = {"event_keys": [self.talk.write("ai_agent", reply)]}
 
-    def _call(self, kind: str, name: str, usual_ms: int, **members: Any) -> str:
+    def _call(self, kind: Literal["model", "tool"], name: str, usual_ms: int, **members: Any) -> str:
         latency = round(usual_ms * self.chance.lognormvariate(0, 0.35))
+        start = round(self.talk.at.timestamp() * 10**9)
+        self._spans.append(Detail(f"{len(self._spans) + 1:016x}", start, start + latency * 10**6, kind, name))
         self.talk.at += timedelta(milliseconds=latency)
         call_id = f"{kind[0]}{len(self.record['calls']) + 1}"
         self.record["calls"].append(

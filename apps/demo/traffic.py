@@ -6,14 +6,21 @@ from random import Random
 
 import msgspec
 from django.core.management import CommandError
+from django.db import transaction
 
+from apps.audit.actors import system
 from apps.conversations.intake import MAX_ITEMS, take_batch
 from apps.core.chunks import in_chunks
 from apps.demo import agents
 from apps.demo.company import SANDBOX, SENDERS, SLUG, Company
 from apps.demo.recorder import Talk
 from apps.otel.intake import take_spans
+from apps.spaces.models import Source
+from apps.turns.ingest.enrichment import with_details
 from apps.turns.ingest.intake import MAX_TURNS, take_turns
+from apps.turns.ingest.revising import lock_turns, revise_turns
+from apps.turns.records.details import Detail, DetailScreen
+from apps.turns.storage.rewriting import Rewrite
 
 # Each sender's script, and its conversations on a usual day.
 SCRIPTS: dict[str, tuple[Callable[[Talk, int], None], int]] = {
@@ -64,6 +71,20 @@ class Traffic:
             _expect_no(take_batch(key, msgspec.json.encode({"items": items})).errors)
         for turns in in_chunks([turn for talk in talks for turn in talk.turns], MAX_TURNS):
             _expect_no(take_turns(key.source, msgspec.json.encode({"turns": turns})).errors)
+        if details := {turn_id: spans for talk in talks for turn_id, spans in talk.details.items()}:
+            _add_details(key.source, details)
+
+
+@transaction.atomic
+def _add_details(source: Source, details: dict[str, list[Detail]]) -> None:
+    """As intake does with spans that carry the id of a recorded turn."""
+    screen = DetailScreen(source.space.recording, source.id)
+    rewrites = [
+        Rewrite(turn, new)
+        for turn in lock_turns(source.space, details)
+        if (new := with_details(source, turn, filter(None, map(screen.keep, details[turn.turn_id]))))
+    ]
+    revise_turns(source.space, rewrites, cause="late_spans", actor=system("intake"))
 
 
 def _expect_no(refusals: object) -> None:

@@ -71,6 +71,14 @@ def test_demo_fills_a_month_apart_from_real_data_and_lets_each_role_in(beside_a_
     page.set_viewport_size({"width": 390, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
+    page = new_page()
+    page.goto(links["integration"])
+    page.goto(page.url.partition("/s/")[0] + "/s/acme/turns/?flag=guard_acted&agent=shopper")
+    page.locator("tbody a").first.click()
+    page.locator("#call-0 > summary").click()
+    expect(page.get_by_text("quote $20 less than the listed price")).to_be_visible()
+    screenshot(page, "demo-prompt")
+
     turns = column(demo, "SELECT sum(turns) FROM turns_dailytotal")
     process.terminate()
     process.wait()

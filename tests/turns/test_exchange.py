@@ -38,3 +38,15 @@ def test_a_reply_is_not_crowded_out_by_later_messages(world):
         *(message(f"line {n}", occurred_at=at(n)) for n in range(2, 12)),
     )
     assert exchange(world, "reply", "never sent") == ["reply", *(f"line {n}" for n in range(7, 12))]
+
+
+def test_turn_made_from_spans_has_the_answer_that_was_sent_while_it_ran(world):
+    world.agent.send_events(
+        message("earlier reply", role="ai_agent", occurred_at=at(-8)),
+        message("question", occurred_at=at(0)),
+        message("reply", role="ai_agent", occurred_at=at(20)),
+        message("later reply", role="ai_agent", occurred_at=at(30)),
+    )
+    world.agent.send(turn(turn_id="t", fidelity="bronze", started_at=at(0), ended_at=at(20)))
+    said = exchange_of(world.space, read_turn(world.space, "t", actor=operator()))
+    assert [item.content.text for item in said] == ["question", "reply"]
