@@ -33,7 +33,7 @@ from apps.conversations.receipt_links import link_receipt
 from apps.conversations.selectors import Anchor, conversation_key, task_key, with_aliases
 from apps.conversations.services import ensure_conversations
 from apps.core.errors import Conflict
-from apps.privacy.models import TargetKind
+from apps.privacy.models import Reach, TargetKind
 from apps.spaces.models import Space
 from apps.turns.queries.relatives import with_relatives
 from apps.turns.queries.resolver import resolve
@@ -83,11 +83,8 @@ def named_target(space: Space, handle: Handle, field: str = "handle") -> Target:
     """
     target = handle_target(space, handle, field)
     # Asking twice to erase someone must not move on to another person with the same id.
-    if (
-        handle.scope
-        or conversations_of([target.key])
-        or space.erasures.filter(target_key=target.key).exists()
-    ):
+    erased_before = Reach.objects.filter(erasure__space=space, erasure__target_key=target.key)
+    if handle.scope or conversations_of([target.key]) or erased_before.exists():
         return target
     found = [other for other in namesakes(space, target) if other.handle and other.handle.type == handle.type]
     if len(found) > 1:
