@@ -73,7 +73,7 @@ def receipt_at(chain_id: UUID, seq: int) -> Receipt:
 
 
 def notes_of(receipts: Iterable[Receipt]) -> dict[UUID, ReceiptNote | None]:
-    """By receipt id. An erased note is absent; one that no longer decrypts is None, and hides no other."""
+    """Maps receipt ids to their notes. An erased note is absent, and one that cannot be decrypted is None."""
     ids = [receipt.receipt_id for receipt in receipts if receipt.note_digest]
     rows = ReceiptNote.objects.filter(receipt_id__in=ids).values_list(
         "receipt_id", "salt", ExpressionWrapper(F("text"), BinaryField())

@@ -19,7 +19,7 @@ from apps.turns.models import Turn
 from apps.turns.storage.retention import expires_at, live_messages, live_turns
 
 _OWNERS = ("conversation_id", "task_id")
-# Not a join, for which PostgreSQL may read every conversation.
+# This is a subquery because PostgreSQL may read every conversation for a join.
 
 
 def days_until(moment: datetime) -> int:
@@ -29,7 +29,7 @@ def days_until(moment: datetime) -> int:
 
 @dataclass
 class Summary:
-    """A conversation or task, under every id that it goes by."""
+    """The dates, counts and flags of a conversation or task, across all of its aliases."""
 
     key: UUID
     kind: str
@@ -58,7 +58,7 @@ class Summary:
 
     @property
     def expires_at(self) -> datetime | None:
-        """When the first part of it goes. None when holds keep all of it."""
+        """When its first turn or message expires. None when holds keep all of them."""
         return min(self._expiries, default=None)
 
     @property
@@ -71,7 +71,7 @@ class Summary:
 
 
 def summarise(space: Space, wanted: Collection[UUID]) -> dict[UUID, Summary]:
-    """For each of these keys that still has a turn or a message. Aliases share one summary."""
+    """Summarises each of these keys that still has a turn or a message. Aliases share one summary."""
     groups = alias_groups(wanted)
     summaries: dict[UUID, Summary] = {}
     for row in space.conversations.filter(id__in=groups).order_by("id"):

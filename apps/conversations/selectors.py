@@ -15,7 +15,7 @@ from apps.spaces.models import Space
 
 
 class Anchor(NamedTuple):
-    """What a turn or a message hangs from. `task_key` is set when it names a conversation and a task."""
+    """The conversation or task that owns a turn or a message. `task_key` is set when it names both."""
 
     key: UUID
     kind: Conversation.Kind
@@ -42,12 +42,12 @@ def anchor_of(space: Space, conversation_id: str | None, task_id: str | None) ->
 
 
 def with_aliases(keys: Iterable[UUID]) -> set[UUID]:
-    """These conversations under every id that they go by."""
+    """Returns these keys together with the keys of all their aliases."""
     return set(alias_groups(keys))
 
 
 def alias_groups(keys: Iterable[UUID], unstored: Iterable[tuple[UUID, UUID]] = ()) -> dict[UUID, set[UUID]]:
-    """For each of these keys and of their aliases, all the keys of the same conversation."""
+    """Maps each of these keys, and each of their aliases, to all the keys of its conversation."""
     pairs = list(unstored)
     groups: dict[UUID, set[UUID]] = {}
     fresh = {*keys, *(key for pair in pairs for key in pair)}
@@ -86,7 +86,7 @@ def is_held(space: Space) -> Q:
 
 
 def marked_conversations(anchors: Iterable[Anchor]) -> dict[UUID, Conversation]:
-    """Those of them that change what happens to a new turn or message."""
+    """Returns the conversations that are held, erased or keeping later turns, which intake treats differently."""
     keys = {key for anchor in anchors for key in anchor.keys}
     marked = Q(erased_at__isnull=False) | Q(keeps_later_turns=True) | Q(held=True)
     return {
@@ -95,7 +95,7 @@ def marked_conversations(anchors: Iterable[Anchor]) -> dict[UUID, Conversation]:
 
 
 def is_straggler(anchor: Anchor, marked: dict[UUID, Conversation], dated: datetime, now: datetime) -> bool:
-    """Whether to discard it as part of what was erased. A hold on its conversation or its task keeps it."""
+    """Whether a late turn or message belongs to what was erased, and is not held, so must be discarded."""
     marks = [marked[key] for key in anchor.keys if key in marked]
     return any(mark.discards(dated, now) for mark in marks) and not any(mark.held for mark in marks)
 

@@ -23,7 +23,7 @@ from apps.turns.models import Turn
 @dataclass(frozen=True)
 class Scope:
     keys: set[UUID]
-    # Tasks that other people's conversations are part of. Only what hangs from the task itself is covered.
+    # Tasks that other people's conversations are part of. Only rows with no conversation are covered.
     shared: set[UUID]
 
     @property

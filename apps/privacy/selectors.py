@@ -30,7 +30,7 @@ def holds_on_any(space: Space, keys: Iterable[UUID], *, with_released: bool = Fa
     if not holds.exists():
         return []
     covering = with_aliases(keys)
-    # Step by step: for an OR of subqueries, PostgreSQL reads the whole table.
+    # These are separate queries because PostgreSQL reads the whole table for an OR of subqueries.
     for chunk in in_chunks(list(covering)):
         for model in (Turn, Message):
             tasks = model.objects.filter(conversation_id__in=chunk).values_list("task_id", flat=True)
@@ -64,7 +64,7 @@ def drop_in(space: Space, drop_id: UUID) -> ValueDrop:
 
 
 def erasures_waiting_on(space: Space, keys: Collection[UUID]) -> list[Erasure]:
-    """Those that have yet to finish with one of these conversations or tasks."""
+    """The erasures that have not finished with one of these conversations or tasks."""
     uncleared = Reach.objects.filter(erasure__space=space, cleared=False).values_list("erasure_id", "key")
     ids = {erasure_id for erasure_id, key in uncleared if key in keys}
     return list(space.erasures.filter(id__in=ids).order_by("requested_at"))

@@ -43,7 +43,7 @@ def erasure_list(request: PageRequest, space: Space) -> HttpResponse:
 
 @page(Action.HOLD_AND_ERASE, FORM)
 def erasure_preview(request: PageRequest, space: Space) -> HttpResponse:
-    """Posting to it erases what its address names, which is what it counted."""
+    """The address names the targets, so confirming erases exactly the targets that were counted."""
     target, actor = _previewed(request, space), request.person.actor
     also = list(dict.fromkeys(request.GET.getlist("also")))
     if len(also) > MOST_HANDLES:
@@ -108,7 +108,7 @@ def _download(value: object, name: str) -> HttpResponse:
 
 
 def _to_preview(space: Space, target: Target) -> HttpResponse:
-    """Encrypted under the space's key, which also shows whose it is when nothing is stored for it yet."""
+    """The address carries the target encrypted, which hides its handle and ties the link to this space."""
     carried = Target(target.kind, target.key) if target_by_key(space, target.key) else target
     token = urlsafe_base64_encode(space.vault.encrypt(msgspec.json.encode(carried), _IN_A_LINK))
     return redirect(reverse("erasure_preview", args=[space.slug], query={"target": token}))
