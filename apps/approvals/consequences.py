@@ -33,7 +33,7 @@ from apps.turns.storage.cohorts import blockers_of
 from apps.turns.storage.retention import expired_turns, live_turns
 from apps.turns.storage.totals import TOKEN_COLUMNS, TOKEN_KEY
 
-# Up to this many turns, counting them does not hold a page up.
+# In a space with up to this many turns, the consequences are quick enough to load with the page.
 FEW_TURNS = 5000
 PRICED_DAYS = 30
 
@@ -57,7 +57,7 @@ class StoredSource(Struct):
     content_mode: ContentMode
     otlp_mode: ContentMode
     keeps_message_text: bool
-    # In the last week, because recording was off.
+    # The requests that were refused in the last week because recording was off.
     requests_turned_away: int
 
 
@@ -82,26 +82,29 @@ class BrokenScenario(Struct):
 class Destination(Struct):
     endpoint_id: str
     url: str
-    # Of the last week's events, how many the endpoint is set to get.
+    # How many of the last week's events the endpoint would have been sent, before and after the change.
     events_before: int
     events_after: int
 
 
 class RepricedModel(Struct):
     model: str
-    # Of the last 30 days. A model with no price has no estimate.
+    # These cover the last 30 days. The cost is None for a model with no price.
     calls: int
     usd_before: float | None
     usd_after: float | None
 
 
 class Consequences(Struct):
-    """A rate "a day" is the mean of the last week. Members that a diff does not touch stay empty."""
+    """What approving a diff would do. Rates are means over the last week, and members that it does not affect
+    stay empty.
+    """
 
     mode_changes: list[ModeChange] = []
     start_keeping_prompts: list[SourceTraffic] = []
     stop_keeping_prompts: list[SourceTraffic] = []
-    # With the turns a day that they now send in a mode that would no longer be allowed.
+    # The sources that now send in a mode that would no longer be allowed, with how many such turns they send
+    # a day.
     refused_sources: list[SourceTraffic] = []
     turns_deleted: int = 0
     turns_kept_longer: int = 0
@@ -176,7 +179,10 @@ def _add_modes(
 
 
 def _is_over(cohort: Cohort, recording: Recording) -> bool:
-    """Turns pieced together from spans are never refused: intake drops their values instead."""
+    """Says whether intake would refuse these turns for keeping more than their source may.
+
+    Turns made from spans are never refused for that, because intake drops their values instead.
+    """
     sent: Any = cohort.content_mode
     return cohort.fidelity == "gold" and keeps_more(sent, recording.mode_of(cohort.source_id))
 
@@ -222,7 +228,11 @@ def _is_replayable(cohort: Cohort, recording: Recording) -> bool:
 
 
 def _as_sent(cohort: Cohort, current: Recording, recording: Recording) -> Cohort:
-    """An agent at its source's limit follows that limit. One that chose to send less carries on."""
+    """Predicts how these turns would be sent under `recording`.
+
+    We assume that an agent which sends the most that its source allows will follow the new mode, and that one
+    which chose to send less will carry on as it is.
+    """
     limit = recording.mode_of(cohort.source_id)
     follows = cohort.content_mode == current.mode_of(cohort.source_id) or _is_over(cohort, recording)
     if not follows or cohort.content_mode == limit:

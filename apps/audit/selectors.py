@@ -24,7 +24,7 @@ class ReceiptFilter:
     target: str = ""
     # A subquery of receipts' numbers, such as those of one conversation.
     among: QuerySet | None = None
-    # Acts on this source, and acts by these keys of it.
+    # These match what was done to the source or its keys, and what was done with those keys.
     source_id: UUID | None = None
     source_key_ids: Sequence[str] = ()
     since: datetime | None = None
@@ -89,7 +89,9 @@ def notes_of(receipts: Iterable[Receipt]) -> dict[UUID, ReceiptNote | None]:
 
 
 def as_checkable(receipts: Sequence[Receipt]) -> list[dict[str, Any]]:
-    """Each receipt as it was hashed, with its `hash`, and its `note` as that was hashed."""
+    """Returns each receipt in the form that was hashed, with its hash and its note, so that it can be
+    verified.
+    """
     notes = {key: note.hashed_fields() for key, note in notes_of(receipts).items() if note}
     return [
         receipt.hashed_fields() | {"hash": receipt.hash, "note": notes.get(receipt.receipt_id)}
