@@ -1,5 +1,6 @@
 import os
 import sys
+import traceback
 from pathlib import Path
 
 from platformdirs import user_data_path
@@ -21,10 +22,16 @@ def main() -> None:
     from niadra_console.commands import ConsoleUtility
 
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "niadra_console.settings")
+    # For `verify`, status 1 means that the evidence is broken, so no other failure may use it.
+    crashed = 2 if command == "verify" else 1
     try:
         ConsoleUtility(sys.argv).execute()
     except ImproperlyConfigured as error:
-        sys.exit(str(error))
+        print(error, file=sys.stderr)
+        sys.exit(crashed)
+    except Exception:
+        traceback.print_exc()
+        sys.exit(crashed)
 
 
 def _use_the_demo_environment() -> None:

@@ -1,12 +1,60 @@
+import hashlib
+import json
+import re
 from datetime import datetime, timedelta
 from typing import Any
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 from django.db import models
+from django.db.models.expressions import Col
 
 from apps.core.crypto.canonical import raw_digest
+from apps.core.crypto.signing import mac
 from apps.core.days import hashed_time, start_of
 from apps.core.db.fields import EncryptedTextField
+
+
+class TextMapField(models.JSONField):
+    """A JSON object of strings. Anything else in the column is read as one, so that it trips up no reader."""
+
+    def from_db_value(self, value: Any, expression: Any, connection: Any) -> Any:
+        found = super().from_db_value(value, expression, connection)
+        whole_column = isinstance(expression, Col)
+        if not whole_column or (isinstance(found, dict) and _all_text([*found, *found.values()])):
+            return found
+        return {"damaged": json.dumps(found)}
+
+
+class TextListField(models.JSONField):
+    """Like `TextMapField`, for a JSON list of strings."""
+
+    def from_db_value(self, value: Any, expression: Any, connection: Any) -> Any:
+        found = super().from_db_value(value, expression, connection)
+        return found if isinstance(found, list) and _all_text(found) else [f"damaged: {json.dumps(found)}"]
+
+
+def _all_text(values: list[Any]) -> bool:
+    try:
+        "".join(values).encode()
+    except (TypeError, UnicodeError):
+        return False
+    return True
+
+
+def chain_mac(chain: Any) -> UUID:
+    dates = (chain.opened_on, chain.closed_through, chain.sealed_through)
+    return mac("chain", (chain.id, chain.seq, chain.head, *dates))
+
+
+def receipt_mac(receipt_hash: str) -> UUID:
+    return mac("receipt", receipt_hash)
+
+
+def receipt_leaf(receipt_hash: str) -> bytes:
+    """The hash as a leaf of its day's tree. A damaged one is hashed again, so that the day can still be sealed."""
+    if re.fullmatch(r"[0-9a-f]{64}", receipt_hash):
+        return bytes.fromhex(receipt_hash)
+    return hashlib.sha256(receipt_hash.encode()).digest()
 
 
 class Chain(models.Model):
@@ -18,8 +66,10 @@ class Chain(models.Model):
     opened_on = models.DateField()
     # No receipt or index row is ever dated on or before this day again.
     closed_through = models.DateField(null=True)
-    # So that a seal which goes missing is noticed, and its day is never signed a second time.
+    # With this, a seal that goes missing is noticed, and its day is never signed a second time.
     sealed_through = models.DateField(null=True)
+    # Covers the other columns, so that nobody can cut receipts or seals off the end and move the head back.
+    mac = models.UUIDField(null=True)
 
     def __str__(self) -> str:
         return f"Chain {self.id}"
@@ -31,7 +81,7 @@ class Chain(models.Model):
 
 
 class Receipt(models.Model):
-    """One act or one read. Plain ids only: nothing that is deleted can take a receipt with it."""
+    """One act or one read. It has no foreign keys, so deleting what it names never deletes it."""
 
     VERSION = 1
 
@@ -51,11 +101,13 @@ class Receipt(models.Model):
     actor_label = models.CharField(max_length=320)
     target = models.CharField(max_length=128)
     conversation_key = models.UUIDField(null=True)
-    item_ids = models.JSONField(default=list)
-    detail = models.JSONField(default=dict)
+    item_ids = TextListField(default=list)
+    detail = TextMapField(default=dict)
     note_digest = models.CharField(max_length=64, blank=True)
     prev_hash = models.CharField(max_length=64)
     hash = models.CharField(max_length=64)
+    # Anyone can compute `hash`. This takes the console's key, so it tells a real receipt from a forged one.
+    mac = models.UUIDField(null=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["chain_id", "seq"], name="receipt_chain_never_forks")]
@@ -90,6 +142,12 @@ class Receipt(models.Model):
 
     def computed_hash(self) -> str:
         return raw_digest(self.hashed_fields()).hex()
+
+    def fault(self) -> str | None:
+        """The reason of the break, unless this is exactly a receipt that the console wrote."""
+        if self.computed_hash() != self.hash:
+            return "content_mismatch"
+        return None if self.mac == receipt_mac(self.hash) else "receipt_forged"
 
     def _protocol_detail(self) -> dict[str, str]:
         """Clients of the protocol look for these in `detail`, which must be served as it is hashed."""

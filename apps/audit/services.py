@@ -6,13 +6,16 @@ from datetime import date
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Subquery
 from django.utils import timezone
 
-from apps.audit.actors import Actor
-from apps.audit.models import Chain, Receipt, ReceiptNote
+from apps.audit.actors import Actor, system
+from apps.audit.models import Chain, Receipt, ReceiptNote, chain_mac, receipt_mac
 from apps.core.days import day_of
 from apps.core.db.locks import lock_content, lock_ledger
+
+# The action of the receipt that keeps a change to a chain's own row on record.
+CHAIN_ALTERED = "chain.altered"
 
 
 def first_hash(chain_id: UUID) -> str:
@@ -20,8 +23,9 @@ def first_hash(chain_id: UUID) -> str:
 
 
 def open_chain(chain_id: UUID) -> None:
-    defaults = {"head": first_hash(chain_id), "opened_on": day_of(timezone.now())}
-    Chain.objects.get_or_create(id=chain_id, defaults=defaults)
+    chain = Chain(id=chain_id, head=first_hash(chain_id), opened_on=day_of(timezone.now()))
+    chain.mac = chain_mac(chain)
+    Chain.objects.bulk_create([chain], ignore_conflicts=True)
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,20 @@ class Act:
     kind: Receipt.Kind = Receipt.Kind.ADMIN
 
 
+def deletion(
+    action: str,
+    target: str,
+    entries: Sequence[tuple[date, bytes | memoryview]],
+    *,
+    damaged: Sequence[str],
+    detail: Mapping[str, object],
+) -> Act:
+    """Lists the digests of deleted index entries, and their days. That tells a lawful removal from tampering."""
+    days = ",".join(sorted({str(day) for day, _digest in entries}))
+    detail = {**detail, "days": days or None, "damaged": ",".join(damaged) or None}
+    return Act(action, target, detail, item_ids=[digest.hex() for _day, digest in entries])
+
+
 def write_receipt(
     chain_id: UUID,
     action: str,
@@ -49,7 +67,7 @@ def write_receipt(
     conversation_key: UUID | None = None,
     kind: Receipt.Kind = Receipt.Kind.ADMIN,
 ) -> Receipt:
-    """`write_receipts` for one `Act`."""
+    """Writes one receipt, as `write_receipts` does."""
     act = Act(action, target, detail, note, item_ids, conversation_key, kind)
     return write_receipts(chain_id, [act], actor=actor)[0]
 
@@ -59,8 +77,29 @@ def write_receipts(chain_id: UUID, acts: Sequence[Act], *, actor: Actor) -> list
     """Call it last in the transaction of the acts: it holds the space's ledger until that commits."""
     if not acts:
         return []
+    chain = _locked_chain(chain_id)
+    receipts = _append(chain, acts, actor)
+    _save(chain)
+    return receipts
+
+
+def _locked_chain(chain_id: UUID) -> Chain:
+    """Saving the chain gives it a new MAC, so any change made behind the console's back gets a receipt first."""
     lock_ledger(chain_id)
-    chain = Chain.objects.get(id=chain_id)
+    newest = Receipt.objects.filter(chain_id=chain_id).order_by("-seq")
+    chain = Chain.objects.annotate(newest_seq=Subquery(newest.values("seq")[:1])).get(id=chain_id)
+    if chain.mac != chain_mac(chain) or (chain.newest_seq or 0) > chain.seq:
+        chain.seq, chain.head = newest.values_list("seq", "hash").first() or (0, first_hash(chain_id))
+        _append(chain, [Act(CHAIN_ALTERED, "receipts")], system("audit"))
+    return chain
+
+
+def _save(chain: Chain) -> None:
+    chain.mac = chain_mac(chain)
+    chain.save(force_update=True)
+
+
+def _append(chain: Chain, acts: Sequence[Act], actor: Actor) -> list[Receipt]:
     receipts, notes = [], []
     for act in acts:
         receipt = _next_receipt(chain, act, actor)
@@ -70,11 +109,11 @@ def write_receipts(chain_id: UUID, acts: Sequence[Act], *, actor: Actor) -> list
             )
             receipt.note_digest = notes[-1].digest()
         receipt.hash = receipt.computed_hash()
+        receipt.mac = receipt_mac(receipt.hash)
         chain.seq, chain.head = receipt.seq, receipt.hash
         receipts.append(receipt)
     ReceiptNote.objects.bulk_create(notes)
     Receipt.objects.bulk_create(receipts)
-    Chain.objects.filter(id=chain_id).update(seq=chain.seq, head=chain.head)
     return receipts
 
 
@@ -100,12 +139,13 @@ def _next_receipt(chain: Chain, act: Act, actor: Actor) -> Receipt:
 def close_through(chain_id: UUID, day: date) -> None:
     """Waits for the writers in flight. Later ones date their rows after `day`."""
     lock_content(chain_id)
-    lock_ledger(chain_id)
-    still_open = Q(closed_through=None) | Q(closed_through__lt=day)
-    Chain.objects.filter(still_open, id=chain_id).update(closed_through=day)
+    chain = _locked_chain(chain_id)
+    chain.closed_through = max(day, chain.closed_through or day)
+    _save(chain)
 
 
 def mark_sealed(chain_id: UUID, day: date) -> None:
-    """In the transaction that stores the day's seal."""
-    lock_ledger(chain_id)
-    Chain.objects.filter(id=chain_id).update(sealed_through=day)
+    """Call it in the transaction that stores the day's seal."""
+    chain = _locked_chain(chain_id)
+    chain.sealed_through = day
+    _save(chain)

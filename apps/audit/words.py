@@ -61,6 +61,8 @@ ACTIONS: dict[Any, dict[str, Any]] = {
         "retention.swept": _("Swept what had expired"),
         "turns.deleted": _("Deleted turns"),
         "turn.rewritten": _("Rewrote a kept turn"),
+        "messages.deleted": _("Deleted sealed messages"),
+        "message.rewritten": _("Rewrote a sealed message"),
     },
     _("Webhooks"): {
         "webhook.secret_set": _("Set a webhook's signing secret"),
@@ -92,6 +94,7 @@ ACTIONS: dict[Any, dict[str, Any]] = {
         "project.edited": _("Edited a project"),
         "backup.made": _("Made a backup"),
         "backup.restored": _("Restored a backup"),
+        "chain.altered": _("Found that the receipts were changed outside the console"),
         "master_key.rotated": _("Rotated the master key"),
     },
 }

@@ -50,7 +50,12 @@ def promote_each(space: Space, keys: Collection[UUID], grounds: Grounds, *, acto
 
 
 def _total(results: Sequence[PromotionResult]) -> PromotionResult:
-    return PromotionResult(sum(one.promoted for one in results), sum(one.already_kept for one in results), 0)
+    return PromotionResult(
+        sum(one.promoted for one in results),
+        sum(one.already_kept for one in results),
+        0,
+        [turn_id for one in results for turn_id in one.damaged],
+    )
 
 
 def match_list(space: Space, entries: Sequence[Listed], *, actor: Actor) -> list[Outcome]:

@@ -108,7 +108,23 @@ class Message(models.Model):
         ]
 
     def __str__(self) -> str:
-        return f"{self.kind} {self.id}"
+        return str(self.id)
+
+
+class MessageEntry(models.Model):
+    """A message as its day's seal counts it. It has no foreign key, so a message that vanishes is still named."""
+
+    message_id = models.UUIDField(primary_key=True)
+    space = models.ForeignKey(Space, models.PROTECT, related_name="message_entries", db_index=False)
+    day = models.DateField()
+    digest = models.BinaryField()
+    record_digest = models.BinaryField()
+
+    class Meta:
+        indexes = [models.Index(fields=["space", "day", "message_id"], name="message_entry_by_day")]
+
+    def __str__(self) -> str:
+        return f"{self.message_id} on {self.day}"
 
 
 class HandleLink(models.Model):

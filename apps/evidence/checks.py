@@ -11,14 +11,14 @@ from django.utils import timezone
 from apps.audit.models import Chain
 from apps.core.days import day_of
 from apps.evidence.models import DayCheck, Seal
+from apps.evidence.parts import PARTS
 from apps.evidence.selectors import leaf_runs
 from apps.evidence.verification.days import verify_day
 from apps.evidence.verification.report import DayReport
-from apps.turns.models import IndexEntry
 
 logger = logging.getLogger(__name__)
 
-# A day with more kept turns than this is never opened while a request waits.
+# A day with more kept turns, or more messages, than this is never opened while a request waits.
 MOST_TURNS_AT_ONCE = 4096
 RECHECK_AFTER = timedelta(days=7)
 
@@ -38,7 +38,7 @@ def check_day(chain_id: UUID, day: date) -> DayReport:
 
 
 def check_while_waiting(chain_id: UUID, day: date) -> DayReport:
-    """The whole day if it is small, or else only its receipts and seal."""
+    """Checks the whole day if it is small, or else only its receipts and seal."""
     small = _is_small(chain_id, day)
     on_calendar = (
         day <= day_of(timezone.now()) and Chain.objects.filter(id=chain_id, opened_on__lte=day).exists()
@@ -77,6 +77,8 @@ def _check_and_log(chain_id: UUID, day: date) -> None:
 
 
 def _is_small(chain_id: UUID, day: date) -> bool:
-    entries = IndexEntry.objects.filter(space_id=chain_id, day=day)
-    many_leaves = leaf_runs(chain_id, day).filter(position__gte=MOST_TURNS_AT_ONCE).exists()
-    return not many_leaves and not entries[MOST_TURNS_AT_ONCE:].exists()
+    return not any(
+        leaf_runs(chain_id, day, part.name).filter(position__gte=MOST_TURNS_AT_ONCE).exists()
+        or part.entries(chain_id, day)[MOST_TURNS_AT_ONCE:].exists()
+        for part in PARTS
+    )

@@ -1,4 +1,4 @@
-"""The rules of the signed formats, for the server and the offline verifier alike. No Django."""
+"""The rules of the signed formats. The offline verifier imports this, so it must not import Django."""
 
 import hashlib
 import json
@@ -6,11 +6,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import msgspec
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
-
-from apps.core.crypto.canonical import digest
 
 SEAL_TYPE = "niadra-console/seal"
 CASE_TYPE = "niadra-console/case"
@@ -22,7 +19,7 @@ SIGNATURE_LENGTH = 128
 
 
 def is_signed(message: bytes, signature: str, public_key: str) -> bool:
-    # One spelling only: `fromhex` would also take capitals, and so let a changed byte pass.
+    # `fromhex` would also take capital letters, and so let a changed byte pass.
     if not re.fullmatch(r"[0-9a-f]{128}", signature):
         return False
     try:
@@ -40,7 +37,7 @@ def case_message(before_signature: bytes | memoryview) -> bytes:
 
 
 def seal_facts(seal: Mapping[str, str], chain_id: str, day: str, public_key: str) -> dict[str, Any] | None:
-    """The statement, if this key signed it as the seal of this chain and day."""
+    """Returns the statement, if this key signed it as the seal of this chain and day."""
     statement = seal["statement"].encode()
     if hashlib.sha256(statement).hexdigest() != seal["hash"]:
         return None
@@ -52,7 +49,7 @@ def seal_facts(seal: Mapping[str, str], chain_id: str, day: str, public_key: str
 
 
 def record_history(first_digest: str, rewrites: Iterable[Mapping[str, str]]) -> list[str]:
-    """Each digest that a record has lawfully had, from the details of its `turn.rewritten` receipts in order."""
+    """Each digest that a record has lawfully had, from the details of its rewrites' receipts, in order."""
     history = [first_digest]
     for rewrite in rewrites:
         if rewrite["before"] == history[-1]:
@@ -60,13 +57,10 @@ def record_history(first_digest: str, rewrites: Iterable[Mapping[str, str]]) -> 
     return history
 
 
-def values_match(record: Mapping[str, Any], values: Mapping[str, msgspec.Raw]) -> bool:
-    """Whether each value has the digest that the record gives it, and none that it had is gone."""
+def values_match(record: Mapping[str, Any], digests: Mapping[str, str]) -> bool:
+    """Whether the values, given as digests by blob key, are the record's, and none that it had is gone."""
     blobs = record["blobs"]
     whole = (record["content_mode"], record["completeness"]) == ("stored", "complete")
-    if (whole and blobs.keys() - values.keys()) or len(values) < record.get("value_count", 0):
+    if (whole and blobs.keys() - digests.keys()) or len(digests) < record.get("value_count", 0):
         return False
-    return all(
-        key in blobs and digest(msgspec.json.decode(value)) == blobs[key]["sha256"]
-        for key, value in values.items()
-    )
+    return all(key in blobs and digest == blobs[key]["sha256"] for key, digest in digests.items())

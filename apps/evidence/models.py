@@ -6,7 +6,7 @@ from django.db import models
 
 
 class Seal(models.Model):
-    """A signed statement of what one chain, and its space's kept tier, took on one UTC day."""
+    """A signed statement of the receipts, kept turns and messages that one chain gained on one UTC day."""
 
     VERSION = 1
 
@@ -34,27 +34,29 @@ class Seal(models.Model):
 
 
 class SealLeaves(models.Model):
-    """A run of a day's bare digests, so that its roots still verify after the turns are gone."""
+    """Some of a day's digests, stored apart so that its roots still verify after the content is gone."""
 
     PER_ROW = 4096
 
     chain_id = models.UUIDField()
     day = models.DateField()
+    # `turns` or `messages`.
+    part = models.CharField(max_length=16, default="turns")
     position = models.PositiveIntegerField()
-    # 32 bytes for each turn, in the order of the leaves.
+    # 32 bytes for each turn or message, in the order of the leaves.
     index_digests = models.BinaryField()
     record_digests = models.BinaryField()
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["chain_id", "day", "position"], name="one_run_a_position")
+            models.UniqueConstraint(fields=["chain_id", "day", "part", "position"], name="one_run_a_place")
         ]
 
     def __str__(self) -> str:
         return f"Leaves of {self.day} from {self.position}"
 
     def pairs(self) -> Iterator[tuple[bytes, bytes]]:
-        """Each turn's index digest and record digest."""
+        """Yields each leaf's index digest and record digest."""
         index, records = bytes(self.index_digests), bytes(self.record_digests)
         for start in range(0, max(len(index), len(records)), 32):
             yield index[start : start + 32], records[start : start + 32]
@@ -70,7 +72,7 @@ class DayCheck(models.Model):
     # False when the day was still open.
     of_seal = models.BooleanField(default=False)
     break_count = models.PositiveBigIntegerField(default=0)
-    # The first of them.
+    # The first hundred of them.
     breaks = models.JSONField(default=list)
     counts = models.JSONField(default=dict)
 

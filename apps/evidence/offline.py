@@ -1,4 +1,4 @@
-"""Checks a case file with no database, settings or network. No Django."""
+"""Checks a case file with no database, settings or network. It must not import Django."""
 
 import argparse
 import hashlib
@@ -6,6 +6,7 @@ import io
 import json
 import re
 import sys
+import traceback
 import zipfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -13,10 +14,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from apps.core.crypto import merkle
-from apps.core.crypto.canonical import digest, raw_digest
+from apps.core.crypto.reference import reference_canonical
 from apps.evidence import formats
 
 DESCRIPTION = "Check a case file's signature, seals and proofs. Needs no database and no network."
@@ -54,7 +53,12 @@ def verify_case(case: Json, read: Callable[[str], bytes], public_key: str) -> Fi
         check.turn(turn)
     for document in case["configuration"]:
         check.document(document)
-    check.findings.unsealed["messages"] = len(case["messages"])
+    for number, message in enumerate(case["messages"], start=1):
+        check.message(number, message)
+    check.findings.failures += [
+        f"{damaged['place']}: the console found it damaged at the export ({damaged['reason']})."
+        for damaged in case.get("damaged", [])
+    ]
     return check.findings
 
 
@@ -74,10 +78,10 @@ class _CaseCheck:
     def receipt(self, entry: Json) -> None:
         name = f"Receipt {entry['seq']}"
         hashed = {member: value for member, value in entry.items() if member not in ("hash", "note", "proof")}
-        leaf = raw_digest(hashed)
+        leaf = _hash(hashed)
         self._require(leaf.hex() == entry["hash"], f"{name}: its fields do not give its hash.")
         if entry["note"]:
-            matches = raw_digest(entry["note"]).hex() == entry["note_digest"]
+            matches = _hash(entry["note"]).hex() == entry["note_digest"]
             self._require(matches, f"{name}: its note is not the one that was written.")
         self._details[entry["action"], entry["target"]].append(entry["detail"])
         seal = self._days.get(entry["at"][:10])
@@ -88,38 +92,59 @@ class _CaseCheck:
                 tree["tree_root"], tree["count"], proof["position"], leaf, proof["path"]
             )
             self._require(included, f"{name}: it is not in the seal of {seal['day']}.")
+            forged = entry["seq"] in seal.get("forged_receipts", [])
+            self._require(not forged, f"{name}: the seal of {seal['day']} says that it was forged.")
 
     def turn(self, entry: Json) -> None:
-        name, row, proof = f"Turn {entry['turn_id']}", entry["index"], entry["proof"]
+        name, row = f"Turn {entry['turn_id']}", entry["index"]
         record_bytes = self._read(entry["record"])
         record = json.loads(record_bytes)
         record["blobs"] = {key: blob for key, blob in record["blobs"].items() if key not in entry["withheld"]}
-        values = msgspec.json.decode(self._read(entry["values"]), type=dict[str, msgspec.Raw])
-        self._require(formats.values_match(record, values), f"{name}: its values are not its record's.")
+        digests = {key: _digest(value) for key, value in json.loads(self._read(entry["values"])).items()}
+        self._require(formats.values_match(record, digests), f"{name}: its values are not its record's.")
         same_turn = record["turn_id"] == entry["turn_id"] == (row or entry)["turn_id"]
         self._require(same_turn, f"{name}: its record or index row is another turn's.")
 
         seal = self._days.get(row["kept_at"][:10]) if row else None
         whole = seal and not entry["withheld"]
         (self.findings.sealed if whole else self.findings.unsealed)["turns"] += 1
-        if not seal:
-            return
-        tree, missing = seal["turns"], f"{name}: it is not in the seal of {seal['day']}."
+        if seal:
+            self._prove(name, seal, "turn", entry["turn_id"], entry, record_bytes if whole else None)
+
+    def message(self, number: int, entry: Json) -> None:
+        """A case file from before messages were sealed has no `index` for them."""
+        name, row = f"Message {number}", entry.get("index")
+        seal = self._days.get(entry["day"]) if row else None
+        (self.findings.sealed if seal else self.findings.unsealed)["messages"] += 1
+        if row and seal:
+            shown = (entry["source_id"], entry["arrived_at"], entry["item"])
+            proved = (row["source_id"], row["arrived_at"], json.loads(entry["record"])["item"])
+            self._require(shown == proved, f"{name}: it differs from its own record or index row.")
+            self._prove(name, seal, "message", row["message_id"], entry, entry["record"].encode())
+
+    def _prove(
+        self, name: str, seal: Json, noun: str, row_id: str, entry: Json, record: bytes | None
+    ) -> None:
+        """Proves a turn's or a message's index row against the seal, and then its record if one is given."""
+        tree, proof = seal.get(f"{noun}s"), entry["proof"]
         if not (
-            proof
-            and _includes(tree["root"], tree["count"], proof["position"], raw_digest(row), proof["path"])
+            tree
+            and proof
+            and _includes(
+                tree["root"], tree["count"], proof["position"], _hash(entry["index"]), proof["path"]
+            )
         ):
-            self.findings.failures.append(missing)
-        elif whole:
+            self.findings.failures.append(f"{name}: it is not in the seal of {seal['day']}.")
+        elif record is not None:
             leaf = bytes.fromhex(proof["record_digest"])
             included = _includes(
                 tree["records_root"], tree["count"], proof["position"], leaf, proof["record_path"]
             )
             history = formats.record_history(
-                leaf.hex(), self._details["turn.rewritten", f"turn:{row['turn_id']}"]
+                leaf.hex(), self._details[f"{noun}.rewritten", f"{noun}:{row_id}"]
             )
             self._require(
-                included and hashlib.sha256(record_bytes).hexdigest() in history,
+                included and hashlib.sha256(record).hexdigest() in history,
                 f"{name}: its record is not the sealed one, and no receipt explains the change.",
             )
 
@@ -129,13 +154,21 @@ class _CaseCheck:
                 detail["document"] for detail in self._details["config.applied", f"diff:{entry['diff_id']}"]
             ]
             self._require(
-                digest(entry["document"]) in approved,
+                _digest(entry["document"]) in approved,
                 f"Configuration version {entry['version']}: no receipt approves this document.",
             )
 
     def _require(self, holds: object, failure: str) -> None:
         if not holds:
             self.findings.failures.append(failure)
+
+
+def _hash(value: Any) -> bytes:
+    return hashlib.sha256(reference_canonical(value)).digest()
+
+
+def _digest(value: Any) -> str:
+    return "sha256:" + _hash(value).hex()
 
 
 def _includes(root: str, count: int, position: int, leaf: bytes, path: list[str]) -> bool:
@@ -165,11 +198,16 @@ def _public_key(given: str) -> str:
 
 
 def report(file: Path, public_key: str) -> int:
-    """Prints the verdict. Returns 0 for a file that verifies, 1 for one that fails, 2 for one not read."""
+    """Prints the verdict. Returns 0 for a file that verifies, 1 for one that fails, 2 for one not checked."""
     try:
         findings = verify_file(file.read_bytes(), public_key)
     except OSError as error:
         print(f"Cannot read {file}: {error.strerror}.", file=sys.stderr)
+        return 2
+    except Exception:
+        # Python would exit with 1, which here means that the file is false.
+        traceback.print_exc()
+        print(f"Could not finish checking {file}.", file=sys.stderr)
         return 2
     if findings.failures:
         print(f"FAILED: {file}", *findings.failures, sep="\n  ")

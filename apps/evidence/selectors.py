@@ -32,11 +32,11 @@ def signed_facts(seal: Seal) -> dict[str, Any] | None:
     return seal_facts(seal.signed, str(seal.chain_id), seal.day.isoformat(), public_key())
 
 
-def leaf_runs(chain_id: UUID, day: date) -> QuerySet[SealLeaves]:
-    return SealLeaves.objects.filter(chain_id=chain_id, day=day).order_by("position")
+def leaf_runs(chain_id: UUID, day: date, part: str) -> QuerySet[SealLeaves]:
+    return SealLeaves.objects.filter(chain_id=chain_id, day=day, part=part).order_by("position")
 
 
-def sealed_leaves(chain_id: UUID, day: date) -> Iterator[tuple[bytes, bytes]]:
-    """Each turn's index digest and record digest, in the order of the trees."""
-    for run in leaf_runs(chain_id, day).iterator(chunk_size=8):
+def sealed_leaves(chain_id: UUID, day: date, part: str) -> Iterator[tuple[bytes, bytes]]:
+    """Yields each leaf's index digest and record digest, in the order of the trees."""
+    for run in leaf_runs(chain_id, day, part).iterator(chunk_size=8):
         yield from run.pairs()

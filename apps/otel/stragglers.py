@@ -13,6 +13,7 @@ from apps.conversations.marks import mark_erased
 from apps.conversations.models import Conversation, HandleLink, Message
 from apps.conversations.selectors import Anchor, is_straggler, marked_conversations, task_key
 from apps.conversations.services import ensure_conversations
+from apps.conversations.storage import delete_messages
 from apps.core.db.locks import lock_content
 from apps.spaces.models import Source
 from apps.turns.ingest.preparation import Prepared
@@ -36,6 +37,7 @@ def erase_traces(source: Source, discarded: Sequence[tuple[str, Prepared]]) -> N
     tasks = space.conversations.filter(id__in=set().union(*erased.values()), held=False)
     turn_ids = [turn.record.turn_id for _task, turn in discarded]
     rows = space.turns.filter(turn_id__in=turn_ids, conversation__in=tasks, cohort__source=source)
-    Message.objects.filter(conversation__in=tasks, source=source).delete()
+    messages = Message.objects.filter(conversation__in=tasks, source=source)
+    delete_messages(space, messages, cause="erasure", actor=system("intake"))
     HandleLink.objects.filter(conversation__in=tasks).delete()
     delete_turns(space, list(rows.values_list("id", flat=True)), cause="erasure", actor=system("intake"))

@@ -8,14 +8,16 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from apps.audit.actors import system
 from apps.conversations.intake import Incoming, prepare_item, store_items
 from apps.conversations.items import Event
 from apps.conversations.models import HandleLink, Message
 from apps.conversations.selectors import open_message, task_key
+from apps.conversations.storage import delete_messages
 from apps.core.chunks import in_chunks
+from apps.core.damage import readable
 from apps.core.db.locks import lock, lock_content
 from apps.spaces.models import Source, Space
-from apps.turns.models import TurnBody
 from apps.turns.records.frames import open_frame
 from apps.turns.records.record import TurnRecord
 
@@ -57,13 +59,12 @@ def store_threads(source: Source, threads: Sequence[Thread], conversations: Mapp
 
 
 def _records(source: Source, turn_ids: set[str]) -> dict[str, TurnRecord]:
-    bodies = TurnBody.objects.filter(
-        turn__space=source.space, turn__turn_id__in=turn_ids, turn__cohort__source=source
+    turns = source.space.turns.filter(turn_id__in=turn_ids, cohort__source=source)
+    frames = readable(
+        turns.select_related("body").defer("body__contents"),
+        lambda turn: open_frame(source.space.vault, turn.turn_id, turn.body.frame),
     )
-    return {
-        turn_id: open_frame(source.space.vault, turn_id, frame).record
-        for turn_id, frame in bodies.values_list("turn__turn_id", "frame")
-    }
+    return {turn.turn_id: frame.record for turn, frame in frames}
 
 
 def _waiting(source: Source, conversations: Mapping[str, str]) -> QuerySet[Message]:
@@ -74,15 +75,16 @@ def _waiting(source: Source, conversations: Mapping[str, str]) -> QuerySet[Messa
 def _take_waiting(source: Source, conversations: Mapping[str, str]) -> list[Incoming]:
     """Removes the events that were filed under a task for want of a conversation, and returns them placed."""
     placed, taken = [], []
-    for message in _waiting(source, conversations).select_related("conversation"):
-        event = open_message(message)
+    waiting = _waiting(source, conversations).select_related("conversation")
+    for message, event in readable(waiting, open_message):
         if isinstance(event, Event) and event.task_id:
             # A hold on the task must go on reaching it.
             task_id = event.task_id if message.conversation.held else None
             placed.append(_placed(source.space, event, conversations[event.task_id], task_id))
             taken.append(message)
     for chunk in in_chunks(taken):
-        Message.objects.filter(id__in=[message.id for message in chunk]).delete()
+        moved = Message.objects.filter(id__in=[message.id for message in chunk])
+        delete_messages(source.space, moved, cause="late_spans", actor=system("intake"))
     emptied = {message.conversation_id for message in taken if not message.conversation.held}
     HandleLink.objects.filter(conversation_id__in=emptied).delete()
     return placed

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 from uuid import UUID
 
 import msgspec
@@ -15,9 +16,10 @@ from apps.audit.services import write_receipt
 from apps.conversations.intake import CLOCK_SKEW
 from apps.conversations.models import Message
 from apps.conversations.selectors import is_held, open_message
-from apps.conversations.services import seal_message
+from apps.conversations.storage import rewrite_messages
 from apps.core import wire
 from apps.core.classified import drop_text
+from apps.core.damage import Damage
 from apps.core.errors import Invalid
 from apps.core.text import clean_reason
 from apps.privacy import batches
@@ -26,7 +28,7 @@ from apps.privacy.erasure import replacements
 from apps.privacy.models import ValueDrop
 from apps.spaces.models import Source
 from apps.turns.ingest.preparation import prepare
-from apps.turns.models import Turn
+from apps.turns.models import Turn, TurnBody
 from apps.turns.records.frames import Frame, open_frame
 from apps.turns.storage.rewriting import Rewrite, rewrite_turns
 
@@ -103,37 +105,47 @@ def _run(drop: ValueDrop) -> None:
     selection = Selection(drop.source, drop.since, drop.until, drop.with_messages)
     turns = selection.turns().filter(arrived_at__lte=drop.requested_at)
     messages = selection.messages().filter(arrived_at__lte=drop.requested_at)
-    held = is_held(drop.space)
+    held, damage = is_held(drop.space), Damage[Any]()
 
     for cohort_id in set(turns.values_list("cohort_id", flat=True).distinct()):
         for ids in candidates(turns.filter(cohort_id=cohort_id).exclude(held), "started_at", BATCH):
             with locked_batch(drop.space_id):
-                row.update(turns=F("turns") + _drop_from_turns(drop.source, ids))
+                row.update(turns=F("turns") + _drop_from_turns(drop.source, ids, damage))
     for ids in candidates(messages.exclude(held), "arrived_at", BATCH):
         with locked_batch(drop.space_id):
-            row.update(messages=F("messages") + _drop_from_messages(drop.source, ids))
+            row.update(messages=F("messages") + _drop_from_messages(drop.source, ids, damage))
 
     retained = {"turns": turns.filter(held).count(), "messages": messages.filter(held).count()}
+    retained["damaged"] = len(damage.rows)
     with locked_batch(drop.space_id):
         done = {"status": ValueDrop.Status.COMPLETED, "due_at": None, "completed_at": timezone.now()}
         if row.update(retained={name: count for name, count in retained.items() if count}, **done):
             drop.refresh_from_db()
             held_counts = {f"retained_{name}": count for name, count in drop.retained.items()}
             _write_receipt(
-                drop, "values.dropped", ACTOR, turns=drop.turns, messages=drop.messages, **held_counts
+                drop,
+                "values.dropped",
+                ACTOR,
+                turns=drop.turns,
+                messages=drop.messages,
+                damaged=",".join(damage.names) or None,
+                **held_counts,
             )
     batches.empty_write_ahead_log()
 
 
-def _drop_from_turns(source: Source, ids: list[int]) -> int:
+def _drop_from_turns(source: Source, ids: list[int], damage: Damage[Any]) -> int:
     space = source.space
     free = Turn.objects.filter(id__in=ids, cohort__content_mode="stored").exclude(is_held(space))
-    rewrites = [
-        Rewrite(
-            turn, prepare(source, _without_values(open_frame(space.vault, turn.turn_id, turn.body.frame)), {})
-        )
-        for turn in free.select_related("body").defer("body__contents")
-    ]
+    frames = damage.readable(
+        free.select_related("body").defer("body__contents"),
+        lambda turn: open_frame(space.vault, turn.turn_id, turn.body.frame),
+    )
+    rewrites = [Rewrite(turn, prepare(source, _without_values(frame), {})) for turn, frame in frames]
+    # A damaged record cannot be rewritten, but the values that are stored beside it can still go.
+    TurnBody.objects.filter(turn__in=free.filter(id__in=set(ids) - {one.turn.id for one in rewrites})).update(
+        contents=None
+    )
     replacements.forget([rewrite.turn.id for rewrite in rewrites])
     rewrite_turns(space, rewrites, cause="value_drop", actor=ACTOR)
     return len(rewrites)
@@ -148,20 +160,18 @@ def _without_values(frame: Frame) -> Frame:
     return Frame(record, frame.masked, spans=frame.spans)
 
 
-def _drop_from_messages(source: Source, ids: list[UUID]) -> int:
-    changed = []
-    for message in Message.objects.filter(id__in=ids).exclude(is_held(source.space)):
-        item = open_message(message)
+def _drop_from_messages(source: Source, ids: list[UUID], damage: Damage[Any]) -> int:
+    free, changed = Message.objects.filter(id__in=ids).exclude(is_held(source.space)), []
+    for message, item in damage.readable(free, open_message):
         before = msgspec.json.encode(item)
         drop_text(item)
         if msgspec.json.encode(item) != before:
-            message.payload = seal_message(source.space, message.id, item)
-            changed.append(message)
-    Message.objects.bulk_update(changed, ["payload"])
+            changed.append((message, item))
+    rewrite_messages(source.space, changed, cause="value_drop", actor=ACTOR)
     return len(changed)
 
 
-def _write_receipt(drop: ValueDrop, action: str, actor: Actor, note: str = "", **counts: int) -> None:
+def _write_receipt(drop: ValueDrop, action: str, actor: Actor, note: str = "", **counts: Any) -> None:
     detail = {"drop_id": drop.id, "since": drop.since.isoformat(), "until": drop.until.isoformat(), **counts}
     write_receipt(
         drop.space_id, action, actor=actor, target=f"source:{drop.source_id}", detail=detail, note=note

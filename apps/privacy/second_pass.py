@@ -10,7 +10,7 @@ from django.db import transaction
 from django.utils.translation import gettext as _
 
 from apps.audit.actors import system
-from apps.core.crypto.vault import Unreadable
+from apps.core.damage import Damage
 from apps.core.db.locks import lock_content
 from apps.core.errors import Invalid
 from apps.privacy import batches, pii_extra
@@ -22,6 +22,7 @@ from apps.spaces.models import Space
 from apps.turns.ingest.preparation import Prepared, prepare
 from apps.turns.models import Turn
 from apps.turns.records.frames import Frame, open_contents, open_frame
+from apps.turns.storage.macs import update_turns
 from apps.turns.storage.rewriting import Rewrite, rewrite_turns
 
 logger = logging.getLogger(__name__)
@@ -67,21 +68,19 @@ def _pass_over(space: Space, ids: list[int], find_names: NameFinder) -> None:
     turns = Turn.objects.filter(id__in=ids, awaits_second_pass=True)
     seen, masked = {}, {}
     identifiers: dict[int, set[str]] = defaultdict(set)
-    for turn in turns.select_related("body", "cohort__source__space"):
-        try:
-            masked[turn.id] = _masked(turn, find_names, identifiers[turn.id])
-        except Unreadable:
-            logger.error("Turn %s does not decrypt, so it has no second pass.", turn.turn_id)
-            masked[turn.id] = None
-        seen[turn.id] = bytes(turn.body.frame)
+    damage, whole = Damage[Turn](), turns.select_related("body", "cohort__source__space")
+    for turn, new in damage.readable(whole, lambda turn: _masked(turn, find_names, identifiers[turn.id])):
+        masked[turn.id], seen[turn.id] = new, bytes(turn.body.frame)
 
     with transaction.atomic():
         lock_content(space.id, shared=True)
         locked = list(turns.select_for_update().order_by("turn_id").values_list("id", flat=True))
         current = Turn.objects.filter(id__in=locked).select_related("body").defer("body__contents")
         # One that was rewritten while the model ran stays in the queue.
-        same = [turn for turn in current if seen.get(turn.id) == bytes(turn.body.frame)]
-        Turn.objects.filter(id__in=[turn.id for turn in same]).update(awaits_second_pass=False)
+        same = [turn for turn in current if turn.id in seen and seen[turn.id] == bytes(turn.body.frame)]
+        update_turns(
+            Turn.objects.filter(id__in=[turn.id for turn in [*same, *damage.rows]]), awaits_second_pass=False
+        )
         rewrites = [
             Rewrite(turn, new, {"awaits_second_pass": False}) for turn in same if (new := masked[turn.id])
         ]

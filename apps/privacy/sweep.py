@@ -11,7 +11,8 @@ from django.utils import timezone
 
 from apps.audit.actors import Actor
 from apps.audit.services import write_receipt
-from apps.conversations.models import ERASURE_MEMORY, Message
+from apps.conversations.models import ERASURE_MEMORY
+from apps.conversations.storage import delete_messages
 from apps.core.chunks import in_chunks
 from apps.privacy import batches
 from apps.privacy.batches import candidates, locked_batch
@@ -20,7 +21,7 @@ from apps.privacy.models import ObjectList, RetiredCohort, Sweep
 from apps.privacy.retired_cohorts import delete_retired
 from apps.spaces.models import Space
 from apps.turns.storage import retention
-from apps.turns.storage.removal import delete_rows, delete_turns
+from apps.turns.storage.removal import delete_turns
 
 
 def sweep_all(*, actor: Actor) -> dict[str, Counter[str]]:
@@ -68,8 +69,10 @@ def _delete_turns(space: Space, ids: list[int], actor: Actor) -> int:
 
 
 def _delete_messages(space: Space, ids: list[UUID], actor: Actor) -> int:
-    expired = list(retention.expired_messages_among(space, ids).values_list("id", flat=True))
-    return _receipted(space, "messages", delete_rows(Message, expired)[Message._meta.label], actor)
+    deleted = delete_messages(
+        space, retention.expired_messages_among(space, ids), cause="retention", actor=actor
+    )
+    return _receipted(space, "messages", deleted, actor)
 
 
 def _delete_conversations(space: Space, keys: list[UUID], actor: Actor) -> int:

@@ -10,6 +10,7 @@ from msgspec import Struct
 from apps.conversations.items import Event
 from apps.conversations.models import Message
 from apps.conversations.selectors import belonging_to, open_message, with_aliases
+from apps.core.damage import readable
 from apps.spaces.models import Space
 from apps.turns.models import Turn
 from apps.turns.records.record import TurnRecord
@@ -66,8 +67,11 @@ def _messages_around(space: Space, turn: Turn) -> QuerySet[Message]:
 
 
 def _spoken(messages: Iterable[Message]) -> Iterator[HistoryEntry]:
-    for message in messages:
-        event = open_message(message)
-        assert isinstance(event, Event)
-        if event.visibility == "public" and event.text and (role := _ROLES.get(event.speaker.role)):
+    for message, event in readable(messages, open_message):
+        if (
+            isinstance(event, Event)
+            and event.visibility == "public"
+            and event.text
+            and (role := _ROLES.get(event.speaker.role))
+        ):
             yield HistoryEntry(role, event.text, message.occurred_at)

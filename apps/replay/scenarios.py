@@ -24,6 +24,7 @@ from apps.spaces.models import Space
 from apps.spaces.selectors import require_feature
 from apps.turns.models import Turn
 from apps.turns.storage.keeping import keep, lock_keeping
+from apps.turns.storage.macs import update_turns
 from apps.turns.storage.retention import live_turns
 
 LONGEST_NAME = 256
@@ -190,7 +191,7 @@ def recordings_of(space: Space, scenario: Scenario, *, actor: Actor) -> list[Rec
 def renew(rows: Sequence[int]) -> None:
     """Restarts `scenario_days`. Call it under `lock_keeping`, and only for live turns: it would revive others."""
     for chunk in in_chunks(rows):
-        Turn.objects.filter(id__in=chunk).update(last_run_at=timezone.now())
+        update_turns(Turn.objects.filter(id__in=chunk), last_run_at=timezone.now())
 
 
 def default_name(first: Turn) -> str:

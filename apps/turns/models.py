@@ -94,6 +94,8 @@ class Turn(models.Model):
     last_run_at = models.DateTimeField(null=True)
     # Its tool arguments are withheld from readers until the `pii_model` pass has seen them.
     awaits_second_pass = models.BooleanField()
+    # Set once it is kept, and covers every other column. Update kept turns only through `storage.macs`.
+    mac = models.UUIDField(null=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["space", "turn_id"], name="one_turn_an_id")]

@@ -20,6 +20,7 @@ from apps.evidence.cases.export import signed_archive
 from apps.privacy import second_pass
 from apps.turns.models import IndexEntry, Turn
 from apps.turns.records.frames import open_frame, open_record_json, seal_body
+from apps.turns.storage.macs import update_turns
 from tests.support import outsider
 from tests.support.records import CARD, PHONE, message, turn
 from tests.support.tampering import guards_off
@@ -94,7 +95,7 @@ def test_it_holds_the_conversation_and_its_history(world, case):
 def test_it_verifies_by_the_product_and_by_the_documented_format(case):
     findings = offline.verify_file(case, public_key())
     assert findings.failures == []
-    assert (findings.sealed["turns"], findings.unsealed["turns"], findings.unsealed["messages"]) == (2, 2, 1)
+    assert (findings.sealed["turns"], findings.unsealed["turns"], findings.sealed["messages"]) == (2, 2, 1)
     assert outsider.proved_turns(case, public_key()) == ["b", "d"]
 
 
@@ -117,6 +118,9 @@ def test_another_key_fails_it(case):
         ("turns/00001.record.json", b"find_order", b"lose_order", "Turn b: its record is not the sealed one"),
         ("turns/00002.record.json", b"find_order", b"lose_order", "Turn d: its record is not the sealed one"),
         ("case.json", b'"agent": "support"', b'"agent": "sales"', "Turn b: it is not in the seal"),
+        ("case.json", b"meu", b"seu", "Message 1: its record is not the sealed one"),
+        ("case.json", b'"text": "Onde', b'"text": "Como', "Message 1: it differs"),
+        ("case.json", b'"kind": "message"', b'"kind": "action"', "Message 1: it is not in the seal"),
         ("case.json", b'"kept_days": 30', b'"kept_days": 31', "no receipt approves"),
         ("case.json", b'"reason": "complaint"', b'"reason": "other"', "its fields do not give its hash"),
         ("case.json", b'"text": "Lawsuit 12"', b'"text": "Lawsuit 13"', "its note"),
@@ -135,7 +139,8 @@ def test_evidence_altered_in_the_database_is_exported_as_failing(world, case):
         Receipt.objects.filter(action="turns.promoted").update(actor_label="someone else")
         IndexEntry.objects.filter(turn_id="b").update(digest=bytes(32))
     data = export(world)
-    assert len(offline.verify_file(data, public_key()).failures) == 3
+    failures = offline.verify_file(data, public_key()).failures
+    assert {line.split()[0] for line in failures} == {"Turn", "Receipt"}
     assert b"did not verify when it was exported" in unpack(data)["summary.html"]
 
 
@@ -143,7 +148,7 @@ def test_it_never_helps_to_guess_masked_or_withheld_arguments(world, history):
     masked, waiting = {"card": CARD}, {"name": "Maria"}
     history.keep("masked", args=masked)
     history.keep("waiting", args=waiting)
-    Turn.objects.filter(turn_id="waiting").update(awaits_second_pass=True)
+    update_turns(Turn.objects.filter(turn_id="waiting"), awaits_second_pass=True)
     history.end_day()
     data = export(world)
 
@@ -188,10 +193,10 @@ def test_turns_without_values_verify(world, history, mode):
     assert outsider.proved_turns(export(world), public_key()) == ["a"]
 
 
-def test_verifier_runs_without_django(case, tmp_path):
+def test_verifier_runs_without_django_or_the_fast_json_libraries(case, tmp_path):
     (tmp_path / "case.zip").write_bytes(case)
     (tmp_path / "key").write_text(public_key() + "\n")
-    script = "import sys; sys.modules['django'] = None; from apps.evidence.offline import main; sys.exit(main(sys.argv[1:]))"
+    script = "import sys; sys.modules.update(django=None, msgspec=None, ahocorasick_rs=None); from apps.evidence.offline import main; sys.exit(main(sys.argv[1:]))"
     command = [sys.executable, "-c", script, tmp_path / "case.zip", "--public-key", tmp_path / "key"]
     done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2])
     assert (done.returncode, done.stderr) == (0, "")
@@ -203,6 +208,8 @@ def test_exit_statuses(world, tmp_path, capsys):
     assert offline.main([str(tmp_path / "absent"), "--public-key", public_key()]) == 2
     with pytest.raises(SystemExit, match="1"):
         call_command("verify-case", str(file), "--public-key", public_key())
+    (odd := tmp_path / "odd.zip").write_bytes(signed_archive({"case.json": b"{}"}))
+    assert offline.main([str(odd), "--public-key", public_key()]) == 2
     with pytest.raises(SystemExit, match="2"):
         offline.main([str(file), "--public-key", "abc"])
     assert "64 hex digits" in capsys.readouterr().err

@@ -2,28 +2,31 @@
 
 import hashlib
 from datetime import timedelta
+from importlib import import_module
 from io import StringIO
 from uuid import uuid4
 
 import msgspec
 import pytest
+from django.apps import apps
 from django.core.management import CommandError, call_command
 
 from apps.audit.actors import operator
-from apps.audit.models import Chain, Receipt, ReceiptNote
+from apps.audit.models import Chain, Receipt, ReceiptNote, chain_mac, receipt_mac
 from apps.audit.services import write_receipt
 from apps.core.crypto.vault import ORGANISATION
 from apps.evidence import checks
 from apps.evidence.models import DayCheck, Seal, SealLeaves
 from apps.evidence.sealing import seal_all
+from apps.evidence.verification import contents as content_checks
 from apps.evidence.verification import receipts as receipt_checks
-from apps.evidence.verification import turns as turn_checks
 from apps.evidence.verification.days import days_of, verify_day
 from apps.privacy import tasks
 from apps.privacy.sweep import sweep_all
 from apps.turns.models import Cohort, IndexEntry, Turn, TurnBody
 from apps.turns.records import frames
-from tests.support.records import blob
+from niadra_console import cli
+from tests.support.records import blob, turn
 from tests.support.tampering import guards_off
 
 
@@ -61,7 +64,7 @@ class Scene:
 
 @pytest.fixture
 def scene(world, history, monkeypatch):
-    monkeypatch.setattr(turn_checks, "CHUNK", 2)
+    monkeypatch.setattr(content_checks, "CHUNK", 2)
     monkeypatch.setattr(receipt_checks, "CHUNK", 2)
     monkeypatch.setattr(SealLeaves, "PER_ROW", 2)
     scene = Scene(world, history)
@@ -77,6 +80,12 @@ def body(turn_id):
 def rehash(receipt):
     receipt.hash = receipt.computed_hash()
     receipt.save()
+
+
+def rewrite_chain_with_the_key(scene, **columns):
+    chain = Chain.objects.filter(id=scene.chain_id)
+    chain.update(**columns)
+    chain.update(mac=chain_mac(chain.get()))
 
 
 @pytest.mark.parametrize(
@@ -98,6 +107,7 @@ def test_altered_receipt_with_its_hash_recomputed(scene):
     scene.receipt(9).update(actor_label="someone else")
     rehash(scene.receipt(9).get())
     assert scene.breaks() == {
+        (scene.day, "receipt_forged", 9),
         (scene.day, "prev_hash_mismatch", 10),
         (scene.day, "receipts_root_mismatch", None),
     }
@@ -108,14 +118,15 @@ def test_hash_that_is_not_hex(scene):
     assert (scene.day, "content_mismatch", 9) in scene.breaks()
 
 
-def test_whole_chain_rebuilt_is_caught_by_the_seals(scene):
+def test_whole_chain_rebuilt_even_with_the_key_is_caught_by_the_seals(scene):
     scene.receipt(9).update(actor_label="someone else")
     head = scene.receipt(8).get().hash
     for receipt in Receipt.objects.filter(chain_id=scene.chain_id, seq__gte=9).order_by("seq"):
         receipt.prev_hash = head
+        receipt.mac = receipt_mac(receipt.computed_hash())
         rehash(receipt)
         head = receipt.hash
-    Chain.objects.filter(id=scene.chain_id).update(head=head)
+    rewrite_chain_with_the_key(scene, head=head)
     assert scene.breaks() == {(scene.day, "head_mismatch", 11), (scene.next_day, "head_mismatch", 12)}
 
 
@@ -141,6 +152,64 @@ def test_inserted_receipt(scene, days_back):
     found = scene.breaks()
     assert (scene.today, "head_mismatch", 15) in found
     assert forged.at.date() in {day for day, _reason, _place in found}
+
+
+def forge(scene, **columns):
+    """Adds a receipt that follows the last one, and moves the head on to it."""
+    last = Receipt.objects.filter(chain_id=scene.chain_id).latest("seq")
+    forged = Receipt(chain_id=last.chain_id, seq=last.seq + 1, at=last.at, prev_hash=last.hash, **columns)
+    rehash(forged)
+    Chain.objects.filter(id=scene.chain_id).update(seq=forged.seq, head=forged.hash)
+
+
+def test_forged_receipt_excuses_no_deletion_before_or_after_its_seal(scene, history):
+    digest = IndexEntry.objects.get(turn_id="c").digest.hex()
+    Turn.objects.filter(turn_id="c").delete()
+    forge(scene, action="turns.deleted", item_ids=[digest], detail={"days": str(scene.day)})
+    lasting = {(scene.day, "index_row_missing", 2), (scene.today, "receipt_forged", 15)}
+    assert scene.breaks() == lasting | {(scene.today, "head_mismatch", 15)}
+    history.end_day()
+    assert lasting < scene.breaks()
+    assert scene.seal(scene.today).get().facts["forged_receipts"] == [15]
+
+
+def test_running_the_upgrade_again_does_not_sign_a_forged_receipt(scene):
+    forge(scene, action="turn.read")
+    import_module("apps.evidence.migrations.0006_first_macs").add_macs(apps, None)
+    assert (scene.today, "receipt_forged", 15) in scene.breaks()
+
+
+def test_receipts_cut_off_the_end_stay_reported_after_the_next_write(scene):
+    scene.receipt(14).delete()
+    Chain.objects.filter(id=scene.chain_id).update(seq=13, head=scene.receipt(13).get().hash)
+    assert scene.breaks() == {(scene.today, "head_mismatch", 13)}
+    assert write_receipt(scene.chain_id, "test.act", actor=operator(), target="test").seq == 15
+    assert scene.breaks() == {(scene.today, "head_mismatch", 14)}
+
+
+def test_receipt_planted_past_the_head_stops_no_work(scene):
+    chain = Chain.objects.get(id=scene.chain_id)
+    forge(scene, action="turn.read")
+    chain.save()
+    assert write_receipt(scene.chain_id, "test.act", actor=operator(), target="test").seq == 17
+    assert (scene.today, "receipt_forged", 15) in scene.breaks()
+
+
+def test_neither_a_promotion_nor_the_sweep_hides_a_backdated_turn(scene, world):
+    long_ago = Turn.objects.get(turn_id="a").arrived_at - timedelta(days=99)
+    Turn.objects.filter(turn_id="a").update(arrived_at=long_ago)
+    Turn.objects.filter(turn_id="b").update(arrived_at=long_ago, kept_since=long_ago)
+    world.agent.post("/v1/turns/promote", {"turn_ids": ["a", "c"], "reason": "complaint"})
+    sweep_all(actor=operator())
+    assert scene.breaks() == {(scene.day, "turn_row_altered", "a"), (scene.day, "index_row_missing", 1)}
+    assert Receipt.objects.get(action="turns.deleted").detail["damaged"] == "b"
+
+
+def test_turn_altered_before_it_was_kept(scene, world):
+    world.agent.send(turn(turn_id="short"))
+    Turn.objects.filter(turn_id="short").update(latency_ms=1)
+    world.agent.post("/v1/turns/promote", {"turn_ids": ["short"], "reason": "complaint"})
+    assert scene.breaks() == {(scene.today, "turn_row_altered", "short")}
 
 
 def test_reordered_receipts(scene):
@@ -177,7 +246,7 @@ def test_deleted_turn_and_index_row(scene):
 
 
 def test_turn_inserted_into_a_sealed_day(scene, history):
-    Chain.objects.filter(id=scene.chain_id).update(closed_through=None)
+    rewrite_chain_with_the_key(scene, closed_through=None)
     history.clock.shift(timedelta(days=-2))
     history.keep("b2")
     history.clock.shift(timedelta(days=2))
@@ -323,8 +392,19 @@ def test_command_locates_a_break_and_exits_1(scene):
 
 @pytest.mark.parametrize("arguments", [["--space", "nowhere"], ["--day", "1999-01-01"]])
 def test_command_never_passes_having_checked_nothing(world, arguments):
-    with pytest.raises(CommandError):
+    with pytest.raises(CommandError) as failure:
         call_command("verify", *arguments, stdout=StringIO())
+    assert failure.value.returncode == 2
+
+
+def test_crash_is_not_reported_as_a_break(world, monkeypatch, capsys):
+    monkeypatch.setattr("apps.evidence.checks.verify_day", lambda *_: 1 / 0)
+    monkeypatch.setattr("sys.argv", ["niadra-console", "verify"])
+    monkeypatch.setattr("os.umask", lambda mask: None)
+    monkeypatch.setattr("django.db.connections.close_all", lambda: None)
+    with pytest.raises(SystemExit, match="2"):
+        cli.main()
+    assert "ZeroDivisionError" in capsys.readouterr().err
 
 
 def test_job_checks_each_new_seal_and_then_the_oldest_check(scene, history):

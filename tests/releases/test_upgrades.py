@@ -42,6 +42,7 @@ def check_upgrade(installation, *first_commands, kept_turns):
     case = (installation.folder / "case.zip").read_bytes()
     assert offline.verify_file(case, PUBLIC_KEY).failures == []
     assert outsider.proved_turns(case, PUBLIC_KEY) == ["disputed-0.1.0"]
+    assert outsider.proved_messages(case) == ["Onde está meu pedido?", "Write to [erased]"]
 
 
 @pytest.mark.parametrize(("release", "kept_turns"), [("0.1.0", 6), ("0.2.0", 12)])

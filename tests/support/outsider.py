@@ -80,3 +80,20 @@ def proved_turns(case_file, public_key):
                 digest = receipt["detail"]["after"]
         assert sha256(archive.read(turn["record"])).hexdigest() == digest
     return [turn["turn_id"] for turn in proved]
+
+
+def proved_messages(case_file):
+    """The texts of the messages that a case file proves. `proved_turns` checks its signatures."""
+    case = json.loads(zipfile.ZipFile(io.BytesIO(case_file)).read("case.json"))
+    proved = [message for message in case["messages"] if message["proof"]]
+    for message in proved:
+        tree, proof = json.loads(case["seals"][message["day"]]["statement"])["messages"], message["proof"]
+        place, digest = (proof["position"], tree["count"]), proof["record_digest"]
+        leaf = sha256(rfc8785.dumps(message["index"])).digest()
+        assert root_by_path(leaf, *place, proof["path"]).hex() == tree["root"]
+        assert root_by_path(bytes.fromhex(digest), *place, proof["record_path"]).hex() == tree["records_root"]
+        for receipt in case["receipts"]:
+            if receipt["action"] == "message.rewritten" and receipt["detail"]["before"] == digest:
+                digest = receipt["detail"]["after"]
+        assert sha256(message["record"].encode()).hexdigest() == digest
+    return [json.loads(message["record"])["item"]["content"].get("text") for message in proved]

@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from apps.audit.actors import operator
+from apps.core.damage import Damage
 from apps.turns.queries.reading import read_turn
 from apps.turns.queries.timeline import exchange_of
 from tests.support.records import message, turn
@@ -17,7 +18,7 @@ def at(seconds):
 def exchange(world, *event_keys):
     world.agent.send(turn(turn_id="t", started_at=at(0), ended_at=at(20), output={"event_keys": event_keys}))
     opened = read_turn(world.space, "t", actor=operator())
-    return [item.content.text for item in exchange_of(world.space, opened)]
+    return [item.content.text for item in exchange_of(world.space, opened, Damage())]
 
 
 @pytest.mark.parametrize(("keys", "replies"), [((), []), (("reply", "never sent"), ["reply"])])
@@ -48,5 +49,5 @@ def test_turn_made_from_spans_has_the_answer_that_was_sent_while_it_ran(world):
         message("later reply", role="ai_agent", occurred_at=at(30)),
     )
     world.agent.send(turn(turn_id="t", fidelity="bronze", started_at=at(0), ended_at=at(20)))
-    said = exchange_of(world.space, read_turn(world.space, "t", actor=operator()))
+    said = exchange_of(world.space, read_turn(world.space, "t", actor=operator()), Damage())
     assert [item.content.text for item in said] == ["question", "reply"]

@@ -18,6 +18,7 @@ from apps.core.days import day_of, start_of
 from apps.core.errors import Invalid
 from apps.core.wire import Id, Moment, Name, Wire
 from apps.evidence.checks import check_while_waiting
+from apps.evidence.parts import MESSAGES, TURNS
 from apps.privacy.history import conversations_of_turn, history_of
 from apps.privacy.targets import Target, conversation_target, named_target, task_target
 from apps.spaces.models import Key, Space
@@ -103,8 +104,9 @@ class Verification(Struct):
     anchored_root: str | None
     root_matches: bool | None
     anchor_locked: bool | None
-    # Null when the day has too many kept turns to open within a request.
+    # Null when the day has too many kept turns or messages to open within a request.
     turns: dict[str, int] | None
+    messages: dict[str, int] | None
     # The console keeps no second copy: the `audit.root` event is there for you to keep one.
     anchor_copy_matches: None = None
 
@@ -189,9 +191,8 @@ def _verification(chain_id: UUID, day: date) -> Verification:
         anchored_root=anchored["root"] if anchored else None,
         root_matches=anchored == report.receipts if anchored else None,
         anchor_locked=False if anchored else None,
-        turns={name: report.counts[name] for name in ("present", "rewritten", "removed")}
-        if report.turns_checked
-        else None,
+        turns=report.counts_of(TURNS),
+        messages=report.counts_of(MESSAGES),
     )
 
 

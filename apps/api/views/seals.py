@@ -1,4 +1,5 @@
 from datetime import date
+from typing import Literal
 from uuid import UUID
 
 from django.urls import path
@@ -29,6 +30,7 @@ class SealPage(Struct):
 
 
 class LeavesQuery(wire.Wire):
+    part: Literal["turns", "messages"] = "turns"
     cursor: Cursor | None = None
 
 
@@ -61,9 +63,9 @@ class OrganisationSeals(ApiView):
 class Leaves(ApiView):
     @route(Action.READ_RECEIPTS)
     def get(self, caller: Caller, day: str, query: LeavesQuery) -> Listing[Leaf]:
-        """A sealed day's bare digests, 4,096 a page. They give its roots even after the turns are gone."""
+        """A sealed day's bare digests, 4,096 a page. They give its roots even after the content is gone."""
         seal = seal_on(caller.space.id, wire.convert(day, date, "path.day"))
-        page = paginate(leaf_runs(seal.chain_id, seal.day), ("position",), query.cursor, 1)
+        page = paginate(leaf_runs(seal.chain_id, seal.day, query.part), ("position",), query.cursor, 1)
         leaves = [Leaf(index.hex(), record.hex()) for run in page.items for index, record in run.pairs()]
         return Listing(leaves, page.next_cursor)
 

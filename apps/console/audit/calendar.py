@@ -12,8 +12,9 @@ from django.utils.translation import gettext_lazy as _
 from apps.audit.models import Chain
 from apps.core.days import day_of
 from apps.evidence.models import DayCheck, Seal
+from apps.evidence.parts import PARTS
 from apps.evidence.selectors import seals_of, signed_facts
-from apps.evidence.verification.report import Break
+from apps.evidence.verification.report import Break, counter_of
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,18 @@ class Day:
     @property
     def breaks(self) -> list[Break]:
         return msgspec.convert(self.check.breaks, list[Break]) if self.check else []
+
+    @property
+    def removed(self) -> int:
+        return self._turns_and_messages("removed")
+
+    @property
+    def rewritten(self) -> int:
+        return self._turns_and_messages("rewritten")
+
+    def _turns_and_messages(self, state: str) -> int:
+        counts = self.check.counts if self.check else {}
+        return sum(counts.get(counter_of(part, state), 0) for part in PARTS)
 
 
 def describe_days(chain: Chain, days: list[date]) -> list[Day]:

@@ -110,7 +110,7 @@ def receipt(request: PageRequest, seq: int, space: Space | None = None) -> HttpR
         target_url=target_url(space, found),
         note=notes_of([found]).get(found.receipt_id),
         hashed=canonical(found.hashed_fields()).decode(),
-        intact=found.computed_hash() == found.hash,
+        fault=found.fault(),
         day=day,
     )
 

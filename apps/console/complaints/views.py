@@ -16,6 +16,7 @@ from apps.complaints.lookup import look_up
 from apps.complaints.referrals import refer
 from apps.complaints.summaries import Summary, summarise
 from apps.console.complaints import forms
+from apps.console.damage import warn_of_unkept
 from apps.console.navigation import Entry
 from apps.console.pages import FORM, POST, PageRequest, page
 from apps.conversations.typed_handles import set_phone_region
@@ -43,6 +44,7 @@ def _keep(request: PageRequest, space: Space, keys: list[UUID], form: forms.Grou
     result = promotions.promote_each(space, found, form.grounds, actor=request.person.actor)
     kept = _("Kept for %(days)d days. Turns promoted: %(promoted)d. Already kept: %(already_kept)d.")
     messages.success(request, kept % (msgspec.structs.asdict(result) | {"days": space.recording.kept_days}))
+    warn_of_unkept(request, result.damaged)
     return (
         redirect("complaint", space.slug, *found) if len(found) == 1 else redirect("promotions", space.slug)
     )

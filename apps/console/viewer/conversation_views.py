@@ -46,7 +46,7 @@ def conversation(request: PageRequest, space: Space, key: UUID) -> HttpResponse:
 def _entry(item: Step | StoredItem, rows: dict[int, Row]) -> dict[str, Any]:
     if not isinstance(item, Step):
         return {"at": item.occurred_at, "line": line_of(item)}
-    return {"at": item.turn.started_at, "row": rows[item.turn.id], "tools": item.tools}
+    return {"at": item.turn.started_at, "row": rows[item.turn.id], "agent": item.agent, "tools": item.tools}
 
 
 urlpatterns = [path("s/<slug:space>/conversations/<uuid:key>/", conversation, name="conversation")]

@@ -10,6 +10,7 @@ from django.utils.translation import ngettext
 
 from apps.access.rules import Action
 from apps.complaints.summaries import summarise
+from apps.console.damage import warn_of_unkept
 from apps.console.navigation import Entry
 from apps.console.pages import POST, PageRequest, page
 from apps.console.viewer.filters import ListFilter
@@ -96,10 +97,11 @@ def _report(request: PageRequest, space: Space, result: PromotionResult) -> None
             kept,
         )
         messages.success(request, done % facts)
-    elif not result.not_found:
+    elif not (result.not_found or result.damaged):
         messages.info(
             request, _("It has no turns. Any messages are kept for %(days)s days from now.") % facts
         )
+    warn_of_unkept(request, result.damaged)
     if result.not_found:
         gone = ngettext(
             "%(count)s turn had already gone.", "%(count)s turns had already gone.", result.not_found

@@ -14,6 +14,8 @@ from apps.console.viewer.forms import keep_fields
 from apps.console.viewer.messages import line_of
 from apps.console.viewer.turn import turn_context
 from apps.console.viewer.values import value_of
+from apps.conversations.models import Message
+from apps.core.damage import Damage
 from apps.spaces.models import Space
 from apps.turns.queries.reading import read_turn
 from apps.turns.queries.search import neighbours, relatives
@@ -26,6 +28,7 @@ def turn_detail(request: PageRequest, space: Space, turn_id: str) -> HttpRespons
     opened = read_turn(space, turn_id, with_values=False, actor=request.person.actor)
     newer, older = neighbours(space, chosen.wanted(), opened.turn)
     parent, sub_turns, sub_turn_count = relatives(space, opened.turn)
+    damage = Damage[Message]()
     context = turn_context(space, opened) | {
         "place": chosen.query(cursor=request.GET.get("cursor")),
         "newer": newer,
@@ -33,7 +36,8 @@ def turn_detail(request: PageRequest, space: Space, turn_id: str) -> HttpRespons
         "parent": parent,
         "sub_turns": sub_turns,
         "sub_turn_count": sub_turn_count,
-        "lines": [line_of(item) for item in exchange_of(space, opened)],
+        "lines": [line_of(item) for item in exchange_of(space, opened, damage)],
+        "damage": damage,
         "keep_fields": keep_fields(),
     }
     return render(request, "turns/detail.html", context)

@@ -1,4 +1,4 @@
-"""RFC 8785 JSON and the digests made from it. No Django: offline verifiers import this."""
+"""RFC 8785 JSON and the digests made from it. It gives the same bytes as `reference`, much faster."""
 
 import hashlib
 import re
@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import msgspec
-import rfc8785
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
-_EXACT_INTEGERS = 2**53 - 1
+from apps.core.crypto.reference import reference_canonical
+
 _sorted_json = msgspec.json.Encoder(order="sorted").encode
 
 # Which pattern was found, where it starts and where it ends.
@@ -35,10 +35,6 @@ def canonical(value: Any) -> bytes:
     if isinstance(value, int | float) or _keys_may_sort_differently(data):
         return reference_canonical(value)
     return _without_empty_fractions(_with_extreme_numbers_rewritten(data))
-
-
-def reference_canonical(value: Any) -> bytes:
-    return rfc8785.dumps(_with_doubles(value))
 
 
 def digest(value: Any) -> str:
@@ -94,14 +90,3 @@ def _outside_strings(data: bytes, hits: Iterable[_Hit]) -> Iterator[_Hit]:
         quotes += data.count(b'"', counted, counted := hit[1])
         if quotes % 2 == 0:
             yield hit
-
-
-def _with_doubles(value: Any) -> Any:
-    """Senders hash a huge integer as the double that JSON makes of it; `rfc8785` would raise."""
-    if isinstance(value, dict):
-        return {key: _with_doubles(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_with_doubles(item) for item in value]
-    if isinstance(value, int) and abs(value) > _EXACT_INTEGERS:
-        return float(value)
-    return value

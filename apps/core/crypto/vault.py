@@ -21,6 +21,7 @@ ORGANISATION = UUID(int=0)
 
 # A payload is its compression's format byte, a 12-byte nonce, then AES-256-GCM over the compressed bytes.
 _NONCE_SIZE = 12
+_WRAPPING, _WRAPPING_BEFORE_MACS = "data-key-2", "data-key"
 
 
 class Unreadable(Exception):
@@ -89,15 +90,30 @@ def vault_of(owner_id: UUID) -> Vault:
     return Vault(_unwrap(DataKey.objects.get(owner_id=owner_id)))
 
 
+def wrapped_before_macs() -> bool:
+    """Whether a release that put no MAC on its rows wrapped the organisation's key.
+
+    Only the master key can wrap it that way, so nobody can pass a database off as older than it is.
+    """
+    stored = DataKey.objects.filter(owner_id=ORGANISATION).first()
+    return bool(stored and _unwrap_as(stored, _WRAPPING_BEFORE_MACS))
+
+
 def _wrap(key: bytes, owner_id: UUID, master_key: str) -> bytes:
-    return master_vault(master_key).encrypt(key, f"data-key:{owner_id}")
+    return master_vault(master_key).encrypt(key, f"{_WRAPPING}:{owner_id}")
 
 
 def _unwrap(data_key: DataKey) -> bytes:
+    if key := _unwrap_as(data_key, _WRAPPING) or _unwrap_as(data_key, _WRAPPING_BEFORE_MACS):
+        return key
+    raise ImproperlyConfigured(
+        "This is not the master key that the database uses. "
+        f"Set NIADRA_MASTER_KEY to the right one, or restore {settings.DATA_DIR / 'master.key'}."
+    )
+
+
+def _unwrap_as(data_key: DataKey, wrapping: str) -> bytes | None:
     try:
-        return master_vault(settings.MASTER_KEY).decrypt(data_key.wrapped, f"data-key:{data_key.owner_id}")
+        return master_vault(settings.MASTER_KEY).decrypt(data_key.wrapped, f"{wrapping}:{data_key.owner_id}")
     except Unreadable:
-        raise ImproperlyConfigured(
-            "This is not the master key that the database uses. "
-            f"Set NIADRA_MASTER_KEY to the right one, or restore {settings.DATA_DIR / 'master.key'}."
-        ) from None
+        return None

@@ -4,7 +4,7 @@ Rows are dicts by column name, all with the same keys. Callers sort rows that ma
 key, or overlapping batches would deadlock.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -35,6 +35,21 @@ def add_to(model: type[Model], rows: Sequence[Row], key: Sequence[str], latest: 
         if name not in key
     )
     _insert(model, rows, f"ON CONFLICT ({_names(key)}) DO UPDATE SET {updates}")
+
+
+def set_each(model: type[Model], column: str, values: Mapping[Any, Any]) -> None:
+    """Gives each row, by primary key, its own value. Many times faster than `bulk_update`."""
+    field: Any = model._meta.get_field(column)
+    key, database = model._meta.pk, connections[DEFAULT_DB_ALIAS]
+    cells = [
+        (field.get_db_prep_save(value, database), key.get_db_prep_value(row_id, database))
+        for row_id, value in values.items()
+    ]
+    if cells:
+        with connection.cursor() as cursor:
+            cursor.executemany(
+                f'UPDATE {model._meta.db_table} SET "{field.column}" = %s WHERE "{key.column}" = %s', cells
+            )
 
 
 def copy_in(model: type[Model], rows: Sequence[Row]) -> None:

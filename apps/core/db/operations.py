@@ -32,6 +32,18 @@ def append_only(table: str) -> migrations.RunPython:
     return migrations.RunPython(forwards, migrations.RunPython.noop)
 
 
+def allow_updates(table: str) -> migrations.RunPython:
+    """Lifts `append_only`. The same migration must end by putting it back."""
+
+    def forwards(_apps: Any, editor: Any) -> None:
+        if editor.connection.vendor == "postgresql":
+            editor.execute(f"DROP TRIGGER IF EXISTS {table}_append_only ON {table}")
+        else:
+            editor.execute(f"DROP TRIGGER IF EXISTS {table}_no_update")
+
+    return migrations.RunPython(forwards, migrations.RunPython.noop)
+
+
 def on_postgresql(statement: str) -> migrations.RunPython:
     def forwards(_apps: Any, editor: Any) -> None:
         if editor.connection.vendor == "postgresql":

@@ -6,20 +6,18 @@ from dataclasses import dataclass
 from uuid import UUID
 
 import msgspec
-from django.utils.translation import gettext as _
 
 from apps.audit.actors import Actor
 from apps.audit.models import Receipt
 from apps.audit.services import write_receipt
 from apps.core.crypto.signing import public_key, sign
-from apps.core.crypto.vault import Unreadable
 from apps.core.days import day_of
-from apps.core.errors import Conflict
 from apps.evidence import formats
 from apps.evidence.cases.gathering import gather, receipts_about
 from apps.evidence.cases.manifest import describe_case, turn_files
 from apps.evidence.cases.summary import render_summary
 from apps.evidence.offline import verify_case
+from apps.evidence.verification.report import Break
 from apps.spaces.models import Space
 
 
@@ -31,12 +29,7 @@ class CaseFile:
 
 def export_case(space: Space, conversation_key: UUID, *, actor: Actor) -> CaseFile:
     """Evidence that no longer verifies is still exported, and its summary opens by saying so."""
-    try:
-        material = gather(space, conversation_key)
-    except Unreadable:
-        raise Conflict(
-            _("Part of this conversation was altered in the database. Run the verify command.")
-        ) from None
+    material = gather(space, conversation_key)
     export = write_receipt(
         space.id,
         "case.exported",
@@ -47,7 +40,13 @@ def export_case(space: Space, conversation_key: UUID, *, actor: Actor) -> CaseFi
         item_ids=[opened.turn.turn_id for opened in material.turns],
         detail={"turns": len(material.turns), "messages": len(material.messages)},
     )
-    receipts = receipts_about(space, material)
+    receipts = []
+    for receipt in receipts_about(space, material):
+        # An outsider cannot check a receipt's MAC, so one that fails is left out.
+        if fault := receipt.fault():
+            material.damaged.append(Break(fault, seq=receipt.seq))
+        else:
+            receipts.append(receipt)
     case = describe_case(space, material, receipts, export)
     turns = turn_files(space, material, case)
     findings = verify_case(case, turns.__getitem__, public_key())

@@ -1,5 +1,6 @@
 """Writes `case.json`, and each turn's two files."""
 
+import json
 from collections import defaultdict
 from datetime import date
 from typing import Any
@@ -8,10 +9,13 @@ import msgspec
 
 from apps.audit.models import Receipt
 from apps.audit.selectors import as_checkable
+from apps.conversations import storage
+from apps.conversations.models import Message, MessageEntry
 from apps.core.days import day_of, hashed_time
 from apps.evidence.cases.gathering import Material
-from apps.evidence.cases.proofs import Proof, receipt_proofs, turn_proofs
+from apps.evidence.cases.proofs import Proof, content_proofs, receipt_proofs
 from apps.evidence.formats import CASE_TYPE, CASE_VERSION
+from apps.evidence.parts import MESSAGES, TURNS, Part
 from apps.evidence.selectors import seals_of
 from apps.privacy.models import LegalHold
 from apps.spaces.models import DocumentVersion, Space
@@ -24,21 +28,18 @@ Json = dict[str, Any]
 
 
 def describe_case(space: Space, material: Material, receipts: list[Receipt], export: Receipt) -> Json:
-    digests_by_day: dict[date, set[bytes]] = defaultdict(set)
-    for entry in material.entries.values():
-        digests_by_day[entry.day].add(bytes(entry.digest))
     seqs_by_day: dict[date, set[int]] = defaultdict(set)
     for receipt in receipts:
         seqs_by_day[day_of(receipt.at)].add(receipt.seq)
+    days = {entry.day for entries in material.entries.values() for entry in entries.values()}
+    seals = list(seals_of(space.id).filter(day__in=[*days, *seqs_by_day]).order_by("day"))
 
-    seals = list(seals_of(space.id).filter(day__in=[*digests_by_day, *seqs_by_day]).order_by("day"))
-    of_turns: dict[bytes, Proof] = {}
+    sealed_days = {seal.day for seal in seals}
+    of_turns = _proofs(space, TURNS, material, sealed_days)
+    of_messages = _proofs(space, MESSAGES, material, sealed_days)
     of_receipts: dict[int, Proof] = {}
-    for seal in seals:
-        if seal.day in digests_by_day:
-            of_turns |= turn_proofs(space.id, seal.day, digests_by_day[seal.day])
-        if seal.day in seqs_by_day:
-            of_receipts |= receipt_proofs(space.id, seal.day, seqs_by_day[seal.day])
+    for day in sealed_days.intersection(seqs_by_day):
+        of_receipts |= receipt_proofs(space.id, day, seqs_by_day[day])
 
     return {
         "type": CASE_TYPE,
@@ -49,17 +50,42 @@ def describe_case(space: Space, material: Material, receipts: list[Receipt], exp
         "exported_at": hashed_time(export.at),
         "exported_by": export.actor_label,
         "turns": [
-            _turn(number, opened, material.entries.get(opened.turn.id), of_turns)
+            _turn(number, opened, material.entries[TURNS].get(opened.turn.id), of_turns)
             for number, opened in enumerate(material.turns, start=1)
         ],
         "messages": [
-            {"source_id": str(message.source_id), "arrived_at": hashed_time(message.arrived_at), "item": item}
-            for message, item in material.messages
+            _message(space, message, material.entries[MESSAGES].get(message.id), of_messages)
+            for message, _item in material.messages
         ],
         "configuration": [_document(version) for version in material.versions],
         "holds": [_hold(hold) for hold in material.holds],
         "receipts": [entry | {"proof": of_receipts.get(entry["seq"])} for entry in as_checkable(receipts)],
         "seals": {seal.day.isoformat(): seal.signed for seal in seals},
+        "damaged": [msgspec.to_builtins(found) | {"place": found.place} for found in material.damaged],
+    }
+
+
+def _proofs(space: Space, part: Part, material: Material, sealed_days: set[date]) -> dict[bytes, Proof]:
+    """Returns them by index digest."""
+    digests_by_day: dict[date, set[bytes]] = defaultdict(set)
+    for entry in material.entries[part].values():
+        digests_by_day[entry.day].add(bytes(entry.digest))
+    proofs: dict[bytes, Proof] = {}
+    for day in sealed_days.intersection(digests_by_day):
+        proofs |= content_proofs(space.id, day, part, digests_by_day[day])
+    return proofs
+
+
+def _message(space: Space, message: Message, entry: MessageEntry | None, proofs: dict[bytes, Proof]) -> Json:
+    record = storage.record_json(space, message).decode()
+    return {
+        "source_id": str(message.source_id),
+        "arrived_at": hashed_time(message.arrived_at),
+        "item": json.loads(record)["item"],
+        "day": entry and entry.day.isoformat(),
+        "index": entry and storage.hashed_fields(message),
+        "record": entry and record,
+        "proof": entry and proofs.get(bytes(entry.digest)),
     }
 
 
@@ -84,13 +110,13 @@ def _turn(number: int, opened: OpenTurn, entry: IndexEntry | None, proofs: dict[
         proof = proof | {"record_digest": None, "record_path": None}
     return {
         "turn_id": opened.turn.turn_id,
-        # By number: two turn ids may differ only in case, which many file systems ignore.
+        # The files are numbered, because two turn ids may differ only in case, which many file systems ignore.
         "record": f"turns/{number:05}.record.json",
         "values": f"turns/{number:05}.values.json",
         "arrived_at": hashed_time(opened.turn.arrived_at),
         "masked": opened.frame.masked,
         "withheld": sorted(opened.withheld),
-        "index": entry and index.hashed_fields(entry.cohort, entry.turn_id, entry.started_at, entry.kept_at),
+        "index": index.row_of(entry) if entry else None,
         "proof": proof,
     }
 

@@ -5,16 +5,20 @@ from datetime import date
 from typing import Any
 from uuid import UUID
 
+from apps.audit.models import receipt_leaf
 from apps.audit.selectors import receipts_on
 from apps.core.crypto.merkle import Prover
+from apps.evidence.parts import Part
 from apps.evidence.selectors import sealed_leaves
 
 Proof = dict[str, Any]
 
 
-def turn_proofs(chain_id: UUID, day: date, index_digests: Collection[bytes]) -> dict[bytes, Proof]:
+def content_proofs(
+    chain_id: UUID, day: date, part: Part, index_digests: Collection[bytes]
+) -> dict[bytes, Proof]:
     index_tree, record_tree, found = Prover(), Prover(), {}
-    for position, (index_digest, record_digest) in enumerate(sealed_leaves(chain_id, day)):
+    for position, (index_digest, record_digest) in enumerate(sealed_leaves(chain_id, day, part.name)):
         if chosen := index_digest in index_digests:
             found[position] = index_digest, record_digest
         index_tree.add(index_digest, chosen=chosen)
@@ -36,7 +40,7 @@ def receipt_proofs(chain_id: UUID, day: date, seqs: Collection[int]) -> dict[int
     for seq, hashed in receipts_on(chain_id, day).order_by("seq").values_list("seq", "hash").iterator():
         if chosen := seq in seqs:
             positions[seq] = tree.count
-        tree.add(bytes.fromhex(hashed), chosen=chosen)
+        tree.add(receipt_leaf(hashed), chosen=chosen)
     paths = tree.finish()
     return {
         seq: {"position": position, "path": _in_hex(paths[position])} for seq, position in positions.items()

@@ -25,10 +25,11 @@ def render_summary(
     space: Space, material: Material, receipts: list[Receipt], case: Json, findings: Findings
 ) -> str:
     timeline: list[tuple[datetime, Json]] = [
-        (message.occurred_at, {"message": message, "item": item}) for message, item in material.messages
+        (item.occurred_at, {"message": message, "item": item, "day": entry["proof"] and entry["day"]})
+        for (message, item), entry in zip(material.messages, case["messages"], strict=True)
     ]
     timeline += [
-        (opened.turn.started_at, _turn(opened, entry, case))
+        (opened.frame.record.started_at, _turn(opened, entry, case))
         for opened, entry in zip(material.turns, case["turns"], strict=True)
     ]
     acts = [

@@ -9,12 +9,12 @@ from django.utils import timezone
 from apps.audit.models import Chain, Receipt
 from apps.audit.selectors import receipts_on
 from apps.core.days import day_of, start_of
+from apps.evidence.parts import PARTS
 from apps.evidence.sealing import ONE_DAY, receipt_facts
 from apps.evidence.selectors import seals_of, signed_facts
+from apps.evidence.verification.contents import check_part
 from apps.evidence.verification.receipts import head_breaks, receipt_breaks
 from apps.evidence.verification.report import Break, DayReport
-from apps.evidence.verification.turns import check_turns
-from apps.turns.models import IndexEntry
 
 
 def days_of(chain_id: UUID) -> list[date]:
@@ -23,7 +23,8 @@ def days_of(chain_id: UUID) -> list[date]:
     opened_on = Chain.objects.filter(id=chain_id).values_list("opened_on", flat=True).first() or today
     days = {opened_on + ONE_DAY * offset for offset in range((today - opened_on).days + 1)} | {today}
     days.update(seals_of(chain_id).values_list("day", flat=True))
-    days.update(IndexEntry.objects.filter(space_id=chain_id).values_list("day", flat=True).distinct())
+    for part in PARTS:
+        days.update(part.model.objects.filter(space_id=chain_id).values_list("day", flat=True).distinct())
     receipts = Receipt.objects.filter(chain_id=chain_id)
     strays = receipts.exclude(at__gte=start_of(opened_on), at__lt=start_of(today + ONE_DAY))
     days.update(day_of(at) for at in strays.values_list("at", flat=True).iterator())
@@ -32,7 +33,7 @@ def days_of(chain_id: UUID) -> list[date]:
 
 def verify_day(chain_id: UUID, day: date, *, with_turns: bool = True) -> DayReport:
     report = DayReport(day)
-    # First: a day that has a seal is closed, so its rows cannot grow while they are read.
+    # The seal is read first: a day that has a seal is closed, so its rows cannot grow while they are read.
     _check_seal(chain_id, report)
     for found in receipt_breaks(chain_id, day):
         report.add(found)
@@ -41,7 +42,9 @@ def verify_day(chain_id: UUID, day: date, *, with_turns: bool = True) -> DayRepo
         for found in head_breaks(chain_id):
             report.add(found)
     if with_turns:
-        check_turns(chain_id, report)
+        for part in PARTS:
+            check_part(chain_id, part, report)
+        report.turns_checked = True
     return report
 
 
@@ -63,17 +66,11 @@ def _should_have_a_seal(chain: Chain, day: date) -> bool:
     if day >= chain.opened_on:
         return chain.sealed_through is not None and day <= chain.sealed_through
     # Nothing is lawfully dated before the chain's first day.
-    return (
-        receipts_on(chain.id, day).exists() or IndexEntry.objects.filter(space_id=chain.id, day=day).exists()
-    )
+    return receipts_on(chain.id, day).exists() or any(part.entries(chain.id, day).exists() for part in PARTS)
 
 
 def _check_receipt_roots(chain_id: UUID, report: DayReport) -> None:
-    try:
-        report.receipts = receipt_facts(chain_id, report.day)
-    except ValueError:
-        # A hash that is not hex, which is already reported as its receipt's own break.
-        report.receipts = {"count": receipts_on(chain_id, report.day).count(), "heads": [], "root": None}
+    report.receipts = receipt_facts(chain_id, report.day)
     if not report.sealed or report.receipts == report.sealed["receipts"]:
         return
     sealed_heads: list[dict[str, Any]] = report.sealed["receipts"]["heads"]

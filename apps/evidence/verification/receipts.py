@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from datetime import date
 from functools import cache
-from itertools import islice
 from uuid import UUID
 
 from django.db.models import QuerySet
 
-from apps.audit.models import Chain, Receipt
+from apps.audit.models import Chain, Receipt, chain_mac
 from apps.audit.selectors import notes_of, receipts_on
-from apps.audit.services import first_hash
+from apps.audit.services import CHAIN_ALTERED, first_hash
+from apps.core.chunks import in_chunks
 from apps.evidence.verification.report import Break
 
 # A receipt of a deletion lists a thousand digests, so few are held at once.
@@ -26,17 +26,19 @@ def receipt_breaks(chain_id: UUID, day: date) -> Iterator[Break]:
         return {item for receipt in intact(chain.filter(action="notes.erased")) for item in receipt.item_ids}
 
     receipts = receipts_on(chain_id, day).order_by("seq").iterator(chunk_size=CHUNK)
-    while chunk := list(islice(receipts, CHUNK)):
+    for chunk in in_chunks(receipts, CHUNK):
         notes = notes_of(chunk)
         for receipt in chunk:
             before: str | None = last_hash
             if receipt.seq != last_seq + 1:
-                # It is another day's: the first of this day, or one from a clock that crossed midnight.
+                # The one before is another day's: this is the day's first, or a clock was behind at midnight.
                 before = chain.filter(seq=receipt.seq - 1).values_list("hash", flat=True).first()
             if before != receipt.prev_hash:
                 yield Break("sequence_gap" if before is None else "prev_hash_mismatch", seq=receipt.seq)
-            if receipt.computed_hash() != receipt.hash:
-                yield Break("content_mismatch", seq=receipt.seq)
+            if fault := receipt.fault():
+                yield Break(fault, seq=receipt.seq)
+            elif receipt.action == CHAIN_ALTERED:
+                yield Break("head_mismatch", seq=receipt.seq)
             elif receipt.receipt_id in notes:
                 note = notes[receipt.receipt_id]
                 if not note or note.digest() != receipt.note_digest:
@@ -55,13 +57,13 @@ def head_breaks(chain_id: UUID) -> Iterator[Break]:
     # In this order, a receipt that is written meanwhile cannot look like one past the head.
     last_seq = receipts.order_by("seq").values_list("seq", flat=True).last() or 0
     chain = Chain.objects.filter(id=chain_id).first()
-    if not chain or last_seq > chain.seq:
+    if not chain or last_seq > chain.seq or chain.mac != chain_mac(chain):
         yield Break("head_mismatch", seq=last_seq)
     elif chain.seq and not receipts.filter(seq=chain.seq, hash=chain.head).exists():
         yield Break("head_mismatch", seq=chain.seq)
 
 
 def intact(receipts: QuerySet[Receipt]) -> Iterator[Receipt]:
-    """Only a receipt that still gives its hash can excuse a change."""
+    """Only a receipt that the console wrote, and that is unchanged, can excuse a change."""
     in_order = receipts.order_by("seq").iterator(chunk_size=CHUNK)
-    return (receipt for receipt in in_order if receipt.computed_hash() == receipt.hash)
+    return (receipt for receipt in in_order if not receipt.fault())

@@ -24,6 +24,7 @@ from apps.conversations.models import Alias, Conversation, HandleLink, Message
 from apps.conversations.selectors import belonging_to, open_message
 from apps.core.chunks import in_chunks
 from apps.core.crypto.vault import Unreadable
+from apps.core.damage import readable
 from apps.privacy.models import Erasure
 from apps.privacy.notes import delete_notes
 from apps.spaces.models import Space
@@ -112,15 +113,6 @@ def _blank_holds(space: Space, keys: Collection[UUID], until: datetime) -> None:
     released.update(target_label="", reason="", release_reason="")
 
 
-def open_readable(messages: Iterable[Message]) -> list[tuple[Message, StoredItem]]:
-    """A damaged row must not stop an erasure."""
-    opened = []
-    for message in messages:
-        with suppress(Unreadable):
-            opened.append((message, open_message(message)))
-    return opened
-
-
 def delete_handles_named(
     space: Space, erased: list[tuple[Message, StoredItem]], *, except_in: Collection[UUID]
 ) -> int:
@@ -141,7 +133,7 @@ def delete_handles(space: Space, keys: Collection[UUID], only: Collection[Link] 
     }
     remaining = Message.objects.filter(belonging_to({key for key, _handle in gone}))
     for ids in in_chunks(list(remaining.values_list("id", flat=True)), _OPENED_AT_ONCE):
-        for message, item in open_readable(Message.objects.filter(id__in=ids)):
+        for message, item in readable(Message.objects.filter(id__in=ids), open_message):
             for link in _links_given(space, message, item):
                 gone.pop(link, None)
         if not gone:

@@ -11,8 +11,10 @@ from django.utils import timezone
 
 from apps.audit.actors import system
 from apps.conversations.models import Message
-from apps.conversations.selectors import held_keys, is_held
+from apps.conversations.selectors import held_keys, is_held, open_message
+from apps.conversations.storage import delete_messages
 from apps.core.chunks import in_chunks
+from apps.core.damage import readable
 from apps.privacy import batches
 from apps.privacy.batches import locked_batch
 from apps.privacy.erasure import copies, mentions, objects, receipts, scenarios
@@ -103,9 +105,10 @@ def _erase_messages(erasure: Erasure, ids: list[UUID]) -> None:
     space = erasure.space
     with locked_batch(space.id):
         messages = list(Message.objects.filter(id__in=ids).exclude(is_held(space)))
-        items = copies.open_readable(messages)
+        items = list(readable(messages, open_message))
         objects.save(erasure, objects.of_items(item for _message, item in items))
-        deleted, _by_model = Message.objects.filter(id__in=[message.id for message in messages]).delete()
+        rows = Message.objects.filter(id__in=[message.id for message in messages])
+        deleted = delete_messages(space, rows, cause="erasure", target=f"erasure:{erasure.id}", actor=ACTOR)
         handles = copies.delete_handles_named(space, items, except_in=_whole(erasure, _keys_of(messages)))
         _add(erasure, Counter(messages=deleted, handles=handles) + _delete_emptied(erasure, messages))
 

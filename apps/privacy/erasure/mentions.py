@@ -5,6 +5,7 @@ Everything is encrypted, so the search has to read the whole space.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -15,10 +16,10 @@ from apps.audit.actors import Actor
 from apps.conversations.handles import Handle
 from apps.conversations.models import Message
 from apps.conversations.selectors import is_held, open_message
-from apps.conversations.services import seal_message
+from apps.conversations.storage import rewrite_messages
 from apps.core import wire
 from apps.core.chunks import in_chunks
-from apps.core.crypto.vault import Unreadable
+from apps.core.damage import readable
 from apps.otel.assembly import decode_parts
 from apps.privacy.batches import locked_batch
 from apps.privacy.digests import replace_digests
@@ -28,8 +29,8 @@ from apps.privacy.erasure.spellings import Spelling, spelling_of
 from apps.privacy.models import Erasure, Mention
 from apps.spaces.models import Space
 from apps.turns.ingest.preparation import prepare
-from apps.turns.models import Turn, TurnBody
-from apps.turns.records.frames import Frame, open_contents, open_frame
+from apps.turns.models import Turn
+from apps.turns.records.frames import Frame, open_body
 from apps.turns.storage.rewriting import Rewrite, rewrite_turns
 
 
@@ -82,7 +83,9 @@ def _in_turns(space: Space, everyone: Sequence[_Sought]) -> Iterator[tuple[Erasu
     for hinted in _with_a_hint(everyone, texts.of_turns(space)):
         for turn in Turn.objects.filter(id__in=hinted).select_related("body"):
             for sought in hinted[turn.id]:
-                if sought.may_be_in(turn) and _erase_from_turn(sought.spelling, *_opened(space, turn)):
+                if sought.may_be_in(turn) and _erase_from_turn(
+                    sought.spelling, *open_body(space.vault, turn)
+                ):
                     yield sought.erasure, turn.id
 
 
@@ -128,11 +131,6 @@ def _erase_from_turn(spelling: Spelling, frame: Frame, contents: dict[str, Any])
     return had_it
 
 
-def _opened(space: Space, turn: Turn) -> tuple[Frame, dict[str, Any]]:
-    frame = open_frame(space.vault, turn.turn_id, turn.body.frame)
-    return frame, open_contents(space.vault, turn.turn_id, turn.body.contents)
-
-
 def erase_mentions(erasure: Erasure, ids: list[int], *, actor: Actor) -> int:
     """Needs the space's content lock, held alone. Returns how many rows changed; held ones stay on the list."""
     space, mentions = erasure.space, erasure.mentions.filter(id__in=ids)
@@ -142,21 +140,16 @@ def erase_mentions(erasure: Erasure, ids: list[int], *, actor: Actor) -> int:
     turns = Turn.objects.filter(id__in=mentions.values("turn_row"))
     messages = Message.objects.filter(id__in=mentions.values("message_key"))
 
-    changed = []
-    for message in messages.exclude(held):
-        if spelling.erase_from(item := open_message(message)):
-            message.payload = seal_message(space, message.id, item)
-            changed.append(message)
-    Message.objects.bulk_update(changed, ["payload"])
+    changed = [
+        pair for pair in readable(messages.exclude(held), open_message) if spelling.erase_from(pair[1])
+    ]
+    rewrite_messages(space, changed, cause="erasure", actor=actor)
 
     rewrites, free = [], turns.exclude(held)
     replaced = set(replacements.rows_that_had(space, spelling).filter(turn__in=free))
     replacements.forget(replaced)
-    for turn in free.select_related("body", "cohort__source__space"):
-        try:
-            frame, contents = _opened(space, turn)
-        except (Unreadable, TurnBody.DoesNotExist):
-            continue  # A damaged row must not stop an erasure.
+    with_bodies = free.select_related("body", "cohort__source__space")
+    for turn, (frame, contents) in readable(with_bodies, partial(open_body, space.vault)):
         if turn.id in replaced:
             frame.original_args_hashes = {}
         if _erase_from_turn(spelling, frame, contents) or turn.id in replaced:

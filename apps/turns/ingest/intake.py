@@ -15,6 +15,7 @@ from apps.audit.actors import system
 from apps.audit.models import Chain
 from apps.conversations.models import Conversation, Message
 from apps.conversations.selectors import marked_conversations
+from apps.conversations.storage import delete_messages
 from apps.core import wire
 from apps.core.db import bulk
 from apps.core.db.locks import lock_content
@@ -29,7 +30,7 @@ from apps.turns.ingest.redaction import redact
 from apps.turns.ingest.revising import lock_turns, revise_turns
 from apps.turns.models import IndexEntry, Turn, TurnBody
 from apps.turns.records.validation import checked_record
-from apps.turns.storage import index, totals
+from apps.turns.storage import index, macs, totals
 from apps.turns.storage.rewriting import Rewrite
 
 MAX_TURNS = 50
@@ -127,11 +128,11 @@ def _replace_lesser(space: Space, repeats: Sequence[Prepared]) -> set[str]:
             if turn.cohort.fidelity != "gold" and turn.cohort.source_id == gold[turn.turn_id].cohort.source_id
         ]
         revise_turns(space, rewrites, cause="sdk_record", actor=system("intake"))
-        _delete_stranded_messages(rewrites)
+        _delete_stranded_messages(space, rewrites)
     return {rewrite.turn.turn_id for rewrite in rewrites}
 
 
-def _delete_stranded_messages(rewrites: Sequence[Rewrite]) -> None:
+def _delete_stranded_messages(space: Space, rewrites: Sequence[Rewrite]) -> None:
     """Deletes the messages made from spans that named no conversation.
 
     The SDK sends the same messages under the right conversation, and erasing that would miss these copies.
@@ -141,11 +142,12 @@ def _delete_stranded_messages(rewrites: Sequence[Rewrite]) -> None:
     ]
     tasks = Conversation.objects.filter(id__in=left, kind=Conversation.Kind.TASK, held=False)
     sources = {one.turn.cohort.source_id for one in rewrites}
-    Message.objects.filter(conversation__in=tasks, source_id__in=sources).delete()
+    stranded = Message.objects.filter(conversation__in=tasks, source_id__in=sources)
+    delete_messages(space, stranded, cause="sdk_record", actor=system("intake"))
 
 
 def _turn_row(space: Space, turn: Prepared, now: datetime, kept_at: datetime) -> bulk.Row:
-    return record_columns(space, turn) | {
+    row = record_columns(space, turn) | {
         "space_id": space.id,
         "turn_id": turn.record.turn_id,
         "arrived_at": now,
@@ -153,6 +155,7 @@ def _turn_row(space: Space, turn: Prepared, now: datetime, kept_at: datetime) ->
         "kept_since": kept_at if turn.kept_reason else None,
         "kept_reason": turn.kept_reason,
     }
+    return row | {"mac": macs.row_mac(row) if turn.kept_reason else None}
 
 
 def _store_rest(space: Space, new: dict[int, Prepared], kept_at: datetime) -> None:

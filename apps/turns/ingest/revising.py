@@ -4,14 +4,17 @@ It has a transaction of its own. Intake's holds the daily totals, and must not t
 """
 
 from collections.abc import Collection, Sequence
+from functools import partial
 
 from django.utils import timezone
 
 from apps.audit.actors import Actor
 from apps.conversations.selectors import marked_conversations
+from apps.core.damage import readable
 from apps.spaces.models import Space
 from apps.turns.ingest.admission import admit, announce_flagged
 from apps.turns.models import Turn
+from apps.turns.records.frames import open_body
 from apps.turns.records.record import KEEPING_FLAGS
 from apps.turns.storage.keeping import keep, lock_keeping
 from apps.turns.storage.retention import live_turns
@@ -19,12 +22,13 @@ from apps.turns.storage.rewriting import Rewrite, rewrite_turns
 
 
 def lock_turns(space: Space, turn_ids: Collection[str]) -> list[Turn]:
-    """Those that have not expired, each with its cohort and body."""
+    """Locks and returns those that are neither expired nor damaged, each with its cohort and body."""
     lock_keeping(space)
     rows = live_turns(space).filter(turn_id__in=turn_ids).order_by("turn_id").select_for_update()
     # Read after the wait: a join in the locking query could return the body from before it.
     locked = list(rows.values_list("id", flat=True))
-    return list(Turn.objects.filter(id__in=locked).select_related("cohort", "body").order_by("id"))
+    turns = Turn.objects.filter(id__in=locked).select_related("cohort", "body").order_by("id")
+    return [turn for turn, _body in readable(turns, partial(open_body, space.vault))]
 
 
 def revise_turns(space: Space, rewrites: Sequence[Rewrite], *, cause: str, actor: Actor) -> list[Rewrite]:

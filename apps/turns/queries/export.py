@@ -16,6 +16,7 @@ from apps.audit.models import Receipt
 from apps.audit.services import write_receipt
 from apps.conversations.receipt_links import link_receipt
 from apps.core.chunks import in_chunks, in_weighed_chunks
+from apps.core.damage import Damaged
 from apps.core.days import hashed_time
 from apps.core.errors import TooLarge
 from apps.core.spreadsheets import csv_heading, csv_rows
@@ -73,10 +74,14 @@ def _json(value: object) -> str:
 
 
 def _json_lines(space: Space, batches: Iterable[Sequence[int]], actor: Actor) -> Iterator[bytes]:
-    size = Length("body__frame") + Coalesce(Length("body__contents"), 0)
+    size = Coalesce(Length("body__frame"), 0) + Coalesce(Length("body__contents"), 0)
     for batch in batches:
-        turns = live_turns(space).filter(id__in=batch).select_related("conversation", "task")
-        found = list(turns.annotate(size=size).prefetch_related("cohort").order_by(*NEWEST_FIRST))
+        turns = live_turns(space).filter(id__in=batch)
+        found = list(
+            turns.annotate(size=size)
+            .prefetch_related("cohort", "conversation", "task")
+            .order_by(*NEWEST_FIRST)
+        )
         record_read(space, "turns.read", found, actor=actor)
         for few in in_weighed_chunks(
             found, attrgetter("size"), size=_BODIES_IN_MEMORY, weight=_BYTES_IN_MEMORY
@@ -85,15 +90,21 @@ def _json_lines(space: Space, batches: Iterable[Sequence[int]], actor: Actor) ->
             yield from (msgspec.json.encode(record) + b"\n" for record in records)
 
 
-def _records(space: Space, turns: dict[int, Turn]) -> Iterator[TurnRecord]:
+def _records(space: Space, turns: dict[int, Turn]) -> Iterator[TurnRecord | dict[str, Any]]:
     # Whether arguments are withheld is read with the body, which may have been rewritten meanwhile.
     bodies = live_turns(space).filter(id__in=turns).order_by(*NEWEST_FIRST)
     for row, frame, contents, awaits in bodies.values_list(
         "id", "body__frame", "body__contents", "awaits_second_pass"
     ):
         turn = turns[row]
-        turn.body, turn.awaits_second_pass = TurnBody(turn_id=row, frame=frame, contents=contents), awaits
-        yield open_turn(space, turn).whole_record()
+        turn.body, turn.awaits_second_pass = (
+            TurnBody(turn_id=row, frame=frame or b"", contents=contents),
+            awaits,
+        )
+        try:
+            yield open_turn(space, turn).whole_record()
+        except Damaged:
+            yield {"turn_id": turn.turn_id, "damaged": True}
         turn.body = TurnBody(turn_id=row)  # Its batch holds the turn for longer.
 
 
@@ -110,6 +121,8 @@ _FACTS = (
     *("turn_id", "started_at", "cohort_id", "kept_at", "kept_reason"),
     *("cost_micro_usd", "conversation_id", "parent_turn_id", "id", "usage"),
 )
+# For a damaged turn whose cohort is gone: its cells from `source` to `replay_blockers`, and its build.
+_NO_COHORT = (["damaged"] * (_COLUMNS.index("tier") - _COLUMNS.index("source")), "")
 
 
 def _csv_lines(space: Space, batches: Iterable[Sequence[int]], pricer: Pricer) -> Iterator[bytes]:
@@ -122,7 +135,7 @@ def _csv_lines(space: Space, batches: Iterable[Sequence[int]], pricer: Pricer) -
         for cohort in unseen.select_related("source"):
             shared[cohort.id] = _cohort_cells(space, cohort), cohort.build_hash
         costs = pricer(space, rows)
-        yield csv_rows(_cells(row, *shared[row.cohort_id], costs[row.id]) for row in rows)
+        yield csv_rows(_cells(row, *shared.get(row.cohort_id, _NO_COHORT), costs[row.id]) for row in rows)
 
 
 def _cohort_cells(space: Space, cohort: Cohort) -> Sequence[object]:

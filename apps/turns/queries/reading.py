@@ -12,13 +12,14 @@ from apps.audit.actors import Actor
 from apps.audit.models import Receipt
 from apps.audit.services import write_receipt
 from apps.conversations.receipt_links import link_receipt
+from apps.core.damage import naming
 from apps.core.errors import NotFound
 from apps.spaces.models import Space
 from apps.turns.models import Turn
 from apps.turns.records.frames import Frame, open_contents, open_frame
 from apps.turns.records.record import Blob, TurnRecord
 from apps.turns.storage.cohorts import Blocker, blockers_of
-from apps.turns.storage.retention import expires_at, live_turn
+from apps.turns.storage.retention import expires_at, live_turn, live_turns
 
 # The protocol requires a digest, and the real one would let a short argument be guessed.
 WITHHELD_DIGEST = "sha256:" + "0" * 64
@@ -50,6 +51,9 @@ def read_turn(space: Space, turn_id: str, *, with_values: bool = True, actor: Ac
     unread = () if with_values else ("body__contents",)
     turn = live_turn(space, turn_id, "conversation", "body", defer=unread)
     if not turn:
+        # The join above misses a turn whose cohort or conversation is gone.
+        turn = live_turns(space).filter(turn_id=turn_id).first() if turn_id.isprintable() else None
+    if not turn:
         raise NotFound(_("This turn has expired, or was never recorded."))
     opened = open_turn(space, turn, with_values=with_values)
     record_read(space, "turn.read", [turn], actor=actor)
@@ -57,7 +61,12 @@ def read_turn(space: Space, turn_id: str, *, with_values: bool = True, actor: Ac
 
 
 def open_turn(space: Space, turn: Turn, *, with_values: bool = True) -> OpenTurn:
-    """For callers that write one receipt for many turns, with `record_read`."""
+    """For callers that write one receipt for many turns, with `record_read`. Raises `Damaged`."""
+    with naming(turn):
+        return _open(space, turn, with_values)
+
+
+def _open(space: Space, turn: Turn, with_values: bool) -> OpenTurn:
     frame = open_frame(space.vault, turn.turn_id, turn.body.frame)
     contents = open_contents(space.vault, turn.turn_id, turn.body.contents) if with_values else {}
     withheld = _withhold_arguments(frame) if turn.awaits_second_pass else frozenset()

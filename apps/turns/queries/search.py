@@ -3,12 +3,14 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
+from operator import attrgetter
 from uuid import UUID
 
 from django.db.models import QuerySet, prefetch_related_objects
 
 from apps.conversations.models import Conversation
 from apps.conversations.selectors import belonging_to, conversation_key, task_key, with_aliases
+from apps.core.damage import readable
 from apps.core.db.paging import Page, cursor_at, paginate
 from apps.spaces.models import Space
 from apps.turns.models import Turn
@@ -60,6 +62,7 @@ def _in_any_cohort(space: Space, wanted: TurnFilter) -> QuerySet[Turn]:
 def search_turns(space: Space, wanted: TurnFilter, cursor: str | None = None, limit: int = 50) -> Page[Turn]:
     page = _page(space, wanted, NEWEST_FIRST, cursor, limit)
     prefetch_related_objects(page.items, "cohort")
+    page.items = [turn for turn, _cohort in readable(page.items, attrgetter("cohort"))]
     return page
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -16,6 +17,7 @@ from apps.conversations.items import Event, StoredItem
 from apps.conversations.models import Conversation, Message
 from apps.conversations.receipt_links import link_receipt
 from apps.conversations.selectors import belonging_to, is_held, open_message, with_aliases
+from apps.core.damage import Damage
 from apps.core.db.paging import Page, cursor_at, paginate
 from apps.core.errors import NotFound
 from apps.spaces.documents import SHORT_TIER
@@ -54,6 +56,7 @@ class Step:
     """A turn as its conversation shows it."""
 
     turn: Turn
+    agent: str
     tools: list[str]
 
 
@@ -64,13 +67,16 @@ class Timeline:
     page: Page[Step | StoredItem]
     # All of its turns, whichever page is open.
     turns: QuerySet[Turn]
+    # The names of the rows that this page had to leave out.
+    damaged: list[str]
 
 
 def read_conversation(space: Space, key: UUID, cursor: str = "", *, actor: Actor) -> Timeline:
     keys = with_aliases([key])
     conversations = sorted(space.conversations.filter(id__in=keys), key=lambda found: found.id != key)
     summary = _summarise(space, keys, conversations)
-    page = _entries(space, keys, cursor)
+    damage = Damage[Any]()
+    page = _entries(space, keys, cursor, damage)
     turn_ids = [entry.turn.turn_id for entry in page.items if isinstance(entry, Step)]
     shown = with_relatives(keys)
     with transaction.atomic():
@@ -85,10 +91,12 @@ def read_conversation(space: Space, key: UUID, cursor: str = "", *, actor: Actor
             detail={"turns": len(turn_ids), "messages": len(page.items) - len(turn_ids)},
         )
         link_receipt(receipt, shown)
-    return Timeline(conversations[0], summary, page, live_turns(space).filter(belonging_to(keys)))
+    return Timeline(
+        conversations[0], summary, page, live_turns(space).filter(belonging_to(keys)), damage.names
+    )
 
 
-def exchange_of(space: Space, opened: OpenTurn) -> list[StoredItem]:
+def exchange_of(space: Space, opened: OpenTurn, damage: Damage[Message]) -> list[StoredItem]:
     """The customer's unanswered messages as the turn ended, and the agent's answer.
 
     The SDK names the messages of the answer. For a turn made from spans they are those sent while it ran.
@@ -102,9 +110,9 @@ def exchange_of(space: Space, opened: OpenTurn) -> list[StoredItem]:
     own_first = [Case(When(id__in=own, then=0), default=1)] if own else []
     wanted = messages.filter(Q(id__in=own) | earlier).order_by(*own_first, "-occurred_at")
     found = list(wanted[: len(own) + _MOST_PROMPTING_MESSAGES])
-    items = [open_message(message) for message in found if message.id in own]
-    for message in found[len(items) :][:_MOST_PROMPTING_MESSAGES]:
-        item = open_message(message)
+    named = [message for message in found if message.id in own]
+    items = [item for _message, item in damage.readable(named, open_message)]
+    for _message, item in damage.readable(found[len(named) :][:_MOST_PROMPTING_MESSAGES], open_message):
         if isinstance(item, Event) and item.speaker.role == "customer":
             items.append(item)
         elif item.occurred_at < turn.started_at:
@@ -114,32 +122,33 @@ def exchange_of(space: Space, opened: OpenTurn) -> list[StoredItem]:
     return sorted(items, key=lambda item: item.occurred_at)
 
 
-def _entries(space: Space, keys: set[UUID], cursor: str) -> Page[Step | StoredItem]:
+def _entries(space: Space, keys: set[UUID], cursor: str, damage: Damage[Any]) -> Page[Step | StoredItem]:
     """Merges two lists, so its cursor is a place in each."""
     turn_cursor, _dot, message_cursor = cursor.partition(".")
     turns = live_turns(space).filter(belonging_to(keys))
-    turns = turns.select_related("cohort", "body").defer("body__contents")
+    turns = turns.select_related("body").defer("body__contents").prefetch_related("cohort")
     turn_page = paginate(turns, _TURN_ORDER, turn_cursor, PAGE_SIZE)
     messages = live_messages(space).filter(belonging_to(keys))
     message_page = paginate(messages, _MESSAGE_ORDER, message_cursor, PAGE_SIZE)
 
     rows: list[Turn | Message] = [*message_page.items, *turn_page.items]
     rows.sort(key=lambda row: row.started_at if isinstance(row, Turn) else row.occurred_at)
-    entries: list[Step | StoredItem] = []
+    entries = [entry for _row, entry in damage.readable(rows[:PAGE_SIZE], partial(_entry, space))]
     for row in rows[:PAGE_SIZE]:
         if isinstance(row, Turn):
-            entries.append(_step(space, row))
             turn_cursor = cursor_at(row, _TURN_ORDER)
         else:
-            entries.append(open_message(row))
             message_cursor = cursor_at(row, _MESSAGE_ORDER)
     more = len(rows) > PAGE_SIZE or turn_page.next_cursor or message_page.next_cursor
     return Page(entries, f"{turn_cursor}.{message_cursor}" if more else None)
 
 
-def _step(space: Space, turn: Turn) -> Step:
-    calls = open_frame(space.vault, turn.turn_id, turn.body.frame).record.calls
-    return Step(turn, list(dict.fromkeys(call.label for call in calls if call.kind == "tool")))
+def _entry(space: Space, row: Turn | Message) -> Step | StoredItem:
+    if isinstance(row, Message):
+        return open_message(row)
+    calls = open_frame(space.vault, row.turn_id, row.body.frame).record.calls
+    tools = list(dict.fromkeys(call.label for call in calls if call.kind == "tool"))
+    return Step(row, row.cohort.agent, tools)
 
 
 def _turn_sums(space: Space, keys: set[UUID]) -> list[dict[str, Any]]:

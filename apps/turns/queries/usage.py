@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
+import msgspec
+
 from apps.core.chunks import in_chunks
 from apps.core.crypto.vault import Unreadable
 from apps.spaces.models import Space
@@ -20,9 +22,10 @@ def usage_by_row(space: Space, turns: Iterable[Any]) -> dict[int, list[Usage]]:
     found: dict[int, list[Usage]] = {}
     unfilled = {}
     for turn in turns:
-        found[turn.id] = read_usage_column(turn.usage or "[]")
-        if not turn.usage:
-            unfilled[turn.id] = turn.turn_id
+        try:
+            found[turn.id] = read_usage_column(turn.usage)
+        except msgspec.DecodeError:  # The column is empty, or damaged.
+            found[turn.id], unfilled[turn.id] = [], turn.turn_id
     for rows in in_chunks(unfilled, 200):
         for row, frame in TurnBody.objects.filter(turn_id__in=rows).values_list("turn_id", "frame"):
             with suppress(Unreadable):  # Its cost is then unknown.

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from apps.core.crypto.vault import Vault
+from apps.turns.models import Turn
 from apps.turns.records.record import TurnRecord
 
 
@@ -110,6 +111,12 @@ def open_record_json(vault: Vault, turn_id: str, payload: bytes | memoryview) ->
 def open_contents(vault: Vault, turn_id: str, payload: bytes | memoryview | None) -> dict[str, msgspec.Raw]:
     """Each value as its JSON, so that serving it loses no digit and parses nothing."""
     return _decode_contents(vault.decrypt(payload, f"contents:{turn_id}")) if payload else {}
+
+
+def open_body(vault: Vault, turn: Turn) -> tuple[Frame, dict[str, Any]]:
+    return open_frame(vault, turn.turn_id, turn.body.frame), open_contents(
+        vault, turn.turn_id, turn.body.contents
+    )
 
 
 def record_digest(record_json: bytes) -> bytes:

@@ -9,7 +9,7 @@ from apps.core.crypto.canonical import raw_digest
 from apps.core.days import day_of, hashed_time
 from apps.core.db import bulk
 from apps.spaces.models import Space
-from apps.turns.models import Cohort
+from apps.turns.models import Cohort, IndexEntry
 from apps.turns.records.frames import record_digest
 from apps.turns.storage.cohorts import CohortFacts
 
@@ -50,15 +50,22 @@ def entry_row(
     }
 
 
+def row_of(entry: IndexEntry) -> dict[str, str] | None:
+    """The entry as it was hashed, or None if its cohort is gone."""
+    try:
+        return hashed_fields(entry.cohort, entry.turn_id, entry.started_at, entry.kept_at)
+    except Cohort.DoesNotExist:
+        return None
+
+
 def read_index(
     space: Space, day: date, after: str, limit: int, *, actor: Actor
 ) -> tuple[list[dict[str, str]], bool]:
-    """A page of entries, each spelled as it was hashed, and whether more follow."""
+    """Returns a page of entries, each spelled as it was hashed, and whether more follow."""
     entries = space.index_entries.filter(day=day, turn_id__gt=after).order_by("turn_id")
     page = list(entries.prefetch_related("cohort")[: limit + 1])
     items = [
-        hashed_fields(entry.cohort, entry.turn_id, entry.started_at, entry.kept_at)
-        | {"digest": "sha256:" + entry.digest.hex()}
+        (row_of(entry) or {"turn_id": entry.turn_id}) | {"digest": "sha256:" + entry.digest.hex()}
         for entry in page[:limit]
     ]
     detail = {"entries": len(items)}

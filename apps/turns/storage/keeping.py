@@ -17,7 +17,7 @@ from apps.audit.actors import Actor
 from apps.audit.models import Chain
 from apps.audit.services import Act, write_receipts
 from apps.conversations.selectors import alias_groups, belonging_to
-from apps.core.chunks import in_chunks
+from apps.core.damage import Damage
 from apps.core.db import bulk
 from apps.core.db.locks import lock, lock_content
 from apps.core.errors import Invalid
@@ -26,16 +26,19 @@ from apps.spaces.models import Space
 from apps.turns.models import IndexEntry, Promotion, Turn
 from apps.turns.records.frames import open_record_json
 from apps.turns.storage import index
+from apps.turns.storage.macs import changing
 from apps.turns.storage.retention import live_messages, live_turns
 
 PromotionReason = Literal["complaint", "bug_report", "review", "other"]
 MAX_TICKET = 100
 
 
-class PromotionResult(msgspec.Struct):
+class PromotionResult(msgspec.Struct, omit_defaults=True):
     promoted: int
     already_kept: int
     not_found: int
+    # The ids of the turns that could not be kept, because their records cannot be read.
+    damaged: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -75,11 +78,11 @@ def promote_all(
     keep_later_turns: bool,
     actor: Actor,
 ) -> list[PromotionResult]:
-    """As if one after another, each with its own receipt, but in the same few queries for any number."""
+    """Acts as if it promoted one after another, each with its own receipt, but takes only a few queries."""
     note, tickets = mask_text(note.strip(), {}), [clean_ticket(one.ticket) for one in wanted]
     lock_keeping(space)
     promoting = _Promoting(space, wanted, reason, note, keep_later_turns, actor)
-    keep(space, promoting.chosen, Turn.KeptReason.PROMOTION)
+    promoting.damaged = {turn.turn_id for turn in keep(space, promoting.chosen, Turn.KeptReason.PROMOTION)}
     results = [promoting.add(one, ticket) for one, ticket in zip(wanted, tickets, strict=True)]
     promoting.save()
     return results
@@ -113,6 +116,7 @@ class _Promoting:
         self.promotions: list[Promotion] = []
         self.acts: list[Act] = []
         self.whole: set[UUID] = set()
+        self.damaged: set[str] = set()
 
     def add(self, one: Wanted, ticket: str) -> PromotionResult:
         asked, turn_ids = one.conversation_key, set(one.turn_ids)
@@ -123,9 +127,11 @@ class _Promoting:
             for turn_id, conversation, task, _kept_at in self.turns
             if (inside := conversation in keys or task in keys) or turn_id in turn_ids
         }
+        not_found, damaged = len(turn_ids - found.keys()), sorted(self.damaged.intersection(found))
+        found = {turn_id: key for turn_id, key in found.items() if turn_id not in self.damaged}
         promoted = len(self.unkept.intersection(found))
         self.unkept.difference_update(found)
-        result = PromotionResult(promoted, len(found) - promoted, len(turn_ids - found.keys()))
+        result = PromotionResult(promoted, len(found) - promoted, not_found, damaged)
 
         counts = Counter(found.values())
         if keys & self.with_messages:
@@ -142,6 +148,7 @@ class _Promoting:
                 "reason": self.reason,
                 "promoted": promoted,
                 "already_kept": result.already_kept,
+                "damaged": ",".join(damaged) or None,
                 "keeps_later_turns": self.keep_later_turns or None,
             }
             target = f"conversation:{asked}" if asked else "turns"
@@ -182,12 +189,12 @@ def clean_ticket(ticket: str) -> str:
 
 
 def ticket_key(space: Space, ticket: str) -> UUID:
-    """The same for `#ZD-1042` and `zd 1042`."""
+    """A key to search by, which is the same for `#ZD-1042` and `zd 1042`."""
     return space.vault.keyed_hash("ticket", "".join(filter(str.isalnum, ticket.casefold())))
 
 
 def ticket_note(ticket: str, note: str) -> str:
-    """Both, as the one note of a receipt."""
+    """Joins the ticket and the note, because a receipt has only one note."""
     return f"[{ticket}] {note}".strip() if ticket else note
 
 
@@ -197,27 +204,23 @@ def lock_keeping(space: Space) -> None:
     lock(f"keeping:{space.id}")
 
 
-def keep(space: Space, turns: QuerySet[Turn], reason: Turn.KeptReason) -> int:
-    """Restarts `kept_days` for all of them, under `lock_keeping`. Returns how many were not yet kept."""
-    now = Chain.objects.get(id=space.id).on_open_day(timezone.now())
-    fresh = turns.filter(kept_at=None)
-    # Before any record is read: a rewrite that saw its turn as not kept would leave no receipt.
-    unkept = Turn.objects.filter(id__in=fresh.values("id"))
-    list(unkept.order_by("turn_id").select_for_update().values_list("id"))
-    fresh = fresh.select_related("cohort", "body").defer("body__contents")
-    entries = [
-        index.entry_row(
-            turn.id,
-            turn.cohort,
-            turn.turn_id,
-            turn.started_at,
-            now,
-            open_record_json(space.vault, turn.turn_id, turn.body.frame),
-        )
-        for turn in fresh.iterator()
-    ]
-    bulk.insert_new(IndexEntry, entries)
-    for rows in in_chunks([entry["row_id"] for entry in entries]):
-        Turn.objects.filter(id__in=rows).update(kept_at=now)
-    turns.filter(kept_at__isnull=False).update(kept_since=now, kept_reason=reason)
-    return len(entries)
+def keep(space: Space, turns: QuerySet[Turn], reason: Turn.KeptReason) -> list[Turn]:
+    """Keeps these turns for `kept_days` from now. Needs `lock_keeping`.
+
+    Returns the damaged turns that it could not keep, because their records cannot be indexed.
+    """
+    now, damage = Chain.objects.get(id=space.id).on_open_day(timezone.now()), Damage[Turn]()
+
+    def entry_of(turn: Turn) -> bulk.Row:
+        record_json = open_record_json(space.vault, turn.turn_id, turn.body.frame)
+        return index.entry_row(turn.id, turn.cohort, turn.turn_id, turn.started_at, now, record_json)
+
+    # The rows are locked before any record is read. A rewrite that saw its turn as not kept leaves no receipt.
+    with changing(turns) as chunks:
+        for chunk in chunks:
+            fresh = chunk.filter(kept_at=None).select_related("body").defer("body__contents")
+            entries = [entry for _turn, entry in damage.readable(fresh.prefetch_related("cohort"), entry_of)]
+            bulk.insert_new(IndexEntry, entries)
+            Turn.objects.filter(id__in=[entry["row_id"] for entry in entries]).update(kept_at=now)
+            chunk.filter(kept_at__isnull=False).update(kept_since=now, kept_reason=reason)
+    return damage.rows

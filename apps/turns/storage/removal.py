@@ -9,9 +9,10 @@ from django.db.models import CASCADE, Model, Q
 from django.db.models.expressions import RawSQL
 
 from apps.audit.actors import Actor
-from apps.audit.services import write_receipt
+from apps.audit.services import deletion, write_receipts
 from apps.spaces.models import Space
 from apps.turns.models import IndexEntry, Turn
+from apps.turns.storage.macs import is_authentic
 
 
 def delete_turns(
@@ -19,26 +20,28 @@ def delete_turns(
 ) -> int:
     """Needs the space's content lock, held alone.
 
-    The receipt lists the index digests that go, which is what tells a lawful removal from tampering.
+    A turn whose row was altered is deleted too, but the receipt does not excuse it. Otherwise anyone with the
+    database could backdate a turn and have the sweep remove it lawfully.
     """
     if not row_ids:
         return 0
-    entries = list(IndexEntry.objects.filter(row_id__in=row_ids).values_list("day", "digest"))
+    entries = list(IndexEntry.objects.filter(row_id__in=row_ids))
+    kept = Turn.objects.filter(id__in=[entry.row_id for entry in entries]).values()
+    authentic = {row["id"] for row in kept if is_authentic(row)}
     deleted = delete_rows(Turn, row_ids)[Turn._meta.label]
-    days = ",".join(sorted({str(day) for day, _digest in entries}))
-    write_receipt(
-        space.id,
+    act = deletion(
         "turns.deleted",
-        actor=actor,
-        target=target,
-        item_ids=[digest.hex() for _day, digest in entries],
-        detail={"cause": cause, "deleted": deleted, "days": days or None},
+        target,
+        [(entry.day, entry.digest) for entry in entries if entry.row_id in authentic],
+        damaged=[entry.turn_id for entry in entries if entry.row_id not in authentic],
+        detail={"cause": cause, "deleted": deleted},
     )
+    write_receipts(space.id, [act], actor=actor)
     return deleted
 
 
 def delete_rows(model: type[Model], ids: Sequence[Any]) -> Counter[str]:
-    """Counts what went, by model. Django's own cascade loads every row, which costs far more than its delete."""
+    """Returns how many rows went, by model. Django's own cascade would load every row first, which is slow."""
     deleted: Counter[str] = Counter()
     if not ids:
         return deleted

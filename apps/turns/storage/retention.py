@@ -95,6 +95,11 @@ def live_messages(space: Space) -> QuerySet[Message]:
     return space.messages.filter(Q(arrived_at__gt=now - SHORT_TIER) | _conversation_stays(space, now))
 
 
+def kept_messages(space: Space) -> QuerySet[Message]:
+    """The messages of conversations that are promoted, are held, or have a kept turn."""
+    return space.messages.filter(_conversation_stays(space, timezone.now()))
+
+
 def expired_messages(space: Space) -> QuerySet[Message]:
     now = timezone.now()
     return space.messages.filter(arrived_at__lte=now - SHORT_TIER).exclude(_conversation_stays(space, now))

@@ -12,6 +12,7 @@ from apps.turns.ingest.parents import ensure_parents
 from apps.turns.ingest.preparation import Prepared, record_columns
 from apps.turns.models import DailyTokens, DailyTotal, Turn, TurnBody
 from apps.turns.records.frames import open_record_json, read_record, record_digest
+from apps.turns.storage.macs import changing
 from apps.turns.storage.totals import Tally
 
 
@@ -25,7 +26,17 @@ class Rewrite:
 
 
 def rewrite_turns(space: Space, rewrites: Sequence[Rewrite], *, cause: str, actor: Actor) -> None:
-    """Needs the space's content lock. A kept turn's index entry stays frozen, and a receipt has both digests."""
+    """Needs the space's content lock.
+
+    A kept turn's index entry does not change. A receipt gives the record's digest before and after instead.
+    """
+    kept = [rewrite.turn.id for rewrite in rewrites if rewrite.turn.kept_at]
+    with changing(Turn.objects.filter(id__in=kept)):
+        acts = _store(space, rewrites, cause)
+    write_receipts(space.id, acts, actor=actor)
+
+
+def _store(space: Space, rewrites: Sequence[Rewrite], cause: str) -> list[Act]:
     tally, acts = Tally(), []
     left = {key for rewrite in rewrites for key in _conversations_left(rewrite)}
     held = set(space.conversations.filter(id__in=left, held=True).values_list("id", flat=True))
@@ -56,7 +67,7 @@ def rewrite_turns(space: Space, rewrites: Sequence[Rewrite], *, cause: str, acto
     cohorts = {rewrite.turn.cohort_id for rewrite in rewrites}
     DailyTotal.objects.filter(cohort_id__in=cohorts, turns=0).delete()
     DailyTokens.objects.filter(cohort_id__in=cohorts, calls=0).delete()
-    write_receipts(space.id, acts, actor=actor)
+    return acts
 
 
 def _conversations_left(rewrite: Rewrite) -> list[UUID]:

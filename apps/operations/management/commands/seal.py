@@ -11,9 +11,10 @@ class Command(ConsoleCommand):
     def handle(self, **_: Any) -> None:
         seals, names = seal_all(), chain_names()
         for seal in seals:
-            turns = seal.facts["turns"]
+            turns, messages = seal.facts["turns"], seal.facts["messages"]
             self.stdout.write(
-                f"{names[seal.chain_id]} {seal.day}: {turns['count']} kept turns, root {turns['root']}"
+                f"{names[seal.chain_id]} {seal.day}: {turns['count']} kept turns, root {turns['root']}, "
+                f"{messages['count']} messages"
             )
         if not seals:
             self.stdout.write("Every day that has ended is already sealed.")

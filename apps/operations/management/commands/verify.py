@@ -13,12 +13,23 @@ from apps.evidence.verification.days import days_of
 from apps.operations.management.base import ConsoleCommand
 
 
+class Broken(CommandError):
+    """The check ran to its end, and found a break."""
+
+
 class Command(ConsoleCommand):
-    help = "Check every receipt, seal, index row and kept record. Exit 1 on a break."
+    help = "Check every receipt, seal, kept turn and sealed message. Exit 1 on a break, 2 if it cannot check."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--space", metavar="SLUG", help="only this space, or `organisation`")
         parser.add_argument("--day", type=date.fromisoformat, metavar="YYYY-MM-DD", help="only this UTC day")
+
+    def execute(self, *args: Any, **options: Any) -> str | None:
+        try:
+            return super().execute(*args, **options)
+        except CommandError as error:
+            error.returncode = 1 if isinstance(error, Broken) else 2
+            raise
 
     def handle(self, *, space: str | None, day: date | None, **_: Any) -> None:
         names = chain_names()
@@ -30,7 +41,7 @@ class Command(ConsoleCommand):
             raise CommandError("That day is in the future, or before the first receipt.")
         self.stdout.write(f"Signing key: {public_key()}")
         if breaks := sum(self._verify(chain_id, name, days[chain_id]) for chain_id, name in chains.items()):
-            raise CommandError(f"The evidence does not verify. Breaks: {breaks}.")
+            raise Broken(f"The evidence does not verify. Breaks: {breaks}.")
         self.stdout.write("Everything verifies.")
 
     def _verify(self, chain_id: UUID, name: str, days: list[date]) -> int:
@@ -45,6 +56,7 @@ class Command(ConsoleCommand):
                 self.stdout.write(f"{name} {day}: and {unlisted} more")
         self.stdout.write(
             f"{name}: {totals['sealed']} sealed days, {totals['receipts']} receipts, {totals['present']} kept turns "
-            f"({totals['rewritten']} lawfully rewritten), {totals['removed']} lawfully removed, {totals['breaks']} breaks"
+            f"({totals['rewritten']} lawfully rewritten), {totals['removed']} lawfully removed, "
+            f"{totals['messages_present']} sealed messages, {totals['breaks']} breaks"
         )
         return totals["breaks"]
