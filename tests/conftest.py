@@ -23,11 +23,6 @@ hypothesis_settings.load_profile("seeded")
 pytest_plugins = ["tests.support.world", "tests.support.installation", "tests.support.browser"]
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "database: runs on both databases in CI; set from a test's fixtures")
-    config.addinivalue_line("markers", "one_database: slow, and about something other than the database")
-
-
 @pytest.hookimpl(tryfirst=True)  # Before `-m` chooses among the tests.
 def pytest_collection_modifyitems(items):
     other_database = "sqlite" if settings.ON_POSTGRESQL else "postgresql"
@@ -100,7 +95,7 @@ def _server_has_just_started(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def _without_the_pii_extra(monkeypatch):
-    """As on a fresh clone. Otherwise a test that needs it by mistake passes wherever it is installed."""
+    """Hides the `pii` extra, so that a test that needs it by mistake fails even where it is installed."""
     monkeypatch.setattr("apps.privacy.pii_extra.find_spec", lambda name: None)
 
 

@@ -18,7 +18,7 @@ from niadra_console.settings import *  # noqa: E402, F403
 from niadra_console.settings import DATA_DIR, DATABASES  # noqa: E402
 
 ON_POSTGRESQL = "postgresql" in DATABASES["default"]["ENGINE"]
-# On SQLite a file, so that a live server's threads share it as they do in use.
+# SQLite's test database is a file, so that a live server's threads share it as they do in production.
 DATABASES["default"]["TEST"] = {
     "NAME": f"test_niadra_{os.getpid()}" if ON_POSTGRESQL else str(DATA_DIR / "test.db")
 }

@@ -19,7 +19,7 @@ def test_admin_sets_a_source_up_checks_it_and_rotates_its_key(live_world, new_pa
     screenshot(page, "key-form")
     page.get_by_role("button", name="Issue key").click()
     agent = Api(page.locator("#issued-key pre").inner_text().rpartition("=")[2])
-    agent.send(turn(), turn(), turn(build={}), turn(kind="nonsense"), turn(mode="hash_only"))
+    agent.send(turn(), turn(), turn(build={}), turn(conversation_id=None), turn(mode="hash_only"))
 
     page.get_by_role("link", name="I have saved it").click()
     expect(page.get_by_text("2 of 4")).to_be_visible()

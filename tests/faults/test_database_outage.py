@@ -30,7 +30,7 @@ from tests.support.records import CARD, turn
 
 @pytest.fixture
 def world(world, settings, tmp_path, monkeypatch):
-    """Its key is verified, and the test does the draining."""
+    """The agent's key has been used before the outage, and the spool drains only when the test says so."""
     settings.DATA_DIR = tmp_path
     monkeypatch.setattr(draining.drainer, "start", lambda: None)
     assert world.agent.get("/v1/sdk/profile").status_code == 200

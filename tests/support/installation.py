@@ -90,6 +90,8 @@ class Installation:
         return done
 
     def start(self, *arguments):
+        if self.from_template and arguments[0] == "serve":
+            self._copy_template_if_empty()
         with self.log.open("a") as log:
             process = subprocess.Popen(
                 [*self.command, *arguments],
@@ -110,9 +112,7 @@ class Installation:
         return redis
 
     def serve(self, *arguments, port=0):
-        """Sets `url` and returns the process."""
-        if self.from_template:
-            self._copy_template_if_empty()
+        """Starts a server, waits until it answers, sets `url`, and returns its process."""
         already = self.log.stat().st_size
         process = self.start("serve", "--bind", f"127.0.0.1:{port}", *arguments)
 
@@ -150,11 +150,11 @@ class Installation:
         self.admin.post(f"/v1/config/diffs/{diff['diff_id']}/approve").raise_for_status()
 
     def move_clock(self, days):
-        """For the processes started from now on."""
+        """Moves the clock of every process that is started from now on."""
         self.command = (sys.executable, "-c", WITH_MOVED_CLOCK.format(root=str(ROOT), days=days))
 
     def ask(self, question):
-        """The rows that one SQL query gives."""
+        """Runs one SQL statement on the installation's database, and returns its rows."""
         if url := self.env.get("DATABASE_URL"):
             with psycopg.connect(url) as database:
                 return database.execute(question).fetchall()

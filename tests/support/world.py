@@ -122,7 +122,7 @@ def world(db):
 
 @pytest.fixture
 def live_world(live_server):
-    """The same, committed, behind a real socket at `url`."""
+    """A world whose rows are committed, and which a real server serves at `url`."""
     world = World()
     world.url = live_server.url
     return world
