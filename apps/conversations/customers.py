@@ -108,7 +108,7 @@ def keys_by_customer(keys: Iterable[UUID]) -> dict[UUID, set[UUID]]:
     for chunk in in_chunks(found):
         links = HandleLink.objects.filter(handle_key__in=chunk, customer_key__isnull=False)
         for key, taken_in in links.values_list("handle_key", "customer_key").distinct():
-            found[key].add(taken_in)
+            found[key].add(taken_in or key)
     return found
 
 

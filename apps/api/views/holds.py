@@ -4,7 +4,7 @@ from uuid import UUID
 
 from django.urls import path
 from msgspec import Meta, Struct
-from msgspec.structs import astuple
+from msgspec.structs import asdict
 
 from apps.access.rules import Action
 from apps.api.responses import Listing
@@ -60,7 +60,9 @@ class Holds(ApiView):
         """Keep one conversation, task or handle from expiry and erasure, with what it sends later."""
         target = target_named(caller.space, body)
         hold = holds.place_hold(caller.space, target, reason=body.reason, actor=caller.actor)
-        return PlacedHold(*astuple(_view(hold)), coverage.conversation_count(caller.space, target))
+        return PlacedHold(
+            **asdict(_view(hold)), conversations=coverage.conversation_count(caller.space, target)
+        )
 
 
 class OneHold(ApiView):

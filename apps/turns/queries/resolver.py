@@ -82,8 +82,8 @@ def _problem(ids: list[str], typed: Typed) -> str:
 
 def _conversations_by_id(space: Space, ids: set[str]) -> dict[str, dict[UUID, str]]:
     found: dict[str, dict[UUID, str]] = {name: {} for name in ids}
-    for chunk in in_chunks(name for name in ids if name.isprintable()):
-        turns = Turn.objects.filter(space=space, turn_id__in=chunk)
+    for names in in_chunks(name for name in ids if name.isprintable()):
+        turns = Turn.objects.filter(space=space, turn_id__in=names)
         for name, key in turns.values_list("turn_id", "conversation_id"):
             found[name][key] = ""
     keys = {key_of(space, name): name for name in ids for key_of in (conversation_key, task_key)}
