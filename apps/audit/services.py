@@ -118,6 +118,7 @@ def _append(chain: Chain, acts: Sequence[Act], actor: Actor) -> list[Receipt]:
 
 
 def _next_receipt(chain: Chain, act: Act, actor: Actor) -> Receipt:
+    detail = {**(act.detail or {}), "actor_audience": actor.audience}
     return Receipt(
         chain_id=chain.id,
         seq=chain.seq + 1,
@@ -130,7 +131,7 @@ def _next_receipt(chain: Chain, act: Act, actor: Actor) -> Receipt:
         target=act.target,
         conversation_key=act.conversation_key,
         item_ids=list(act.item_ids),
-        detail={name: str(value) for name, value in (act.detail or {}).items() if value is not None},
+        detail={name: str(value) for name, value in detail.items() if value is not None},
         prev_hash=chain.head,
     )
 

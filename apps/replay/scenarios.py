@@ -9,6 +9,7 @@ from django.utils.translation import gettext as _
 
 from apps.audit.actors import Actor
 from apps.audit.services import write_receipt
+from apps.conversations.receipt_links import link_receipt
 from apps.core.chunks import in_chunks
 from apps.core.days import day_of
 from apps.core.errors import Conflict, Invalid, NotFound
@@ -64,15 +65,16 @@ def create_scenario(
     renew(rows)
 
     conversations = {turn.conversation_id for turn in turns}
-    write_receipt(
+    receipt = write_receipt(
         space.id,
         "scenario.created",
         actor=actor,
         target=f"scenario:{scenario.id}",
         item_ids=[turn.turn_id for turn in turns],
-        conversation_key=conversations.pop() if len(conversations) == 1 else None,
+        conversation_key=next(iter(conversations)) if len(conversations) == 1 else None,
         detail={"origin": origin.value, "assertions": len(chosen)},
     )
+    link_receipt(receipt, conversations)
     return scenario
 
 

@@ -76,7 +76,12 @@ def test_filters_and_the_protocols_names(world, history):
         ["a"],
     )
     assert (read["source_id"], read["read_at"]) == (str(world.source.id), read["at"])
-    assert read["detail"] == {"action": "turn.read", "target": "turn:a", "key_id": read["actor"]["id"]}
+    assert read["detail"] == {
+        "action": "turn.read",
+        "target": "turn:a",
+        "key_id": read["actor"]["id"],
+        "actor_audience": "customer_agent",
+    }
     assert "conversation-1" not in json.dumps(read)
 
     def actions(**query):

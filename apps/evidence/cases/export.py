@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from uuid import UUID
 
 import msgspec
+from django.db import transaction
 
 from apps.audit.actors import Actor
 from apps.audit.models import Receipt
 from apps.audit.services import write_receipt
+from apps.conversations.receipt_links import link_receipt
 from apps.core.crypto.signing import public_key, sign
 from apps.core.days import day_of
 from apps.evidence import formats
@@ -19,6 +21,7 @@ from apps.evidence.cases.summary import render_summary
 from apps.evidence.offline import verify_case
 from apps.evidence.verification.report import Break
 from apps.spaces.models import Space
+from apps.turns.queries.relatives import with_relatives
 
 
 @dataclass(frozen=True)
@@ -30,16 +33,19 @@ class CaseFile:
 def export_case(space: Space, conversation_key: UUID, *, actor: Actor) -> CaseFile:
     """Evidence that no longer verifies is still exported, and its summary opens by saying so."""
     material = gather(space, conversation_key)
-    export = write_receipt(
-        space.id,
-        "case.exported",
-        kind=Receipt.Kind.QUALITY,
-        actor=actor,
-        target=f"conversation:{conversation_key}",
-        conversation_key=conversation_key,
-        item_ids=[opened.turn.turn_id for opened in material.turns],
-        detail={"turns": len(material.turns), "messages": len(material.messages)},
-    )
+    included = with_relatives(material.keys)
+    with transaction.atomic():
+        export = write_receipt(
+            space.id,
+            "case.exported",
+            kind=Receipt.Kind.QUALITY,
+            actor=actor,
+            target=f"conversation:{conversation_key}",
+            conversation_key=conversation_key,
+            item_ids=[opened.turn.turn_id for opened in material.turns],
+            detail={"turns": len(material.turns), "messages": len(material.messages)},
+        )
+        link_receipt(export, included)
     receipts = []
     for receipt in receipts_about(space, material):
         # An outsider cannot check a receipt's MAC, so one that fails is left out.

@@ -20,7 +20,6 @@ from apps.core.errors import NotFound, TooLarge
 from apps.evidence.parts import MESSAGES, PARTS, TURNS, Part
 from apps.evidence.verification.records import REWRITTEN, judge
 from apps.evidence.verification.report import Break
-from apps.privacy.holds import target_of
 from apps.privacy.models import LegalHold
 from apps.privacy.selectors import holds_on
 from apps.spaces import documents
@@ -128,7 +127,7 @@ def receipts_about(space: Space, material: Material) -> list[Receipt]:
     seqs.update(chain.filter(target__in=targets).values_list("seq", flat=True))
     hold_ids = [str(hold.id) for hold in material.holds]
     of_holds = chain.filter(
-        target__in={str(target_of(hold)) for hold in material.holds}, detail__hold_id__in=hold_ids
+        action__in=("legal_hold.created", "legal_hold.released"), detail__hold_id__in=hold_ids
     )
     seqs.update(of_holds.values_list("seq", flat=True))
 

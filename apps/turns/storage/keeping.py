@@ -16,6 +16,7 @@ from django.utils.translation import gettext as _
 from apps.audit.actors import Actor
 from apps.audit.models import Chain
 from apps.audit.services import Act, write_receipts
+from apps.conversations.receipt_links import link_receipts
 from apps.conversations.selectors import alias_groups, belonging_to
 from apps.core.damage import Damage
 from apps.core.db import bulk
@@ -177,7 +178,9 @@ class _Promoting:
         self.space.conversations.filter(id__in=self.whole).update(promoted_at=self.now, **later)
         self.space.promotions.filter(conversation_id__in=self.whole).update(renewed=True)
         Promotion.objects.bulk_create(self.promotions)
-        write_receipts(self.space.id, self.acts, actor=self.actor)
+        receipts = write_receipts(self.space.id, self.acts, actor=self.actor)
+        owners = {turn_id: (conversation, task) for turn_id, conversation, task, _kept_at in self.turns}
+        link_receipts((one, [key for turn_id in one.item_ids for key in owners[turn_id]]) for one in receipts)
 
 
 def clean_ticket(ticket: str) -> str:
