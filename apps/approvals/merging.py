@@ -35,9 +35,18 @@ def _as_maps(document: Any) -> dict[str, Any]:
     return members
 
 
+def merge_sets(base: list[Any], edited: list[Any], current: list[Any]) -> list[Any]:
+    """Applies what each side added to `base`, and what each removed."""
+    kept = [item for item in current if item in edited or item not in base]
+    return kept + [item for item in edited if item not in base and item not in current]
+
+
 def _merge(base: Any, edited: Any, current: Any) -> Any:
     if edited == base:
         return current
+    # Every list that is still one here is a set, such as a tool's normalizer paths.
+    if isinstance(edited, list) or isinstance(current, list):
+        return merge_sets(*(side if isinstance(side, list) else [] for side in (base, edited, current)))
     # A source's mode and its prompts are one choice, since only one mode can keep prompts.
     if not all(isinstance(side, dict) for side in (base, edited, current)) or "source_id" in edited:
         return edited

@@ -11,6 +11,7 @@ from django.utils.cache import add_never_cache_headers
 
 from apps.access.selectors import has_second_factor
 from apps.access.sessions import came_by_sso
+from apps.console.posting.unsent import remember_person
 from apps.core.errors import Problem
 from apps.core.middleware import Handler
 
@@ -44,13 +45,16 @@ class PageMiddleware:
             return redirect("mfa_activate_totp")
         with timezone.override(_zone_of(request)):
             response = self.get_response(request)
+        remember_person(request, response)
         add_never_cache_headers(response)
         return response
 
     def process_exception(self, request: HttpRequest, exception: Exception) -> HttpResponse | None:
-        if isinstance(exception, Problem):
-            return render(request, "refused.html", {"problem": exception}, status=exception.status)
-        return None
+        return refusal_page(request, exception) if isinstance(exception, Problem) else None
+
+
+def refusal_page(request: HttpRequest, problem: Problem) -> HttpResponse:
+    return render(request, "refused.html", {"problem": problem}, status=problem.status)
 
 
 def _zone_of(request: HttpRequest) -> ZoneInfo:

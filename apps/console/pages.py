@@ -5,16 +5,18 @@ from functools import wraps
 from typing import Any
 
 from allauth.core.exceptions import ReauthenticationRequired
-from django.contrib.auth.decorators import login_required
-from django.http import HttpRequest, HttpResponseBase
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponseBase, HttpResponseNotAllowed
+from django.shortcuts import redirect
 from django.utils.translation import gettext as _
-from django.views.decorators.http import require_http_methods
 
 from apps.access.gate import Person
 from apps.access.models import User
 from apps.access.rules import Action
 from apps.access.sessions import signed_in_recently
-from apps.core.errors import NotFound
+from apps.console.middleware import refusal_page
+from apps.console.posting import results, unsent
+from apps.core.errors import NotFound, Problem
 from apps.spaces.models import Space
 
 View = Callable[..., HttpResponseBase]
@@ -34,23 +36,41 @@ def page(action: Action | None, methods: tuple[str, ...] = GET) -> Callable[[Vie
     """Makes a view require `action`. If that is None, anyone who is signed in may open the page."""
 
     def decorate(view: View) -> View:
-        @login_required
-        @require_http_methods(methods)
         @wraps(view)
         def gated(request: PageRequest, **path: Any) -> HttpResponseBase:
+            token = results.take_token(request)
+            if not request.user.is_authenticated:
+                return unsent.ask_to_sign_in(request)
+            wants_result = bool(token) and request.method == "GET"
+            if not (request.method in methods or wants_result):
+                return HttpResponseNotAllowed(methods)
             request.person = Person(request.user)
             request.space = None
             if "space" in path:
                 request.space = path["space"] = _space_of(request.person, path["space"])
             if action:
                 request.person.require(action, request.space)
-            return view(request, **path)
+            if wants_result:
+                return results.stored_result(request, token) or _after_the_result(request, methods)
+            unsent.forget_if_sent(request)
+            try:
+                response = view(request, **path)
+            except Problem as problem:
+                response = refusal_page(request, problem)
+            return results.redirect_to_result(request, response, request.space and request.space.id)
 
         gated.action = action  # type: ignore[attr-defined]
         gated.methods = methods  # type: ignore[attr-defined]
         return gated
 
     return decorate
+
+
+def _after_the_result(request: PageRequest, methods: tuple[str, ...]) -> HttpResponseBase:
+    messages.info(request, _("That result is no longer kept. Nothing was sent again."))
+    if "GET" in methods:
+        return redirect(request.get_full_path())
+    return redirect("space", request.space.slug) if request.space else redirect("home")
 
 
 def require_recent_sign_in(request: PageRequest) -> None:

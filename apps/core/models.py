@@ -1,4 +1,5 @@
 from django.db import models
+from django.utils import timezone
 
 
 class DataKey(models.Model):
@@ -19,3 +20,17 @@ class JobRun(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class Stash(models.Model):
+    """Something kept briefly for one browser. `core.stash` says why the server cannot read it alone."""
+
+    id = models.UUIDField(primary_key=True)
+    # The space whose erasures delete it, for a page that may show a customer's details.
+    space_id = models.UUIDField(null=True)
+    payload = models.BinaryField()
+    created_at = models.DateTimeField(default=timezone.now)
+    expires_at = models.DateTimeField(db_index=True)
+
+    def __str__(self) -> str:
+        return f"Stash {self.id}"

@@ -61,6 +61,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
+    "apps.console.posting.repeats.act_once",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.locale.LocaleMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -136,6 +137,7 @@ if PUBLIC_URL.startswith("https://"):
     # These checks ask for HSTS on subdomains and for preloading. We cannot promise that the domain's other
     # hosts use HTTPS.
     SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
+CSRF_FAILURE_VIEW = "apps.console.posting.unsent.csrf_failure"
 SESSION_COOKIE_AGE = 12 * 60 * 60
 
 CONTENT_SECURITY_POLICY = {

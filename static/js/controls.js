@@ -46,3 +46,14 @@ addEventListener("keydown", (event) => {
   menu.open = false;
   menu.querySelector("summary").focus();
 });
+
+// The server acts once on a repeated form. Not sending the repeat also keeps the first answer from being cut off.
+const REPEAT_MILLISECONDS = 5000;
+let lastSent = {};
+addEventListener("pageshow", () => (lastSent = {}));
+addEventListener("submit", (event) => {
+  if (event.defaultPrevented || event.target.getAttribute("method") !== "post") return;
+  const sender = event.submitter ?? event.target;
+  if (lastSent.sender === sender && event.timeStamp - lastSent.at < REPEAT_MILLISECONDS) event.preventDefault();
+  else lastSent = { sender, at: event.timeStamp };
+});

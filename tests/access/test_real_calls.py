@@ -32,7 +32,7 @@ REASON = {"reason": "A good reason"}
 PARTS = ("path", "query", "send")
 WRITE = re.compile(r'(?:INSERT (?:OR \w+ )?INTO|UPDATE|DELETE FROM) "?(\w+)', re.IGNORECASE)
 # Any request may touch these, and they hold nothing that a reviewer would ask about.
-BOOKKEEPING = {"django_session", "core_cache"}
+BOOKKEEPING = {"django_session", "core_cache", "core_stash"}
 
 
 @dataclass

@@ -67,7 +67,8 @@ def test_each_setting_is_the_edit_if_it_was_edited_and_else_the_current_one(vers
     def settings(document):
         own_modes = (document.own_mode(UUID(int=number)) for number in (1, 2, 3))
         pins = (pin in document.required_pins for pin in PINS)
-        return document.content_mode, document.kept_days, document.normalizers.get("a"), *own_modes, *pins
+        paths = (path in document.normalizers.get("a", ()) for path in ("/a", "/b"))
+        return document.content_mode, document.kept_days, *paths, *own_modes, *pins
 
     for was, typed, now, result in zip(*map(settings, (base, edited, current, merged)), strict=True):
         assert result == (now if typed == was else typed)
@@ -79,3 +80,13 @@ def test_json_difference_holds_both_documents(versions):
     lines = json_difference(before, after)
     for left_out, document in (("+", before), ("-", after)):
         assert parse(name, json.loads("".join(line for mark, line in lines if mark != left_out))) == document
+
+
+def test_paths_that_two_people_add_to_one_tool_both_stay():
+    for before in ({}, {"search": ["/at"]}):
+        base, edited, current = (
+            parse("recording", {"normalizers": {"search": [*before.get("search", []), *added]}})
+            for added in ([], ["/mine"], ["/theirs"])
+        )
+        merged = carry_over("recording", base=base, edited=edited, current=current)
+        assert merged.normalizers == {"search": [*before.get("search", []), "/mine", "/theirs"]}

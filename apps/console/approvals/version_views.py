@@ -17,8 +17,9 @@ from apps.approvals.models import Diff
 from apps.console.approvals.forms import ProposalForm
 from apps.console.approvals.presenters import approval_context, row_of
 from apps.console.pages import FORM, PageRequest, page
+from apps.core.crypto.canonical import digest
 from apps.core.db.paging import paginate
-from apps.core.errors import Invalid
+from apps.core.errors import Conflict, Invalid
 from apps.spaces import documents
 from apps.spaces.models import Space
 from apps.spaces.selectors import document_history
@@ -112,12 +113,20 @@ def _confirm(
     """Shows what a ready-made document would change, and proposes it with a reason."""
     current = space.version_of(document_type)
     form = ProposalForm.of(request, initial={"base_version": current})
+    shown = digest(documents.as_json(document))
     if form.is_valid():
         with form.showing_refusals():
+            if request.POST.get("shown", shown) != shown:
+                raise Conflict(_("These settings changed while you had this page open. Check them again."))
             return redirect("diff", space.slug, propose(**form.cleaned_data, author=request.person).id)
         # The page now shows the change against this version, so a second try may go through.
         form.data = request.POST.dict() | {"base_version": current}
-    context |= {"form": form, "type": document_type, "type_name": documents.NAMES[document_type]}
+    context |= {
+        "form": form,
+        "shown": shown,
+        "type": document_type,
+        "type_name": documents.NAMES[document_type],
+    }
     try:
         diff = services.draft(space, document_type, documents.as_json(document), author=request.person)
     except Invalid as invalid:

@@ -14,6 +14,7 @@ from apps.complaints.id_lists import MAX_ID_LENGTH, MAX_ROWS, IdList, Listed
 from apps.complaints.models import Referral
 from apps.complaints.promotions import Grounds
 from apps.console.forms import Form, reason_field
+from apps.console.posting.edits import EditForm
 from apps.core import wire
 from apps.core.errors import Invalid
 from apps.turns.models import Promotion
@@ -132,7 +133,7 @@ def _countries() -> list[tuple[str, Any]]:
     return [("", _("None: always ask for the country code")), *sorted(choices, key=lambda choice: choice[1])]
 
 
-class PhoneRegionForm(Form):
+class PhoneRegionForm(EditForm):
     phone_region = forms.ChoiceField(
         label=_("Country"),
         choices=_countries,

@@ -19,6 +19,7 @@ from apps.console.complaints import forms
 from apps.console.damage import warn_of_unkept
 from apps.console.navigation import Entry
 from apps.console.pages import FORM, POST, PageRequest, page
+from apps.console.posting.edits import one_editor_at_a_time
 from apps.conversations.typed_handles import set_phone_region
 from apps.core import wire
 from apps.core.errors import NotFound
@@ -183,6 +184,7 @@ def _show_complaint(
 
 
 @page(Action.CONFIGURE_RECORDING, FORM)
+@one_editor_at_a_time
 def phone_region(request: PageRequest, space: Space) -> HttpResponse:
     form = forms.PhoneRegionForm.of(request, initial={"phone_region": space.phone_region})
     if form.is_valid():

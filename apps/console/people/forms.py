@@ -14,6 +14,7 @@ from apps.access.rules import Role
 from apps.access.services.tokens import DEFAULT_DAYS
 from apps.console.forms import Form, reason_field
 from apps.console.people.wording import WHOLE_ORGANISATION, place_name
+from apps.console.posting.edits import EditForm
 from apps.spaces.models import Source, Space
 from apps.spaces.selectors import all_spaces
 
@@ -62,13 +63,13 @@ class InviteForm(Form):
         return [Binding(Role(typed["role"]), typed["space"] and typed["space"].id)]
 
 
-class RolesForm(Form):
+class RolesForm(EditForm):
     """A grid of checkboxes, with a row for each place and a column for each role.
 
     A box's value is `role:space id`. The id is empty for the whole organisation.
     """
 
-    roles = forms.MultipleChoiceField(required=False)
+    roles = forms.MultipleChoiceField(label=_("Roles"), required=False)
     sources = SourcesField(
         label=_("Vendor of"), help_text=_("A vendor sees only these sources and their totals.")
     )

@@ -23,6 +23,7 @@ from apps.console.pages import FORM, POST, PageRequest, page, require_recent_sig
 from apps.console.people.acts import ACTS, BARS_APPROVALS, Act
 from apps.console.people.forms import PLACED_ROLES, InviteForm, RolesForm
 from apps.console.people.wording import Wording
+from apps.console.posting.edits import one_editor_at_a_time
 from apps.core.db.paging import paginate
 from apps.core.links import public_url
 
@@ -62,6 +63,7 @@ def person_detail(request: PageRequest, user_id: UUID) -> HttpResponse:
 
 
 @page(Action.MANAGE_ORGANISATION, FORM)
+@one_editor_at_a_time
 def person_roles(request: PageRequest, user_id: UUID) -> HttpResponse:
     user = selectors.person(user_id)
     form = RolesForm.of(request, held=bindings_of([user])[user.id])

@@ -3,7 +3,6 @@ from typing import Any, cast
 from uuid import UUID
 
 from django import forms
-from django.http import QueryDict
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
@@ -136,12 +135,9 @@ class Confirmation(Form):
 
     @classmethod
     def of(cls, request: Any, **options: Any) -> Any:
-        """Asks for a recent sign-in already before it is shown, so that what is typed is rarely lost to one."""
-        form = super().of(request, **options)
-        # A posted request waits in the session during a sign-in, and a reason must not be there in clear.
-        request.POST = QueryDict()
+        """Asks for a recent sign-in before it is shown, so that the person is rarely stopped after confirming."""
         require_recent_sign_in(request)
-        return form
+        return super().of(request, **options)
 
 
 class EraseForm(Confirmation):

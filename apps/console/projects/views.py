@@ -12,6 +12,7 @@ from apps.access.rules import Action
 from apps.console.forms import Form
 from apps.console.navigation import Entry
 from apps.console.pages import FORM, PageRequest, page
+from apps.console.posting.edits import EditForm, one_editor_at_a_time
 from apps.spaces.models import Project, Space
 from apps.spaces.services.projects import DEFAULT_REGION, create_project, rename_project
 
@@ -30,7 +31,7 @@ class ProjectForm(Form):
     )
 
 
-class ProjectSettingsForm(Form):
+class ProjectSettingsForm(EditForm):
     name = forms.CharField(label=_("Project name"), max_length=256)
 
 
@@ -49,6 +50,7 @@ def projects(request: PageRequest) -> HttpResponse:
 
 
 @page(Action.MANAGE_ORGANISATION, FORM)
+@one_editor_at_a_time
 def project_settings(request: PageRequest, project_id: UUID) -> HttpResponse:
     project = get_object_or_404(Project, id=project_id)
     form = ProjectSettingsForm.of(request, initial={"name": project.name})

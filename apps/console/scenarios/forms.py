@@ -5,6 +5,7 @@ from django import forms
 from django.utils.translation import gettext_lazy as _
 
 from apps.console.forms import Form
+from apps.console.posting.edits import EditForm
 from apps.replay.assertions import Assertion, Kind, check_arguments
 from apps.replay.models import Scenario
 from apps.replay.scenarios import LONGEST_NAME
@@ -35,7 +36,7 @@ class NewScenarioForm(Form):
         self.fields["turn_ids"].choices = [(turn.turn_id, turn.turn_id) for turn in turns]  # type: ignore[attr-defined]
 
 
-class RenameForm(Form):
+class RenameForm(EditForm):
     name = forms.CharField(label=_("Name"), max_length=LONGEST_NAME)
 
 

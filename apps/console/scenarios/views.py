@@ -9,6 +9,7 @@ from django.utils.translation import gettext_lazy as _
 from apps.access.rules import Action
 from apps.console.navigation import Entry
 from apps.console.pages import FORM, POST, PageRequest, page
+from apps.console.posting.edits import one_editor_at_a_time
 from apps.console.scenarios import overview
 from apps.console.scenarios.forms import NewScenarioForm, RenameForm, StatusForm, VersionForm
 from apps.console.scenarios.gaps import gaps_of
@@ -91,6 +92,7 @@ def _offered_turns(request: PageRequest, space: Space) -> list[Turn]:
 
 
 @page(Action.REPLAY, FORM)
+@one_editor_at_a_time
 def scenario_detail(request: PageRequest, space: Space, scenario_id: UUID) -> HttpResponse:
     """Posting to it renames the scenario."""
     scenario = selectors.scenario_in(space, scenario_id)

@@ -5,6 +5,7 @@ from django.utils.translation import gettext_lazy as _
 
 from apps.access.gate import Person
 from apps.console.forms import Form
+from apps.console.posting.edits import EditForm
 from apps.console.sources.wording import AUDIENCE_NAMES, SCOPE_USES
 from apps.spaces.models import Source
 from apps.spaces.services.keys import DEFAULT_GRACE
@@ -26,7 +27,7 @@ class LinesField(forms.CharField):
         return [line.strip() for line in super().clean(value).splitlines() if line.strip()]
 
 
-class SourceForm(Form):
+class SourceForm(EditForm):
     name = forms.CharField(label=_("Name"), max_length=256, help_text=_("Such as “WhatsApp agent”."))
     audience = forms.ChoiceField(
         label=_("Audience"),

@@ -17,6 +17,7 @@ from apps.console.forms import ReasonForm
 from apps.console.navigation import Entry
 from apps.console.omissions import explain_omissions
 from apps.console.pages import FORM, PageRequest, page
+from apps.console.posting.edits import one_editor_at_a_time
 from apps.console.sources.forms import DryRunForm, SourceForm
 from apps.console.sources.refusals import FIXES
 from apps.console.sources.wording import AUDIENCE_NAMES, advise
@@ -79,6 +80,7 @@ def source_new(request: PageRequest, space: Space) -> HttpResponse:
 
 
 @page(Action.CHANGE_SOURCES, FORM)
+@one_editor_at_a_time
 def source_edit(request: PageRequest, space: Space, source_id: UUID) -> HttpResponse:
     source = source_in(space, source_id)
     form = SourceForm.of(request, initial=fields_of(source))

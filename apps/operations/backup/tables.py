@@ -21,7 +21,7 @@ from apps.core.models import DataKey
 from apps.operations.backup import archive, counters
 
 # Nobody should stay signed in across a restore, and no job has run on the restored data.
-_LEFT_OUT = {"sessions.Session", "core.JobRun"}
+_LEFT_OUT = {"sessions.Session", "core.Stash", "core.JobRun"}
 _PART_BYTES = 4 * 2**20
 _FETCHED_ROWS = 1000
 # Fewer rows are fetched from tables with binary columns, because one row can hold megabytes.

@@ -7,6 +7,7 @@ from typing import Any
 from django.utils import timezone
 
 from apps.audit.actors import Actor
+from apps.core import stash
 from apps.core.crypto import signing
 from apps.core.crypto.canonical import canonical
 from apps.core.days import hashed_time
@@ -37,6 +38,7 @@ def complete(erasure: Erasure, retained: dict[str, int], *, actor: Actor) -> Non
         signature = signing.sign(canonical(statement))
         erasure.receipt = {"statement": statement, "signature": signature, "public_key": signing.public_key()}
         _announce(erasure, statement, signature, actor)
+        stash.delete_of_space(erasure.space_id)
     erasure.save()
 
 
