@@ -7,7 +7,7 @@ from platformdirs import user_data_path
 
 
 def main() -> None:
-    os.umask(0o077)  # The database and whatever else it writes are for this user alone.
+    os.umask(0o077)  # Only this user may read the database and the other files that we write.
     command = sys.argv[1] if len(sys.argv) > 1 else ""
     if command == "verify-case":
         # This runs without Django, because whoever checks a case file has no database or master key.

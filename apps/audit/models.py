@@ -58,13 +58,13 @@ def receipt_leaf(receipt_hash: str) -> bytes:
 
 
 class Chain(models.Model):
-    """The head of the receipts of one space, or of the organisation."""
+    """The latest state of one chain of receipts. Each space has a chain, and so has the organisation."""
 
     id = models.UUIDField(primary_key=True)
     seq = models.PositiveBigIntegerField(default=0)
     head = models.CharField(max_length=64)
     opened_on = models.DateField()
-    # No receipt or index row is ever dated on or before this day again.
+    # The last day that is closed for sealing. No new receipt or index entry is dated on or before it.
     closed_through = models.DateField(null=True)
     # With this, a seal that goes missing is noticed, and its day is never signed a second time.
     sealed_through = models.DateField(null=True)
@@ -75,7 +75,9 @@ class Chain(models.Model):
         return f"Chain {self.id}"
 
     def on_open_day(self, moment: datetime) -> datetime:
-        """`moment`, unless a slow or skewed clock puts it on a day that is closed."""
+        """Returns `moment`, or the start of the first open day if a slow or wrong clock puts it on a closed
+        day.
+        """
         last_closed = self.closed_through or self.opened_on - timedelta(days=1)
         return max(moment, start_of(last_closed + timedelta(days=1)))
 
@@ -150,7 +152,10 @@ class Receipt(models.Model):
         return None if self.mac == receipt_mac(self.hash) else "receipt_forged"
 
     def _protocol_detail(self) -> dict[str, str]:
-        """Clients of the protocol look for these in `detail`, which must be served as it is hashed."""
+        """Returns the members that the protocol's clients expect in `detail`.
+
+        They are part of the hash, because `detail` must be served exactly as it was hashed.
+        """
         key = {"key_id": self.actor_id} if self.actor_kind == "key" else {}
         return {"action": self.action, "target": self.target, **key}
 

@@ -30,7 +30,11 @@ def open_chain(chain_id: UUID) -> None:
 
 @dataclass(frozen=True)
 class Act:
-    """`detail` is kept in clear for ever, so it takes ids and counts. What a person typed goes in `note`."""
+    """What one receipt will say.
+
+    `detail` is kept unencrypted for ever, so put only ids and counts there. What a person typed goes in
+    `note`.
+    """
 
     action: str
     target: str
@@ -74,7 +78,10 @@ def write_receipt(
 
 @transaction.atomic(savepoint=False)
 def write_receipts(chain_id: UUID, acts: Sequence[Act], *, actor: Actor) -> list[Receipt]:
-    """Call it last in the transaction of the acts: it holds the space's ledger until that commits."""
+    """Adds a receipt to the chain for each act.
+
+    Call it last in the transaction that did the work, because it holds the ledger lock until the commit.
+    """
     if not acts:
         return []
     chain = _locked_chain(chain_id)
@@ -138,7 +145,10 @@ def _next_receipt(chain: Chain, act: Act, actor: Actor) -> Receipt:
 
 @transaction.atomic
 def close_through(chain_id: UUID, day: date) -> None:
-    """Waits for the writers in flight. Later ones date their rows after `day`."""
+    """Closes every day up to `day`, so that it can be sealed.
+
+    It waits for transactions that are still writing. Later ones date their rows after `day`.
+    """
     lock_content(chain_id)
     chain = _locked_chain(chain_id)
     chain.closed_through = max(day, chain.closed_through or day)

@@ -19,7 +19,7 @@ from apps.evidence.cases import gathering
 from apps.evidence.cases.export import signed_archive
 from apps.privacy import second_pass
 from apps.turns.models import IndexEntry, Turn
-from apps.turns.records.frames import open_frame, open_record_json, seal_body
+from apps.turns.records.frames import encrypt_body, open_frame, open_record_json
 from apps.turns.storage.macs import update_turns
 from tests.support import outsider
 from tests.support.records import CARD, PHONE, message, turn
@@ -182,7 +182,7 @@ def test_digest_from_before_a_rewrite_confirms_no_guess(world, history, pii_extr
 def test_unchanged_record_keeps_its_digest(world, history):
     history.keep("a")
     vault, stored = world.space.vault, Turn.objects.get().body.frame
-    again = seal_body(vault, open_frame(vault, "a", stored), {})
+    again = encrypt_body(vault, open_frame(vault, "a", stored), {})
     assert again.record_json == open_record_json(vault, "a", stored)
 
 

@@ -6,11 +6,11 @@ from apps.core import wire
 from apps.core.crypto.vault import Vault
 from apps.turns.records.frames import (
     Frame,
+    encrypt_body,
     open_contents,
     open_frame,
     open_record_json,
     record_digest,
-    seal_body,
 )
 from apps.turns.records.record import TurnRecord
 from tests.support.records import turn
@@ -40,9 +40,9 @@ def test_every_stored_version_opens_with_the_digest_that_was_sealed(version):
 
 
 @given(st.from_regex(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", fullmatch=True), st.integers(0, 20_000))
-def test_a_body_opens_as_it_was_sealed(turn_id, size):
+def test_a_body_opens_as_it_was_encrypted(turn_id, size):
     record = wire.convert(turn(turn_id=turn_id, mode="hash_only"), TurnRecord)
-    body = seal_body(VAULT, Frame(record), {"b:1": "é" * size})
+    body = encrypt_body(VAULT, Frame(record), {"b:1": "é" * size})
     assert open_record_json(VAULT, turn_id, body.frame) == body.record_json
     assert open_frame(VAULT, turn_id, body.frame).record == record
     assert bytes(open_contents(VAULT, turn_id, body.contents)["b:1"]).decode() == f'"{"é" * size}"'

@@ -25,7 +25,7 @@ from apps.spaces.models import Key, Space
 
 
 class ReceiptView(Struct, kw_only=True):
-    # Hashed: `hash` is the SHA-256 of the RFC 8785 form of these members.
+    # `hash` is the SHA-256 of the RFC 8785 form of the members from here to `prev_hash`.
     version: int
     receipt_id: str
     chain_id: str
@@ -44,7 +44,7 @@ class ReceiptView(Struct, kw_only=True):
     hash: str
     note: dict[str, str] | None
 
-    # The protocol's names for the same facts.
+    # These repeat the facts above under the names that the protocol uses.
     read_at: str
     day: date
     surface: str
@@ -55,7 +55,7 @@ class ReceiptView(Struct, kw_only=True):
     # The audience of the key's source at the time. Null for people, jobs and the receipts of earlier releases.
     audience: str | None
     slice: int = 0
-    # A sender's own ids are never in a receipt, and there are no profiles.
+    # These are always null: a receipt never holds a sender's own ids, and this server has no profiles.
     conversation_id: None = None
     task_id: None = None
     profile_id: None = None
@@ -97,7 +97,7 @@ class Verification(Struct):
     valid: bool
     receipts: int
     heads: list[dict[str, Any]]
-    # The first 100 of `break_count`.
+    # This lists at most the first 100 breaks. `break_count` counts them all.
     breaks: list[dict[str, Any]]
     break_count: int
     # Null until the day is sealed.
@@ -107,7 +107,8 @@ class Verification(Struct):
     # Null when the day has too many kept turns or messages to open within a request.
     turns: dict[str, int] | None
     messages: dict[str, int] | None
-    # The console keeps no second copy: the `audit.root` event is there for you to keep one.
+    # This is always null. The console keeps no second copy of a root, but you can keep one from the
+    # `audit.root` event.
     anchor_copy_matches: None = None
 
 

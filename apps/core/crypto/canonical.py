@@ -23,14 +23,15 @@ def _finder(*patterns: bytes) -> Callable[[bytes], list[_Hit]]:
 # msgspec's sorted output is RFC 8785 except in the cases that the patterns below look for.
 _KEY_PAST_BASIC_PLANE = re.compile(rb'[\xf0-\xf4](?:[^"\\\xf0-\xf4]|\\.)*+":')
 _find_whole_floats = _finder(b".0,", b".0]", b".0}")
-# In a shape, every digit is 0 and a number without its sign stands between commas.
+# To find unusual numbers quickly, we search a copy of the JSON in which every digit is 0, and every sign,
+# bracket and colon is a comma.
 _SHAPES = bytes.maketrans(b"123456789:[]}-", b"000000000,,,,,")
 _find_long_integers = _finder(b"," + b"0" * 16)
 _find_exponents = _finder(b"e,0,", b"e00,", b"e000,")
 
 
 def canonical(value: Any) -> bytes:
-    """Raises OverflowError for an integer that no double can hold."""
+    """Returns the RFC 8785 form. It raises OverflowError for an integer that is too large for a double."""
     data = _sorted_json(value)
     if isinstance(value, int | float) or _keys_may_sort_differently(data):
         return reference_canonical(value)
@@ -61,7 +62,7 @@ def _with_extreme_numbers_rewritten(data: bytes) -> bytes:
     pieces: list[bytes] = []
     copied = 0
     for _, hit_start, hit_end in _outside_strings(data, sorted(hits, key=lambda hit: hit[1])):
-        # The last letter of `true` or `false`.
+        # This `e` ends `true` or `false`, and is not an exponent.
         if data[hit_start : hit_start + 2] in (b"e,", b"e]", b"e}"):
             continue
         start, end = shape.rfind(b",", 0, hit_start + 1) + 1, shape.find(b",", hit_end - 1)
@@ -82,7 +83,9 @@ def _without_empty_fractions(data: bytes) -> bytes:
 
 
 def _outside_strings(data: bytes, hits: Iterable[_Hit]) -> Iterator[_Hit]:
-    """Those with an even number of quotes before them."""
+    """Yields the hits that are outside JSON strings, which are those with an even number of quotes before
+    them.
+    """
     if ord("\\") in data:
         data = data.replace(b"\\\\", b"__").replace(b'\\"', b"__")
     quotes = counted = 0

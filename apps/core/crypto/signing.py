@@ -22,5 +22,7 @@ def public_key() -> str:
 
 
 def _private_key() -> Ed25519PrivateKey:
-    """From the organisation's data key, so it stays the same when the master key changes."""
+    """Derives the key from the organisation's data key, so that it stays the same when the master key
+    changes.
+    """
     return Ed25519PrivateKey.from_private_bytes(vault_of(ORGANISATION).derive("signing"))

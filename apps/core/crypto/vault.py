@@ -1,4 +1,7 @@
-"""Data keys: each space has one, and so has the organisation. The master key only wraps them."""
+"""Encrypts with data keys. Each space has one, and so has the organisation.
+
+The data keys are stored encrypted ("wrapped") with the master key.
+"""
 
 import hashlib
 import hmac
@@ -16,7 +19,7 @@ from apps.core.crypto.compression import compress, decompress
 from apps.core.db.locks import lock
 from apps.core.models import DataKey
 
-# Stands where a space's id would, for the organisation's own data key and receipt chain.
+# This is used in place of a space's id for the organisation's own data key and receipt chain.
 ORGANISATION = UUID(int=0)
 
 # A payload is its compression's format byte, a 12-byte nonce, then AES-256-GCM over the compressed bytes.
@@ -38,7 +41,7 @@ class Vault:
         return hmac.digest(self._key, f"niadra-console/{purpose}".encode(), "sha256")
 
     def encrypt(self, data: bytes, place: str) -> bytes:
-        """`place` names the row and column; the payload opens nowhere else."""
+        """Compresses and encrypts. `place` names the row and column, and decrypting needs the same `place`."""
         nonce = os.urandom(_NONCE_SIZE)
         version, compressed = compress(data)
         return version + nonce + self._cipher.encrypt(nonce, compressed, version + place.encode())
@@ -53,7 +56,7 @@ class Vault:
             raise Unreadable from None
 
     def keyed_hash(self, kind: str, text: str) -> UUID:
-        """Stands for `text` in columns, URLs and receipts. Equal texts of different kinds differ."""
+        """Returns the hash that replaces `text` in columns, URLs and receipts. It differs for each `kind`."""
         data = f"{kind}\0{text}".encode()
         return UUID(bytes=hashlib.blake2b(data, key=self._lookup_key, digest_size=16).digest())
 

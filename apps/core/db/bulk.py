@@ -19,7 +19,7 @@ _SQLITE_MAX_VARIABLES = 32_000
 def insert_new(
     model: type[Model], rows: Sequence[Row], returning: Sequence[str] = ()
 ) -> list[tuple[Any, ...]]:
-    """Skips rows that exist. Returns the `returning` columns, as the driver gives them, of the others."""
+    """Inserts the rows that do not exist yet, and returns their `returning` columns as the driver gives them."""
     suffix = f" RETURNING {_names(returning)}" if returning else ""
     return _insert(model, rows, "ON CONFLICT DO NOTHING" + suffix)
 
@@ -53,7 +53,7 @@ def set_each(model: type[Model], column: str, values: Mapping[Any, Any]) -> None
 
 
 def copy_in(model: type[Model], rows: Sequence[Row]) -> None:
-    """For new rows that are mostly bytes."""
+    """Inserts new rows with COPY on PostgreSQL, which is the fastest way for rows that are mostly bytes."""
     if connection.vendor != "postgresql" or not rows:
         _insert(model, rows, "")
         return
@@ -85,7 +85,7 @@ def _insert(model: type[Model], rows: Sequence[Row], suffix: str) -> list[tuple[
 
 
 def _as_recordset(model: type[Model], rows: Sequence[Row]) -> Iterator[tuple[str, list[Any]]]:
-    """One JSON parameter is many times cheaper to bind than one parameter for each cell."""
+    """Sends all rows as one JSON parameter, which is many times cheaper to bind than one for each cell."""
     for name in _columns_of_type(model, rows, "BinaryField"):
         rows = [{**row, name: None if row[name] is None else "\\x" + row[name].hex()} for row in rows]
     source = f"SELECT {_names(rows[0])} FROM json_populate_recordset(NULL::{model._meta.db_table}, %s)"

@@ -1,4 +1,4 @@
-"""Migration operations for what Django's schema editor cannot say."""
+"""Migration operations that Django's schema editor does not offer."""
 
 from typing import Any
 

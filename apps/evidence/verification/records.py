@@ -136,7 +136,9 @@ def _turn_verdict(
     anchor = anchor_of(space, record.conversation_id, record.task_id)
     assert anchor
     source = Source(id=cohorts[entry.cohort_id].source_id, space=space)
-    expected = Prepared(record, anchor, cohort_of(source, record), frames.SealedBody(b"", None, record_json))
+    expected = Prepared(
+        record, anchor, cohort_of(source, record), frames.EncryptedBody(b"", None, record_json)
+    )
     if not _row_matches(space, entry, turn, expected):
         return "turn_row_altered"
     return verdict if _cohort_matches(cohorts.get(turn.cohort_id), expected) else "cohort_altered"

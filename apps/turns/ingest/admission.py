@@ -13,7 +13,7 @@ from apps.spaces.models import Space
 from apps.turns.ingest.preparation import Prepared
 from apps.turns.models import Turn
 from apps.turns.records.details import read_details, write_details
-from apps.turns.records.frames import open_contents, open_frame, seal_body
+from apps.turns.records.frames import encrypt_body, open_contents, open_frame
 from apps.turns.records.omissions import note_omission
 from apps.turns.records.record import DETAILS, KEEPING_FLAGS
 from apps.turns.storage.retention import in_sample
@@ -47,7 +47,7 @@ def _leave_out_history(space: Space, turn: Prepared) -> None:
     if prompts := sum(bool(detail.messages) for detail in details):
         write_details(frame, contents, [replace(detail, messages=[]) for detail in details])
         note_omission(frame.record, "prompts", "erased", prompts, partial=False)
-        turn.record, turn.body = frame.record, seal_body(space.vault, frame, contents)
+        turn.record, turn.body = frame.record, encrypt_body(space.vault, frame, contents)
 
 
 def announce_flagged(space: Space, turns: Iterable[Prepared], kept_at: datetime) -> None:

@@ -8,7 +8,7 @@ from apps.spaces.models import Source
 from apps.turns.ingest.preparation import Prepared, prepare
 from apps.turns.models import Turn, TurnBody
 from apps.turns.records.details import Detail, read_details, write_details
-from apps.turns.records.frames import SealedBody, open_contents, open_frame
+from apps.turns.records.frames import EncryptedBody, open_contents, open_frame
 from apps.turns.records.record import Call, TurnRecord
 
 
@@ -24,7 +24,7 @@ def inheriting_details(source: Source, gold: Prepared, replaced: Turn) -> Prepar
 
 
 def _enriched(
-    source: Source, turn_id: str, body: TurnBody | SealedBody, details: Iterable[Detail]
+    source: Source, turn_id: str, body: TurnBody | EncryptedBody, details: Iterable[Detail]
 ) -> Prepared | None:
     if not (arriving := {detail.span_id: detail for detail in details}):
         return None

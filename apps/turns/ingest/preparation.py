@@ -7,7 +7,7 @@ from typing import Any
 from apps.conversations.selectors import Anchor, anchor_of
 from apps.core.db import bulk
 from apps.spaces.models import Source, Space
-from apps.turns.records.frames import Frame, SealedBody, seal_body
+from apps.turns.records.frames import EncryptedBody, Frame, encrypt_body
 from apps.turns.records.record import TurnRecord
 from apps.turns.records.usage import usage_column
 from apps.turns.storage import totals
@@ -21,7 +21,7 @@ class Prepared:
     record: TurnRecord
     anchor: Anchor
     cohort: CohortFacts
-    body: SealedBody
+    body: EncryptedBody
     kept_reason: str = ""
     # False while its conversation is not yet known: the sample takes whole conversations.
     may_be_sampled: bool = True
@@ -37,7 +37,9 @@ def prepare(source: Source, frame: Frame, contents: dict[str, Any]) -> Prepared:
     record.flags = sorted(flags)
     anchor = anchor_of(source.space, record.conversation_id, record.task_id)
     assert anchor
-    return Prepared(record, anchor, cohort_of(source, record), seal_body(source.space.vault, frame, contents))
+    return Prepared(
+        record, anchor, cohort_of(source, record), encrypt_body(source.space.vault, frame, contents)
+    )
 
 
 def record_columns(space: Space, turn: Prepared) -> bulk.Row:

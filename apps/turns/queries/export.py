@@ -43,7 +43,7 @@ _BODIES_IN_MEMORY, _BYTES_IN_MEMORY = 100, 2**20
 def export_turns(
     space: Space, wanted: TurnFilter, form: ExportFormat, pricer: Pricer, *, actor: Actor
 ) -> Iterator[bytes]:
-    """Which turns is settled now. One that is erased or expires before its line is sent is left out."""
+    """Chooses the turns now and streams them. A turn that is erased or expires before it is sent is left out."""
     matching = matching_turns(space, wanted).order_by(*NEWEST_FIRST)
     ids = list(matching.values_list("id", flat=True)[: MOST_TURNS + 1])
     if len(ids) > MOST_TURNS:
@@ -91,7 +91,8 @@ def _json_lines(space: Space, batches: Iterable[Sequence[int]], actor: Actor) ->
 
 
 def _records(space: Space, turns: dict[int, Turn]) -> Iterator[TurnRecord | dict[str, Any]]:
-    # Whether arguments are withheld is read with the body, which may have been rewritten meanwhile.
+    # `awaits_second_pass` is read together with the body, because both may have changed since the turn was
+    # read.
     bodies = live_turns(space).filter(id__in=turns).order_by(*NEWEST_FIRST)
     for row, frame, contents, awaits in bodies.values_list(
         "id", "body__frame", "body__contents", "awaits_second_pass"
@@ -105,7 +106,7 @@ def _records(space: Space, turns: dict[int, Turn]) -> Iterator[TurnRecord | dict
             yield open_turn(space, turn).whole_record()
         except Damaged:
             yield {"turn_id": turn.turn_id, "damaged": True}
-        turn.body = TurnBody(turn_id=row)  # Its batch holds the turn for longer.
+        turn.body = TurnBody(turn_id=row)  # This frees the body, since the batch still refers to the turn.
 
 
 _COLUMNS = (

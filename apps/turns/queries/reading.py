@@ -1,4 +1,4 @@
-"""Opens a turn's content. Its receipt is committed before anything is handed over."""
+"""Decrypts a turn for a reader. The receipt of the read is committed before any content is returned."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,7 +21,8 @@ from apps.turns.records.record import Blob, TurnRecord
 from apps.turns.storage.cohorts import Blocker, blockers_of
 from apps.turns.storage.retention import expires_at, live_turn, live_turns
 
-# The protocol requires a digest, and the real one would let a short argument be guessed.
+# This replaces the digest of a withheld argument. The protocol requires a digest, but a short argument could
+# be guessed from its real one.
 WITHHELD_DIGEST = "sha256:" + "0" * 64
 
 

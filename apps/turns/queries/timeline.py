@@ -36,7 +36,7 @@ _MOST_PROMPTING_MESSAGES = 5
 
 @dataclass(frozen=True)
 class Summary:
-    """Of the whole conversation, whichever page is open."""
+    """The totals of a whole conversation, whichever of its pages is open."""
 
     # Sums of its turns, a row for each cohort, tier and hold.
     groups: list[dict[str, Any]]
@@ -45,8 +45,8 @@ class Summary:
     messages: int
     began_at: datetime
     last_seen_at: datetime
-    # When the first turn of the short tier goes, and when the last turn or message does.
-    # Held turns are left out of the first and of `short_turns`. The last is None while any part is held.
+    # `first_loss_at` is when the first turn of the short tier expires. Like `short_turns`, it leaves held
+    # turns out. `last_loss_at` is when the last turn or message expires, or None while any part is held.
     first_loss_at: datetime | None
     last_loss_at: datetime | None
 
@@ -123,7 +123,9 @@ def exchange_of(space: Space, opened: OpenTurn, damage: Damage[Message]) -> list
 
 
 def _entries(space: Space, keys: set[UUID], cursor: str, damage: Damage[Any]) -> Page[Step | StoredItem]:
-    """Merges two lists, so its cursor is a place in each."""
+    """Returns a page of turns and messages merged by time. The cursor holds a position in each of the two
+    lists.
+    """
     turn_cursor, _dot, message_cursor = cursor.partition(".")
     turns = live_turns(space).filter(belonging_to(keys))
     turns = turns.select_related("body").defer("body__contents").prefetch_related("cohort")

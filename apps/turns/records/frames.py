@@ -33,7 +33,7 @@ class _StoredFrame(msgspec.Struct, omit_defaults=True):
 
 
 @dataclass(frozen=True)
-class SealedBody:
+class EncryptedBody:
     frame: bytes
     contents: bytes | None
     record_json: bytes
@@ -48,14 +48,14 @@ _decode_record = msgspec.json.Decoder(TurnRecord).decode
 _decode_contents = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
-def seal_body(vault: Vault, frame: Frame, contents: dict[str, Any]) -> SealedBody:
+def encrypt_body(vault: Vault, frame: Frame, contents: dict[str, Any]) -> EncryptedBody:
     """`frame.record` has no content left in its blobs."""
     turn_id, record_json = frame.record.turn_id, _counted(frame.record, contents)
     rest = b"{" + record_json[len(_opening(turn_id)) :]
     stored = _StoredFrame(msgspec.Raw(rest), frame.masked, frame.original_args_hashes)
     if frame.spans:
         stored.spans = msgspec.Raw(frame.spans)
-    return SealedBody(
+    return EncryptedBody(
         vault.encrypt(_encode(stored), f"frame:{turn_id}"),
         vault.encrypt(_encode(contents), f"contents:{turn_id}") if contents else None,
         _salted(vault, record_json),

@@ -1,4 +1,4 @@
-"""The index of kept turns, whose digests are the leaves of each day's root."""
+"""The index of kept turns. The digests of a day's entries are the leaves of that day's Merkle tree of turns."""
 
 from datetime import date, datetime
 

@@ -44,7 +44,7 @@ class PromotionResult(msgspec.Struct, omit_defaults=True):
 
 @dataclass(frozen=True)
 class Wanted:
-    """A conversation or task, some turns, or both."""
+    """What one promotion should keep: a conversation or task, some single turns, or both."""
 
     conversation_key: UUID | None = None
     turn_ids: Collection[str] = ()
@@ -112,7 +112,7 @@ class _Promoting:
         self.with_messages = set(
             chain.from_iterable(messages.values_list("conversation_id", "task_id").distinct())
         )
-        # An alias has no row of its own to be listed under.
+        # A promotion must be listed under a key that has a `Conversation` row, and an alias may have none.
         self.with_rows = set(space.conversations.filter(id__in=self.groups).values_list("id", flat=True))
         self.promotions: list[Promotion] = []
         self.acts: list[Act] = []
@@ -122,7 +122,8 @@ class _Promoting:
     def add(self, one: Wanted, ticket: str) -> PromotionResult:
         asked, turn_ids = one.conversation_key, set(one.turn_ids)
         keys = self.groups[asked] if asked else set()
-        # By turn id, its conversation. None stands for the one that is promoted whole.
+        # This maps each turn's id to its conversation, or to None if it is in the conversation that is
+        # promoted whole.
         found = {
             turn_id: None if inside else conversation
             for turn_id, conversation, task, _kept_at in self.turns
@@ -202,7 +203,7 @@ def ticket_note(ticket: str, note: str) -> str:
 
 
 def lock_keeping(space: Space) -> None:
-    """Holds off sweeps and seals, and lets one transaction at a time change tiers. Intake goes on."""
+    """Makes sweeps, sealing and other changes of tier wait for this transaction. It does not block intake."""
     lock_content(space.id, shared=True)
     lock(f"keeping:{space.id}")
 

@@ -1,4 +1,4 @@
-"""The one way that turns are deleted."""
+"""Deletes turns. No other module may do so."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""How long turns and messages stay, from their rows' facts and the document in force."""
+"""Works out when turns and messages expire, from their rows and the recording document in force."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -18,7 +18,7 @@ _STILL_KEPT = "({kept_since} > {kept_cutoff} OR {last_run_at} > {run_cutoff}) IS
 _KEPT_TURN = "SELECT 1 FROM turns_turn AS turn WHERE " + (
     _STILL_KEPT.replace("{kept_since}", "turn.kept_since").replace("{last_run_at}", "turn.last_run_at")
 )
-# It is promoted, or it has a kept turn under any id that it goes by.
+# A conversation is kept if it was promoted, or if it has a kept turn under its own id or any alias.
 _CONVERSATION_IS_KEPT = f"""
     ((SELECT promoted_at FROM conversations_conversation AS own WHERE own.id = {{key}}) > {{kept_cutoff}}) IS TRUE
     OR EXISTS ({_KEPT_TURN} AND turn.conversation_id = {{key}})
@@ -31,12 +31,14 @@ _CONVERSATION_IS_KEPT = f"""
 
 
 def in_sample(conversation_key: UUID, rate: float) -> bool:
-    """A keyed hash is uniform, and the same for every turn of a conversation."""
+    """Says whether a conversation is sampled. Its key is a uniform hash, so all its turns get the same
+    answer.
+    """
     return conversation_key.int >> 64 < rate * 2**64
 
 
 def expires_at(turn: Turn, recording: Recording) -> datetime:
-    """Unless a legal hold keeps it."""
+    """Returns when the turn expires, not counting any legal hold."""
     ends = [turn.arrived_at + SHORT_TIER]
     if turn.kept_since:
         ends.append(turn.kept_since + timedelta(days=recording.kept_days))
@@ -46,7 +48,10 @@ def expires_at(turn: Turn, recording: Recording) -> datetime:
 
 
 def live_turns(space: Space) -> QuerySet[Turn]:
-    """Every read starts here: an expired turn is unreadable before the sweep reaches it."""
+    """Returns the turns that have not expired.
+
+    Every read must start here, so that an expired turn cannot be read even before the sweep deletes it.
+    """
     now = timezone.now()
     return space.turns.filter(
         Q(arrived_at__gt=now - SHORT_TIER) | _still_kept(space.recording, now) | is_held(space)
@@ -54,7 +59,7 @@ def live_turns(space: Space) -> QuerySet[Turn]:
 
 
 def live_turn(space: Space, turn_id: str, *related: str, defer: Sequence[str] = ()) -> Turn | None:
-    """With its cohort, and any other `related` rows."""
+    """Returns one unexpired turn, loaded with its cohort and any other `related` rows."""
     if not turn_id.isprintable():  # PostgreSQL refuses to compare with NUL.
         return None
     found = live_turns(space).filter(turn_id=turn_id).select_related("cohort", *related).defer(*defer)
@@ -62,12 +67,14 @@ def live_turn(space: Space, turn_id: str, *related: str, defer: Sequence[str] = 
 
 
 def expired_turns(space: Space, recording: Recording) -> list[QuerySet[Turn]]:
-    """The short tier's and the kept tier's, apart so that each is read from its own index."""
+    """Returns the expired turns of the short tier and of the kept tier separately, so that each uses its own
+    index.
+    """
     return _expired_by(space.turns.all(), space, recording, timezone.now())
 
 
 def expiring_turns(space: Space, within: timedelta) -> list[QuerySet[Turn]]:
-    """By tier, those that are live now and will have expired by then."""
+    """Returns, for each tier, the turns that are readable now and will expire `within` this time."""
     now, recording = timezone.now(), space.recording
     short, kept = _expired_by(space.turns.all(), space, recording, now + within)
     return [
@@ -77,7 +84,10 @@ def expiring_turns(space: Space, within: timedelta) -> list[QuerySet[Turn]]:
 
 
 def expired_among(space: Space, row_ids: Sequence[int]) -> QuerySet[Turn]:
-    """It leaves the space out of the query, or the database might walk an index of ages instead of these ids."""
+    """Returns which of these turns have expired.
+
+    It does not filter by space, or the database might scan an index of ages instead of looking up the ids.
+    """
     short, kept = _expired_by(Turn.objects.all(), space, space.recording, timezone.now())
     return (short | kept).filter(id__in=row_ids)
 
