@@ -138,6 +138,8 @@ if PUBLIC_URL.startswith("https://"):
     # hosts use HTTPS.
     SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 CSRF_FAILURE_VIEW = "apps.console.posting.unsent.csrf_failure"
+# The prices form posts five fields for each of up to 500 models.
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 2600
 SESSION_COOKIE_AGE = 12 * 60 * 60
 
 CONTENT_SECURITY_POLICY = {

@@ -39,5 +39,7 @@ FIXES = {
         "has been erased. There is nothing to fix."
     ),
     "rate_limited": _("The agent sent too much at once. The SDK waits and sends it again."),
-    "invalid_input": _("A record did not fit the schema. The answer to the agent names the field."),
+    "invalid_input": _(
+        "Something was not valid and could not be repaired. The answer to the agent names the field."
+    ),
 }

@@ -37,6 +37,9 @@ def turn_context(space: Space, opened: OpenTurn) -> dict[str, Any]:
         "failures": failures_of(record, details),
         "omissions": explain_omissions(record.omissions),
         "drop": drop,
+        # The usual advice for a partial record is about the SDK's queue, and would mislead beside omissions.
+        "trimmed": bool(record.omissions)
+        and [blocker.reason for blocker in opened.blockers] == ["completeness"],
         "tokens_in": sum(one.tokens_in for one in usage) if usage else None,
         "cost": cost_of_open_turn(space, opened),
         "failed_calls": sum(call.failed for call in record.calls),
