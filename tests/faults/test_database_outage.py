@@ -67,7 +67,7 @@ def test_spooled_records_are_stored_once(world):
     )
     world.agent.send(early)
     assert spool(world, early, pointer, pointer).json() == {"accepted": 2, "duplicates": 1, "errors": []}
-    response = spool(world, pointer, flagged, turn(mode="hash_only", kind="unheard-of"))
+    response = spool(world, pointer, flagged, turn(mode="hash_only", turn_id="not an id"))
     assert (response.status_code, response.json()["errors"][0]["index"]) == (207, 2)
     state = spool_state()
     assert state.files == 2 and state.oldest_age > 0

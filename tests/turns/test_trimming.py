@@ -11,6 +11,7 @@ from niadra.models.turns import TurnView
 from apps.replay.builds import follow_builds
 from apps.replay.models import Switch
 from apps.turns.models import DailyTotal, Turn
+from apps.turns.queries.search import relatives
 from tests.core.test_canonical import json_values
 from tests.support.records import blob, turn
 
@@ -150,3 +151,5 @@ def test_every_sub_turn_is_listed_in_order(world):
         world.agent.send(*children[start : start + 50])
     shown = world.pages().get(f"{PAGES}/turns/{parent['turn_id']}/").context["sub_turns"]
     assert [child.turn_id for child in shown] == [child["turn_id"] for child in children]
+    _parent, first, count = relatives(world.space, Turn.objects.get(turn_id=parent["turn_id"]), most=20)
+    assert (first, count) == (shown[:20], 150)

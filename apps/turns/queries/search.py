@@ -91,9 +91,15 @@ def relatives(space: Space, turn: Turn, most: int = 1000) -> tuple[Turn | None, 
     children = live_turns(space).filter(parent_turn_id=turn.turn_id, parent_turn_id__gt="")
     # This sorts in Python. With ORDER BY, the database may scan the whole space by time instead of using that
     # index.
-    in_order = [row for _started_at, row in sorted(children.values_list("started_at", "id"))]
-    first = Turn.objects.select_related("cohort").in_bulk(in_order[:most])
-    return parent, [first[row] for row in in_order[:most] if row in first], len(in_order)
+    shown = list(children.select_related("cohort")[:most])
+    count = len(shown)
+    if count == most:
+        in_order = [row for _started_at, row in sorted(children.values_list("started_at", "id"))]
+        shown, count = (
+            list(Turn.objects.filter(id__in=in_order[:most]).select_related("cohort")),
+            len(in_order),
+        )
+    return parent, sorted(shown, key=lambda child: (child.started_at, child.id)), count
 
 
 def names_in_use(space: Space) -> tuple[list[str], list[str]]:
