@@ -1,238 +1,227 @@
-"""Makes a turn record of a set of parts. Neither the order nor the requests they came in play any role."""
+"""Makes a turn's record of its parts and their values."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+import re
+from collections import Counter
+from collections.abc import Iterable
+from datetime import datetime
 from itertools import islice
 from operator import attrgetter
-from typing import Any, Self
-from uuid import UUID
+from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
-from apps.core.errors import TooLarge
-from apps.otel.attributes import moment
-from apps.otel.parts import Arrival, Part
+from apps.otel.grouping import Group
+from apps.otel.parts import Loss, Part, write_parts
+from apps.otel.pool import Pool
+from apps.otel.spans import moment
+from apps.otel.threads import message_key
+from apps.otel.tree import Tree
 from apps.spaces.documents import ContentMode
 from apps.spaces.models import Source
 from apps.turns.ingest.preparation import Prepared, prepare
+from apps.turns.records.calls import number_repeated_ids
+from apps.turns.records.dating import correct_clock
+from apps.turns.records.details import Detail, write_details
 from apps.turns.records.frames import Frame
-from apps.turns.records.record import Agent, Blob, Build, Call, Flag, Pins, Read, TurnRecord
-from apps.turns.records.statements import Presented
+from apps.turns.records.omissions import note_omission
+from apps.turns.records.record import Agent, Build, Call, Output, Pins, Read, TurnRecord
 
 MAX_CALLS = 500
-MAX_OTHER_SPANS = 500
+MAX_PARTS = 5000
 MAX_EXPOSURES = 200
 MAX_VALUE_BYTES = 16 * 2**20
+_MAX_ANSWERS = 50
 _MAX_NAMED_PINS = {"prompts": 50, "tool_schemas": 200}
 _LONGEST_LATENCY = 10**12
+_SNAPSHOT_DATE = re.compile(r"(?<=.)[-@]20[0-9]{2}-?[0-9]{2}-?[0-9]{2}$")
 
 
-class _StoredParts(msgspec.Struct, tag_field="version", tag=1):
-    parts: list[Part]
-
-
-_encode = msgspec.json.Encoder().encode
-decode_parts = msgspec.json.Decoder(_StoredParts).decode
-
-
-def task_of(trace_id: str) -> str:
-    """Also the id of a turn whose spans name none."""
-    return f"otel-{trace_id}"
-
-
-@dataclass
 class Draft:
-    """The spans of one turn so far."""
+    """One turn while its record is built."""
 
-    turn_id: str
-    mode: ContentMode
-    parts: dict[str, Part] = field(default_factory=dict)
-    blobs: dict[str, Blob] = field(default_factory=dict)
-    contents: dict[str, Any] = field(default_factory=dict)
-    masked: set[str] = field(default_factory=set)
-    # By span id and exposure id.
-    exposures: dict[tuple[str, UUID], Presented] = field(default_factory=dict)
-    was_partial: bool = False
-    calls: int = 0
-    value_bytes: int = 0
+    def __init__(self, group: Group, tree: Tree, pool: Pool) -> None:
+        self._group, self._tree, self._pool = group, tree, pool
+        # Any other span, such as a web request's, says nothing about the turn but whose it is.
+        self._parts = [part for part in group.parts if part.role != "other" or part.exposure_ids]
+        calls = [part for part in self._parts if part.kind and part not in tree.wrapped]
+        # For each call, its spans. If there are too many, those that failed are the ones worth keeping.
+        kept = set(sorted(calls, key=lambda part: not part.failed)[:MAX_CALLS])
+        self._calls = [tree.spans_of_call(part) for part in calls if part in kept]
+        self._calls_left_out = len(calls) - len(kept)
 
-    @classmethod
-    def reopened(cls, frame: Frame, contents: dict[str, Any]) -> Self:
-        """Values come from the stored record, so that what was masked or erased in them stays so."""
-        record, parts = frame.record, decode_parts(frame.spans).parts
-        hashes = {call.args: call.args_hash for call in record.calls}
-        for part in parts:
-            part.args_hash = hashes.get(part.arguments_key)
-        shown = {item.exposure_id: item for item in record.interactions if isinstance(item, Presented)}
-        return cls(
-            record.turn_id,
-            record.content_mode,
-            {part.span_id: part for part in parts},
-            record.blobs,
-            contents,
-            set(frame.masked),
-            {(part.span_id, key): shown[key] for part in parts for key in part.exposure_ids if key in shown},
-            record.completeness == "partial",
-            sum(part.kind is not None for part in parts),
-            sum(map(len, contents.values())),
-        )
+    def details(self) -> list[Detail]:
+        """One for each call, and one for each other span that failed."""
+        failed = (self._pool.details.get(part.key) for part in self._parts if part.failed and not part.kind)
+        return list(filter(None, [*map(self._detail, self._calls), *failed]))
 
-    def add(self, arrival: Arrival, allowed: ContentMode) -> bool:
-        """False for a span that it already has."""
-        part = arrival.part
-        if part.span_id in self.parts:
-            return False
-        if self.calls >= MAX_CALLS if part.kind else len(self.parts) - self.calls >= MAX_OTHER_SPANS:
-            raise TooLarge(
-                f"A turn has at most {MAX_CALLS} calls and {MAX_OTHER_SPANS} other spans.",
-                code="turn_too_large",
-            )
-        if self.mode == allowed == "stored":
-            size = sum(len(value.content) for value in arrival.values.values())
-            if self.value_bytes + size > MAX_VALUE_BYTES:
-                raise TooLarge("A turn's values are at most 16 MiB.", code="turn_too_large")
-            self.value_bytes += size
-            for key, value in arrival.values.items():
-                self.contents[key] = value.content
-        for key, value in arrival.values.items():
-            self.blobs[key] = value.blob
-            if value.masked:
-                self.masked.add(key)
-        for shown in arrival.exposures:
-            self.exposures.setdefault((part.span_id, shown.exposure_id), shown)
-        self.parts[part.span_id] = part
-        self.calls += part.kind is not None
-        return True
-
-    def prepared(self, source: Source) -> Prepared:
-        parts = sorted(self.parts.values(), key=attrgetter("start", "span_id"))
-        record = _record(self, parts, source.name)
-        masked = [key for key in record.blobs if key in self.masked]
-        # The hash of arguments stays in the record alone, where an erasure can replace it.
-        stored = [msgspec.structs.replace(part, args_hash=None) if part.args_hash else part for part in parts]
-        frame = Frame(record, masked, spans=_encode(_StoredParts(stored)))
-        turn = prepare(
-            source, frame, {key: self.contents[key] for key in record.blobs if key in self.contents}
-        )
+    def prepared(self, source: Source, mode: ContentMode, arrived_at: datetime) -> Prepared:
+        frame = Frame(self._record(source, mode))
+        contents = self._add_values(frame)
+        write_details(frame, contents, self.details())
+        self._note_omissions(frame.record)
+        correct_clock(frame.record, arrived_at)
+        frame.spans = write_parts(self._parts_to_store())
+        turn = prepare(source, frame, contents)
         # A span is exported when it ends, so the one that names the conversation tends to come last.
         turn.may_be_sampled = (
-            record.conversation_id is not None
-            or any(not part.parent_id for part in parts)
+            frame.record.conversation_id is not None
             or source.space.recording.sample_rate == 1
+            or any(not (root := self._tree.root[part]).parent_id and not root.awaited for part in self._parts)
         )
         return turn
 
+    def _record(self, source: Source, mode: ContentMode) -> TurnRecord:
+        group, parts = self._group, self._parts
+        start, end = parts[0].start, max(part.end for part in parts)
+        pins = self._pins()
+        name = _first(part.agent for part in parts) or _first(part.service for part in parts) or source.name
+        answers = dict.fromkeys(part.talk.answer for part in group.speakers if part.talk and part.talk.answer)
+        event_keys = [message_key(source.space, group, key) for key in list(answers)[-_MAX_ANSWERS:]]
+        record = TurnRecord(
+            group.turn_id,
+            Agent(name, parent_turn_id=group.parent.turn_id if group.parent else None),
+            moment(start),
+            mode,
+            conversation_id=group.conversation_id,
+            task_id=group.task_id,
+            ended_at=moment(end),
+            latency_ms=_milliseconds(end - start),
+            fidelity="silver" if any(part.exposure_ids for part in parts) else "bronze",
+            completeness="unknown",
+            flags=["error"] if any(part.failed for part in parts) else [],
+            build=Build(pins, "opentelemetry", _first(part.adapter for part in parts)),
+            reads=[Read("pack", pins.niadra.pack_hash)] if pins.niadra else [],
+            calls=[self._call(spans, start) for spans in self._calls],
+            output=Output(event_keys),
+        )
+        self._link_calls(record.calls)
+        self._add_exposures(record)
+        return record
 
-def _record(draft: Draft, parts: list[Part], source_name: str) -> TurnRecord:
-    start, end = parts[0].start, max(part.end for part in parts)
-    conversation_id = _first(part.conversation_id for part in parts)
-    calls = _calls(parts, draft.blobs)
-    pins = _pins(parts, calls)
-    # Each exposure as the earliest span has it.
-    exposures = {
-        key: draft.exposures.get((part.span_id, key)) for part in reversed(parts) for key in part.exposure_ids
-    }
-    shown = sorted(filter(None, exposures.values()), key=attrgetter("delivered_at", "exposure_id"))
-    flags: list[Flag] = ["error"] if any(part.failed for part in parts) else []
-    if len(exposures) > MAX_EXPOSURES:
-        flags.append("truncated")
-    agent = _first(part.agent for part in parts) or _first(part.service for part in parts) or source_name
-    return TurnRecord(
-        draft.turn_id,
-        Agent(agent),
-        moment(start),
-        draft.mode,
-        conversation_id=conversation_id,
-        task_id=None if conversation_id else task_of(parts[0].trace_id),
-        ended_at=moment(end),
-        latency_ms=_milliseconds(end - start),
-        fidelity="silver" if exposures else "bronze",
-        completeness="partial"
-        if draft.was_partial or any(part.lost_a_value for part in parts)
-        else "unknown",
-        flags=flags,
-        build=Build(pins, "opentelemetry", _first(part.adapter for part in parts)),
-        reads=[Read("pack", pins.niadra.pack_hash)] if pins.niadra else [],
-        calls=calls,
-        interactions=[*shown[:MAX_EXPOSURES]],
-        blobs={key: draft.blobs[key] for call in calls for key in (call.args, call.result_model) if key},
-    )
-
-
-def _calls(parts: list[Part], blobs: dict[str, Blob]) -> list[Call]:
-    by_span = {part.span_id: part for part in parts}
-    # A framework and a model's client library may both trace one call. The inner span is the call.
-    wrapped = defaultdict(list)
-    for part in parts:
-        parent = by_span.get(part.parent_id)
-        if part.kind == "model" and parent and _wraps(parent, part, by_span):
-            wrapped[parent.span_id].append(part)
-
-    calls: dict[str, Call] = {}
-    for part in parts:
-        call_id = part.call_id or part.span_id
-        if not part.kind or call_id in calls or part.span_id in wrapped:
-            continue
-        tokens, name, wrapper = part.tokens, part.name, part
-        while wrapped.get(wrapper.parent_id) == [wrapper]:
-            wrapper = by_span[wrapper.parent_id]
-            tokens, name = tokens or wrapper.tokens, name or wrapper.name
-        caller = _caller(part, by_span, wrapped)
-        arguments, result = part.arguments_key, part.result_key
-        calls[call_id] = Call(
+    def _call(self, spans: list[Part], turn_start: int) -> Call:
+        """The innermost span is the call, and the spans around it fill in what it does not say."""
+        part = spans[0]
+        assert part.kind
+        call_id = _first(span.call_id for span in spans) or part.span_id
+        return Call(
             call_id,
             part.kind,
-            name,
-            parent_call_id=caller if caller != call_id else None,
-            status="error" if part.failed else "ok",
+            _first(span.name for span in spans),
+            status="error" if any(span.failed for span in spans) else "ok",
             latency_ms=_milliseconds(part.end - part.start),
-            args=arguments if arguments in blobs else None,
-            args_hash=part.args_hash,
-            result_model=result if result in blobs else None,
-            tokens=tokens,
-            truncated=part.truncated,
+            tokens=max((span.tokens for span in spans if span.tokens), key=_completeness, default=None),
+            truncated=any(span.truncated for span in spans),
+            started_ms=_milliseconds(part.start - turn_start),
+            span_id=part.span_id if call_id != part.span_id else None,
+            retrieval=part.retrieval,
         )
-    return list(calls.values())
+
+    def _link_calls(self, calls: list[Call]) -> None:
+        number_repeated_ids(calls)
+        ids = {}
+        for spans, call in zip(self._calls, calls, strict=True):
+            ids[spans[0]] = call.call_id
+        for spans, call in zip(self._calls, calls, strict=True):
+            above = self._tree.caller[spans[0]]
+            while above in self._tree.wrapped:
+                above = self._tree.caller[above]
+            call.parent_call_id = ids.get(above) if above else None
+
+    def _detail(self, spans: list[Part]) -> Detail | None:
+        """It is stored under the innermost span's id, whichever span had the prompt or the error."""
+        found = [detail for span in spans if (detail := self._pool.details.get(span.key))]
+        if not found:
+            return None
+        fullest = max(found, key=lambda detail: len(detail.messages) + len(detail.output))
+        part, error = spans[0], _first(detail.error for detail in found)
+        return replace(
+            fullest, span_id=part.span_id, start=part.start, end=part.end, name=found[0].name, error=error
+        )
+
+    def _add_values(self, frame: Frame) -> dict[str, Any]:
+        record, contents, size = frame.record, dict[str, Any](), 0
+        for spans, call in zip(self._calls, record.calls, strict=True):
+            for member, name in (("args", "arguments_key"), ("result_model", "result_key")):
+                sent = (self._pool.values.get(span.key, {}).get(getattr(span, name)) for span in spans)
+                if call.kind != "tool" or not (value := _first(sent)):
+                    continue
+                key = getattr(spans[0], name)
+                setattr(call, member, key)
+                record.blobs[key] = value.blob
+                call.args_hash = value.normalized_digest if member == "args" else call.args_hash
+                if value.masked:
+                    frame.masked.append(key)
+                if value.content is None or record.content_mode != "stored":
+                    continue
+                if size + len(value.content) <= MAX_VALUE_BYTES:
+                    contents[key], size = value.content, size + len(value.content)
+                else:
+                    # Noted on the part, so that the record still says so when later spans rebuild it.
+                    spans[0].lost = [*spans[0].lost, Loss(f"calls.{member}", "too_large")]
+        return contents
+
+    def _add_exposures(self, record: TurnRecord) -> None:
+        """Each exposure is as the earliest span has it."""
+        parts = [part for part in reversed(self._parts) if part.exposure_ids]
+        by_id = {
+            shown.exposure_id: shown for part in parts for shown in self._pool.exposures.get(part.key, ())
+        }
+        shown = sorted(by_id.values(), key=attrgetter("delivered_at", "exposure_id"))
+        record.interactions = [*shown[:MAX_EXPOSURES]]
+        if (extra := len({key for part in parts for key in part.exposure_ids}) - MAX_EXPOSURES) > 0:
+            note_omission(record, "interactions", "too_many", extra)
+
+    def _note_omissions(self, record: TurnRecord) -> None:
+        if self._calls_left_out:
+            note_omission(record, "calls", "too_many", self._calls_left_out)
+        losses = Counter(loss for part in self._group.parts for loss in set(part.lost))
+        for loss, count in sorted(losses.items()):
+            note_omission(record, loss.field, loss.reason, count)
+        if any(part.truncated for part in self._parts):
+            record.flags = [*record.flags, "truncated"]
+        # What an erasure left out of the prompts cannot be told from the parts.
+        if stored := self._pool.stored.get(record.turn_id):
+            earlier = stored.frame.record
+            record.omissions = [
+                *record.omissions,
+                *(one for one in earlier.omissions if one.reason == "erased"),
+            ]
+            if earlier.completeness == "partial" and not earlier.omissions:
+                record.completeness = "partial"
+
+    def _parts_to_store(self) -> list[Part]:
+        parts = self._group.parts + self._group.guests
+        if len(parts) > MAX_PARTS:
+            needed = {span for spans in self._calls for span in spans}
+            parts.sort(key=lambda part: (part not in needed, bool(part.kind), part.role in ("step", "other")))
+        return parts[:MAX_PARTS]
+
+    def _pins(self) -> Pins:
+        """Each pin comes from the earliest span that has it."""
+        pins = Pins()
+        if declared := [part.pins for part in self._parts + self._group.parts if part.pins]:
+            for name in ("corpus_digest", "model", "assembler", "niadra"):
+                setattr(pins, name, _first(getattr(one, name) for one in declared))
+            for name, most in _MAX_NAMED_PINS.items():
+                merged = {
+                    key: value for one in reversed(declared) for key, value in getattr(one, name).items()
+                }
+                setattr(pins, name, dict(islice(sorted(merged.items()), most)))
+        models = [spans for spans in self._calls if spans[0].kind == "model"]
+        models.sort(key=lambda spans: spans[0].operation != "chat")
+        pins.model = pins.model or _first(map(_pinned_model, models))
+        return pins
 
 
-def _wraps(parent: Part, part: Part, by_span: dict[str, Part]) -> bool:
-    """Times come from different clocks, so they decide only which span of a circle is the innermost."""
-    if parent.operation != part.operation:
-        return False
-    outer = (parent.start, -parent.end, parent.span_id) < (part.start, -part.end, part.span_id)
-    return outer or all(above is not part for above in _ancestors(part, by_span))
+def _pinned_model(spans: list[Part]) -> str | None:
+    """The model that was asked for. Providers answer with a dated name, but not in every kind of call."""
+    answered = _first(span.name for span in spans)
+    return _first(span.requested_model for span in spans) or (answered and _SNAPSHOT_DATE.sub("", answered))
 
 
-def _caller(part: Part, by_span: dict[str, Part], wrapped: dict[str, list[Part]]) -> str | None:
-    """The nearest call above, looking through agent spans."""
-    return _first(
-        above.call_id or above.span_id
-        for above in _ancestors(part, by_span)
-        if above.kind and above.span_id not in wrapped
-    )
-
-
-def _ancestors(part: Part, by_span: dict[str, Part]) -> Iterator[Part]:
-    """Nearest first. Parents may form a circle."""
-    for _ in by_span:
-        if part.parent_id not in by_span:
-            return
-        part = by_span[part.parent_id]
-        yield part
-
-
-def _pins(parts: list[Part], calls: list[Call]) -> Pins:
-    """Each pin comes from the earliest span that has it."""
-    pins = Pins()
-    if declared := [part.pins for part in parts if part.pins]:
-        for name in ("corpus_digest", "model", "assembler", "niadra"):
-            setattr(pins, name, _first(getattr(one, name) for one in declared))
-        for name, most in _MAX_NAMED_PINS.items():
-            merged = {key: value for one in reversed(declared) for key, value in getattr(one, name).items()}
-            setattr(pins, name, dict(islice(sorted(merged.items()), most)))
-    pins.model = pins.model or _first(call.name for call in calls if call.kind == "model")
-    return pins
+def _completeness(tokens: Any) -> tuple[bool, bool]:
+    """Of two reports of one call's usage, one may leave out the cache."""
+    return bool(tokens.cached), bool(tokens.cache_write)
 
 
 def _first(values: Iterable[Any]) -> Any:

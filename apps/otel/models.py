@@ -1,5 +1,6 @@
 from django.db import models
 
+from apps.spaces.models import Source
 from apps.turns.models import Turn
 
 
@@ -10,3 +11,43 @@ class UndecidedSample(models.Model):
 
     def __str__(self) -> str:
         return f"Undecided sample of turn row {self.turn_id}"
+
+
+class Trail(models.Model):
+    """Leads a later span to the earlier ones that it belongs with. `apps.otel.trails` has the details."""
+
+    # A keyed hash of the source and of what the spans share, which is usually their trace id.
+    id = models.UUIDField(primary_key=True)
+    source = models.ForeignKey(Source, models.CASCADE, related_name="+", db_index=False, db_constraint=False)
+    expires_at = models.DateTimeField(db_index=True)
+    # Encrypted. Null in the usual case: a trace whose spans are all in the one turn that is named after it.
+    payload = models.BinaryField(null=True)
+
+    def __str__(self) -> str:
+        return f"Trail {self.id}"
+
+
+class UnusedSpans(models.Model):
+    """How many spans or log records of one instrumentation made no turn on one day."""
+
+    class Reason(models.TextChoices):
+        # No span of the trace is written in a known dialect.
+        UNKNOWN = "unknown"
+        # The trace has steps of a framework, and no agent, model or tool.
+        NO_CALL = "no_call"
+        # A log record that holds no message of a model call.
+        NO_MESSAGE = "no_message"
+
+    source = models.ForeignKey(Source, models.CASCADE, related_name="unused_spans", db_index=False)
+    day = models.DateField()
+    producer = models.CharField(max_length=128)
+    reason = models.CharField(max_length=16, choices=Reason)
+    count = models.BigIntegerField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["source", "day", "producer", "reason"], name="one_unused_count")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.producer} x {self.count}"

@@ -1,4 +1,4 @@
-"""Spans of an erased conversation. Only some of a turn's spans name it, and the others must go too."""
+"""Removes the rest of a trace when one of its spans names a conversation that was erased."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from django.utils import timezone
 from apps.audit.actors import system
 from apps.conversations.marks import mark_erased
 from apps.conversations.models import Conversation, HandleLink, Message
-from apps.conversations.selectors import Anchor, is_straggler, marked_conversations, task_key
+from apps.conversations.selectors import Anchor, is_held, is_straggler, marked_conversations, task_key
 from apps.conversations.services import ensure_conversations
 from apps.conversations.storage import delete_messages
 from apps.core.db.locks import lock_content
@@ -22,7 +22,7 @@ from apps.turns.storage.removal import delete_turns
 
 @transaction.atomic
 def erase_traces(source: Source, discarded: Sequence[tuple[str, Prepared]]) -> None:
-    """Takes (task, turn) pairs. The erasure passes to the task, where spans with no conversation are filed."""
+    """Takes (task, turn) pairs. It marks each task as erased, since spans with no conversation are filed there."""
     space, now = source.space, timezone.now()
     lock_content(space.id)
     marked = marked_conversations(turn.anchor for _task, turn in discarded)
@@ -36,7 +36,7 @@ def erase_traces(source: Source, discarded: Sequence[tuple[str, Prepared]]) -> N
 
     tasks = space.conversations.filter(id__in=set().union(*erased.values()), held=False)
     turn_ids = [turn.record.turn_id for _task, turn in discarded]
-    rows = space.turns.filter(turn_id__in=turn_ids, conversation__in=tasks, cohort__source=source)
+    rows = space.turns.filter(turn_id__in=turn_ids, cohort__source=source).exclude(is_held(space))
     messages = Message.objects.filter(conversation__in=tasks, source=source)
     delete_messages(space, messages, cause="erasure", actor=system("intake"))
     HandleLink.objects.filter(conversation__in=tasks).delete()

@@ -1,99 +1,201 @@
-"""Stores the events of spans in their turn's conversation, which may be named only by a later span."""
+"""Stores what spans say as the messages of their turn's conversation.
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+A later span can change what an earlier one meant. It may name the conversation, or show that a prompt was a
+sub-agent's and not the customer's. The messages that were already stored are then moved or deleted.
+"""
 
-import msgspec
-from django.db import transaction
-from django.db.models import QuerySet
+from collections.abc import Collection, Iterable, Mapping
+from datetime import datetime, timedelta
+from typing import NamedTuple, Protocol
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
 from django.utils import timezone
+from msgspec.structs import replace
 
 from apps.audit.actors import system
-from apps.conversations.intake import Incoming, prepare_item, store_items
-from apps.conversations.items import Event
-from apps.conversations.models import HandleLink, Message
-from apps.conversations.selectors import open_message, task_key
+from apps.conversations.handles import Handle
+from apps.conversations.intake import prepare_item, store_items
+from apps.conversations.items import Content, Event, Speaker, StoredItem
+from apps.conversations.models import HandleLink, Message, MessageEntry
+from apps.conversations.selectors import anchor_of, open_message
+from apps.conversations.services import seal_message
 from apps.conversations.storage import delete_messages
 from apps.core.chunks import in_chunks
 from apps.core.damage import readable
-from apps.core.db.locks import lock, lock_content
+from apps.otel.parts import Part
+from apps.otel.spans import moment
+from apps.otel.talk import SHORT, SPEAKERS, Line
 from apps.spaces.models import Source, Space
-from apps.turns.records.frames import open_frame
-from apps.turns.records.record import TurnRecord
+
+_LONGEST_TEXT = 200_000
+# A span's messages are dated within this of its start and its end.
+_MARGIN = timedelta(milliseconds=2)
 
 
-class Thread(NamedTuple):
-    """The events of one span."""
+class Placed(Protocol):
+    @property
+    def conversation_id(self) -> str | None: ...
+    @property
+    def task_id(self) -> str | None: ...
 
-    turn_id: str
-    task_id: str
+
+class Place(NamedTuple):
+    """A conversation, or else the task of a trace that has named none."""
+
     conversation_id: str | None
-    events: list[Event]
+    task_id: str | None
+
+    @classmethod
+    def of(cls, placed: Placed) -> "Place":
+        return cls(placed.conversation_id, None if placed.conversation_id else placed.task_id)
 
 
-def store_threads(source: Source, threads: Sequence[Thread], conversations: Mapping[str, str]) -> None:
-    """`conversations` has the conversation of each task that this request's turns have one for."""
-    if not threads and not _waiting(source, conversations).exists():
-        return
-    space = source.space
-    with transaction.atomic():
-        lock_content(space.id, shared=True)
-        # Or events could be filed under a task just after another request has emptied it.
-        lock(f"span events:{source.id}")
-        unplaced = {thread.turn_id for thread in threads if not thread.conversation_id}
-        records = _records(source, unplaced)
-        incoming = _take_waiting(source, conversations)
-        for thread in threads:
-            record = records.get(thread.turn_id)
-            if record and record.fidelity == "gold" and not thread.conversation_id:
-                # The SDK sends that turn's messages itself.
+class _Said(NamedTuple):
+    time: int
+    channel: str
+    handles: tuple[Handle, ...]
+    # None for the event that only says who the customer is.
+    line: Line | None
+
+
+def message_key(space: Space, placed: Placed, key: str) -> str:
+    """The idempotency key of a message, given the key of its line."""
+    return f"otel:{space.vault.keyed_hash('span thread', placed.conversation_id or placed.task_id or '').hex}:{key}"
+
+
+class Threads:
+    """The changes that one request makes to messages. It needs the space's content lock."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self._space = source, source.space
+        self._channel = source.channel or "otel"
+        self._said: dict[Place, dict[str, _Said]] = {}
+        self._moved: list[Event] = []
+        self._left: set[UUID] = set()
+
+    def say(
+        self, place: Place, lines: Iterable[Line], channel: str | None, handles: tuple[Handle, ...]
+    ) -> None:
+        """A message takes the earliest time that any span gives it. Later spans have it only as history."""
+        said = self._said.setdefault(place, {})
+        for line in lines:
+            if line.role in SPEAKERS and (line.key not in said or line.time < said[line.key].time):
+                said[line.key] = _Said(line.time, channel or self._channel, handles, line)
+
+    def link(self, place: Place, handles: tuple[Handle, ...], time: int, channel: str | None) -> None:
+        """This is an event of its own, because a message that is already stored would link nothing."""
+        key = self._space.vault.keyed_hash("span handles", repr(list(handles))).hex
+        self._said.setdefault(place, {}).setdefault(key, _Said(time, channel or self._channel, handles, None))
+
+    def retract(self, place: Place, part: Part, speakers: Collection[Part]) -> None:
+        """Deletes the messages that `part` was first to say, unless one of `speakers` says them too."""
+        keys = _recent_keys([part]) - _recent_keys(speakers)
+        stored = self._stored(place).filter(_during([part]), kind="message", conversation__held=False)
+        wrong = [
+            message for message, item in readable(stored, open_message) if _line_key(item)[:SHORT] in keys
+        ]
+        self._delete([message.id for message in wrong])
+        self._left.update(message.conversation_id for message in wrong)
+
+    def move(self, old: Place, new: Place, parts: Collection[Part], others: Collection[Part]) -> None:
+        """Moves what `parts` stored, and leaves what `others` did. A task holds only its own trace's."""
+        stored = self._stored(old) if old.task_id else self._stored(old).filter(_during(parts))
+        staying, taken = _recent_keys(others) - _recent_keys(parts), []
+        for message, event in readable(stored.select_related("conversation"), open_message):
+            held = message.conversation.held
+            if not isinstance(event, Event) or not (key := _line_key(event)) or key[:SHORT] in staying:
                 continue
-            conversation_id = (
-                thread.conversation_id
-                or (record.conversation_id if record else None)
-                or conversations.get(thread.task_id)
+            # A hold must go on reaching the message: through its task, or through the copy that stays.
+            event.task_id = old.task_id if held and old.task_id else new.task_id
+            event.conversation_id, event.idempotency_key = (
+                new.conversation_id,
+                message_key(self._space, new, key),
             )
-            task_id = None if conversation_id else thread.task_id
-            incoming += [_placed(space, event, conversation_id, task_id) for event in thread.events]
-        store_items(source, incoming, keep_text=space.recording.otlp_mode_of(source.id) == "stored")
+            self._moved.append(event)
+            if not held or old.task_id:
+                taken.append(message.id)
+            if not held:
+                self._left.add(message.conversation_id)
+        self._delete(taken)
+
+    def save(self) -> None:
+        if self._left:
+            remaining = Message.objects.filter(conversation_id__in=self._left).values("conversation_id")
+            links = HandleLink.objects.filter(conversation_id__in=self._left)
+            links.exclude(conversation_id__in=remaining).delete()
+        for events in in_chunks(sorted(self._moved, key=lambda event: event.occurred_at, reverse=True)):
+            by_key = {event.idempotency_key: event for event in events}
+            new = self._not_stored({key: event.occurred_at for key, event in by_key.items()})
+            self._store([by_key[key] for key in new])
+        prefixes = {place: message_key(self._space, place, "") for place in self._said}
+        keyed = (
+            (prefixes[place] + key, place, said)
+            for place in prefixes
+            for key, said in self._said[place].items()
+        )
+        for batch in in_chunks(keyed):
+            # Most of them are history, and looking them up costs far less than masking and encrypting them.
+            new = self._not_stored({key: moment(said.time) for key, _place, said in batch})
+            self._store([_event(key, place, said) for key, place, said in batch if key in new])
+
+    def _not_stored(self, times: Mapping[str, datetime]) -> set[str]:
+        """Takes times by idempotency key. A message that is stored with a later time is given the earlier."""
+        keys = {self._space.vault.keyed_hash("message", key): key for key in times}
+        for message_id, stored_at in Message.objects.filter(id__in=keys).values_list("id", "occurred_at"):
+            if (occurred_at := times[keys.pop(message_id)]) < stored_at:
+                self._redate(message_id, occurred_at)
+        return set(keys.values())
+
+    def _store(self, events: list[Event]) -> None:
+        now, keep_text = timezone.now(), self._space.recording.otlp_mode_of(self._source.id) == "stored"
+        store_items(
+            self._source, [prepare_item(self._space, event, now) for event in events], keep_text=keep_text
+        )
+
+    def _redate(self, message_id: UUID, occurred_at: datetime) -> None:
+        """A message that is already in a day's seal keeps the time that was sealed."""
+        if MessageEntry.objects.filter(pk=message_id).exists():
+            return
+        row = Message.objects.filter(id=message_id)
+        for _message, item in readable(row.select_for_update(), open_message):
+            payload = seal_message(self._space, message_id, replace(item, occurred_at=occurred_at))
+            row.update(occurred_at=occurred_at, payload=payload)
+
+    def _delete(self, message_ids: list[UUID]) -> None:
+        for chunk in in_chunks(message_ids):
+            delete_messages(
+                self._space, Message.objects.filter(id__in=chunk), cause="late_spans", actor=system("intake")
+            )
+
+    def _stored(self, place: Place) -> QuerySet[Message]:
+        anchor = anchor_of(self._space, *place)
+        assert anchor
+        return Message.objects.filter(conversation_id=anchor.key, source=self._source)
 
 
-def _records(source: Source, turn_ids: set[str]) -> dict[str, TurnRecord]:
-    turns = source.space.turns.filter(turn_id__in=turn_ids, cohort__source=source)
-    frames = readable(
-        turns.select_related("body").defer("body__contents"),
-        lambda turn: open_frame(source.space.vault, turn.turn_id, turn.body.frame),
-    )
-    return {turn.turn_id: frame.record for turn, frame in frames}
+def _event(key: str, place: Place, said: _Said) -> Event:
+    event = Event(key, moment(said.time), said.channel, Speaker("system"), handles=list(said.handles))
+    event.conversation_id, event.task_id = place
+    if not (line := said.line):
+        event.kind, event.canonical_type = "system_event", "customer.seen"
+    else:
+        is_customer = line.role == "customer"
+        event.speaker = Speaker("customer" if is_customer else "ai_agent")
+        event.direction = "inbound" if is_customer else "outbound"
+        event.content = Content(text=line.text[:_LONGEST_TEXT])
+    return event
 
 
-def _waiting(source: Source, conversations: Mapping[str, str]) -> QuerySet[Message]:
-    tasks = [task_key(source.space, task_id) for task_id in conversations]
-    return Message.objects.filter(conversation_id__in=tasks, source=source)
+def _line_key(item: StoredItem) -> str:
+    """Empty for a message that did not come from a span."""
+    return item.idempotency_key.rpartition(":")[2] if item.idempotency_key.startswith("otel:") else ""
 
 
-def _take_waiting(source: Source, conversations: Mapping[str, str]) -> list[Incoming]:
-    """Removes the events that were filed under a task for want of a conversation, and returns them placed."""
-    placed, taken = [], []
-    waiting = _waiting(source, conversations).select_related("conversation")
-    for message, event in readable(waiting, open_message):
-        if isinstance(event, Event) and event.task_id:
-            # A hold on the task must go on reaching it.
-            task_id = event.task_id if message.conversation.held else None
-            placed.append(_placed(source.space, event, conversations[event.task_id], task_id))
-            taken.append(message)
-    for chunk in in_chunks(taken):
-        moved = Message.objects.filter(id__in=[message.id for message in chunk])
-        delete_messages(source.space, moved, cause="late_spans", actor=system("intake"))
-    emptied = {message.conversation_id for message in taken if not message.conversation.held}
-    HandleLink.objects.filter(conversation_id__in=emptied).delete()
-    return placed
+def _recent_keys(parts: Iterable[Part]) -> set[str]:
+    return {key for part in parts if part.talk for key in part.talk.recent}
 
 
-def _placed(space: Space, event: Event, conversation_id: str | None, task_id: str | None) -> Incoming:
-    place = space.vault.keyed_hash("span thread", conversation_id or task_id or "").hex
-    key = f"otel:{place}:{event.idempotency_key.rpartition(':')[2]}"
-    placed = msgspec.structs.replace(
-        event, idempotency_key=key, conversation_id=conversation_id, task_id=task_id
-    )
-    return prepare_item(space, placed, timezone.now())
+def _during(parts: Collection[Part]) -> Q:
+    start, end = min(part.start for part in parts), max(part.end for part in parts)
+    return Q(occurred_at__range=(moment(start) - _MARGIN, moment(end) + _MARGIN))

@@ -1,7 +1,9 @@
 """A tool's arguments and result: masked, then hashed, so that no digest lets a card number be guessed."""
 
 import logging
+import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -9,7 +11,8 @@ import msgspec
 from apps.core import wire
 from apps.core.crypto.canonical import canonical, digest, digest_of
 from apps.core.errors import Invalid
-from apps.core.masking import Counts, mask_value
+from apps.core.masking import Counts, mask_text, mask_value
+from apps.otel.dialects.attributes import parsed
 from apps.turns.records.record import Blob
 
 logger = logging.getLogger(__name__)
@@ -17,14 +20,15 @@ logger = logging.getLogger(__name__)
 
 class Value(NamedTuple):
     blob: Blob
-    # As JSON.
-    content: msgspec.Raw
+    # As JSON. None if the source keeps only digests.
+    content: msgspec.Raw | None
     masked: bool
-    normalized_digest: str
+    # The digest of the value without what its tool's normalizers name.
+    normalized_digest: str | None
 
 
 def read_value(value: Any, attribute: str, normalizers: Sequence[str] = ()) -> Value | None:
-    """None when it cannot be masked."""
+    """Returns None if the value cannot be masked."""
     try:
         form = canonical(value)
     except OverflowError:
@@ -44,6 +48,29 @@ def read_value(value: Any, attribute: str, normalizers: Sequence[str] = ()) -> V
     blob = Blob(digest_of(form), len(form))
     normalized = digest(without(value, normalizers)) if normalizers else blob.sha256
     return Value(blob, msgspec.Raw(msgspec.json.encode(value)), bool(counts), normalized)
+
+
+def as_json(sent: Any) -> Any:
+    return parsed(sent) if type(sent) is str else _finite(sent)
+
+
+def _finite(value: Any) -> Any:
+    """An attribute may hold numbers that JSON cannot."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def label(sent: Any, longest: int = 256) -> str | None:
+    """A name that is masked, since names are stored in columns that are not encrypted."""
+    return None if sent is None else _masked_label(str(sent)[: 2 * longest])[:longest] or None
+
+
+@lru_cache(maxsize=1024)
+def _masked_label(text: str) -> str:
+    return mask_text(text.replace("\0", ""), {})
 
 
 def without(value: Any, pointers: Sequence[str]) -> Any:

@@ -87,9 +87,12 @@ def said(inputs, outputs=()):
     }
 
 
-def request(*spans, resource=None):
+def request(*spans, resource=None, producer=""):
     resource = {"service.name": "shop", "service.version": "1.2"} if resource is None else resource
-    group = {"resource": {"attributes": pairs(resource)}, "scope_spans": [{"spans": spans}]}
+    group = {
+        "resource": {"attributes": pairs(resource)},
+        "scope_spans": [{"scope": {"name": producer}, "spans": spans}],
+    }
     return ExportTraceServiceRequest(resource_spans=[group])
 
 

@@ -24,7 +24,7 @@ from apps.turns.records.frames import open_frame
 from apps.turns.storage.retention import in_sample
 from apps.turns.storage.rewriting import Rewrite, rewrite_turns
 from tests.otel.spans import PATH, TURN, agent, chat, export, request, said, span, store_values, tool
-from tests.otel.stored import flagged_events, messages, record, totals, view
+from tests.otel.stored import flagged_events, messages, omissions, record, totals, view
 from tests.support.records import CARD, turn
 
 
@@ -207,10 +207,16 @@ def test_late_span_keeps_no_value_once_the_source_is_back_on_digests(world):
     assert {key[-1] for key, blob in record(world)["blobs"].items() if "content" in blob} == {"3"}
 
 
-def test_calls_past_the_limit_are_rejected_and_the_rest_stay(world):
-    assert export(world.agent, *map(chat, range(2, 503))).rejected_spans == 1
-    assert export(world.agent, chat(2), chat(600), agent()).rejected_spans == 1
-    assert (len(record(world)["calls"]), record(world)["conversation_id"]) == (500, "conversation-1")
+def test_calls_past_the_limit_are_left_out_and_a_failed_one_is_kept(world):
+    assert export(world.agent, *map(chat, range(2, 503))).rejected_spans == 0
+    assert export(world.agent, chat(2), chat(600, error="boom"), agent()).rejected_spans == 0
+    turn = record(world)
+    assert (len(turn["calls"]), turn["calls"][-1]["status"], turn["completeness"]) == (
+        500,
+        "error",
+        "partial",
+    )
+    assert omissions() == [("calls", "too_many", 2)]
 
 
 def test_turn_whose_conversation_never_comes_is_sampled_by_its_task(world):

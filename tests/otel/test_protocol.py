@@ -9,11 +9,24 @@ from django.db import transaction
 from google.rpc.status_pb2 import Status
 
 from apps.turns.models import Turn
-from tests.otel.spans import agent, as_json, chat, export, post, request, span, spans_of, store_values, tool
-from tests.otel.stored import record
+from tests.otel.spans import (
+    agent,
+    as_json,
+    chat,
+    export,
+    post,
+    request,
+    said,
+    span,
+    spans_of,
+    store_values,
+    tool,
+)
+from tests.otel.stored import messages, omissions, record
 from tests.support.world import Api
 
-JSON = "application/json"
+JSON, PROTOBUF = "application/json", "application/x-protobuf"
+IN_CONVERSATION = {"gen_ai.conversation.id": "c1"}
 
 
 def test_both_encodings_give_the_same_turn_and_answer_in_kind(world):
@@ -46,11 +59,12 @@ def test_partial_success_counts_spans_and_names_the_cause(world):
         chat(6),
         span(7, {"http.route": "/chat"}),
     )
-    assert partial.rejected_spans == 4
-    for cause in ("span 1: invalid_input: gen_ai.usage.input_tokens", "NUL", "nested", "traceId"):
+    assert partial.rejected_spans == 1
+    for cause in ("span 1: invalid_input: gen_ai.usage", "nested", "traceId"):
         assert cause in partial.error_message
-    assert [call["call_id"] for call in record(world)["calls"]] == ["0000000000000006"]
-    assert world.source.refusals.get().count == 4
+    assert [call["name"] for call in record(world)["calls"]] == ["model-1", "ab", "find_order", "model-1"]
+    assert omissions() == [("calls.args", "invalid", 1), ("calls.tokens", "invalid", 1)]
+    assert world.source.refusals.get().count == 1
 
 
 @pytest.mark.parametrize(
@@ -65,16 +79,16 @@ def test_one_unreadable_json_span_refuses_no_other(world, value):
     assert record(world)["calls"] == []
 
 
-def test_deeply_nested_exposure_refuses_only_its_span(world):
+def test_deeply_nested_exposure_is_left_out_of_its_turn(world):
     shown = {"niadra.exposure.id": "0" * 32, "niadra.exposure.items": "[" * 700 + "]" * 700}
     partial = export(world.agent, agent(), span(2, shown, name="niadra.exposure"))
-    assert partial.rejected_spans == 1
+    assert (partial.rejected_spans, omissions()) == (0, [("interactions", "invalid", 1)])
     assert "niadra.exposure.items" in partial.error_message
 
 
 @pytest.mark.parametrize("in_json", [False, True])
 def test_large_resource_cannot_be_multiplied_by_its_spans(world, in_json):
-    sent = request(*(chat(number) for number in range(2, 70)), resource={"llm.notes": "x" * 2**20})
+    sent = request(*(chat(number) for number in range(2, 70)), resource={"gen_ai.notes": "x" * 2**20})
     body = (json.dumps(as_json(sent)), JSON) if in_json else (sent.SerializeToString(),)
     response = post(world.agent, *body)
     assert response.status_code == 413
@@ -96,7 +110,7 @@ def test_failures_are_a_status_in_the_encoding_of_the_request(world, monkeypatch
     assert failure(world.agent, b"\xff\xff") == (400, "invalid_input")
     assert failure(Api("nia_sk_unknown"), good) == (401, "unauthenticated")
     assert failure(world.key("context"), good) == (403, "scope_missing")
-    bomb = gzip.compress(bytes(17 * 2**20))
+    bomb = gzip.compress(bytes(65 * 2**20))
     assert failure(world.agent, bomb, **{"Content-Encoding": "gzip"}) == (413, "too_large")
     assert failure(world.agent, request(*[span(2, {})] * 10_001).SerializeToString()) == (413, "too_large")
     with monkeypatch.context() as broken:
@@ -142,3 +156,34 @@ def test_null_in_json_is_an_unset_member(world):
         response = post(world.agent, json.dumps(sent), JSON)
         assert (response.status_code, response.json()) == (200, {})
     assert Turn.objects.get().tokens_in == 1000
+
+
+@pytest.mark.parametrize("path", ["/v1/traces", "/v1/logs", "/v1/otel/v1/logs"])
+@pytest.mark.parametrize(
+    ("body", "content_type"),
+    [
+        (b"\x0a\x00" * 2**22, PROTOBUF),
+        (b'{"resourceSpans":[%b{}],"resourceLogs":[]}' % (b"{}," * 2**22), JSON),
+        (b'{"resourceSpans":[%b{}],"resourceLogs":[%b{}]}' % ((b"{}," * 20_001,) * 2), JSON),
+    ],
+    ids=["protobuf", "json", "short json"],
+)
+def test_flood_of_empty_resources_is_refused(world, path, body, content_type):
+    assert world.agent.client.generic("POST", path, body, content_type).status_code == 413
+
+
+def test_span_of_millions_of_empty_values_is_refused_before_it_is_parsed(world):
+    hollow = chat()
+    hollow.attributes.add(key="list").value.array_value.MergeFromString(b"\x0a\x00" * 2**20)
+    assert post(world.agent, request(hollow).SerializeToString()).status_code == 413
+
+
+@pytest.mark.parametrize("history", [["x" * 33_000], [f"message {number}" for number in range(41)]])
+def test_largest_default_batch_is_stored(world, history):
+    # One trace for each 16 calls, and one conversation, keep the test quick.
+    spans = [
+        chat(2 + n, said(history, ["ok"]) | IN_CONVERSATION, trace=f"{n // 16 + 1:032x}") for n in range(512)
+    ]
+    assert export(world.agent, *spans).error_message == ""
+    assert sum(Turn.objects.values_list("model_calls", flat=True)) == 512
+    assert len(messages()) == len(history) + 1

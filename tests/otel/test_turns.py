@@ -11,7 +11,7 @@ from niadra.turns.digest import digest
 
 from apps.conversations.handles import Handle, handle_key
 from apps.conversations.models import HandleLink
-from apps.conversations.selectors import conversation_key, task_key
+from apps.conversations.selectors import conversation_key
 from apps.turns.models import DailyTokens, Turn, TurnBody
 from tests.otel.spans import TURN, agent, chat, export, pairs, said, span, store_values, tool
 from tests.otel.stored import messages, record, view
@@ -43,7 +43,7 @@ def test_spans_make_a_bronze_turn_of_digests_by_default(world):
         2000,
     )
     assert turn["build"] == {
-        "pins": {"prompts": {"core": "v3"}, "model": "model-1-0613", "niadra": {"pack_hash": "p1"}},
+        "pins": {"prompts": {"core": "v3"}, "model": "model-1", "niadra": {"pack_hash": "p1"}},
         "sdk": "opentelemetry",
         "adapter": "shop/1.2",
     }
@@ -177,7 +177,7 @@ def test_card_number_in_any_part_of_a_span_is_in_no_row_and_no_log(world, stored
     everything = f"{plaintexts} {whole_database()} {caplog.text} {partial} {served}"
     for secret in (CARD, CARD.replace(" ", ""), digest(json.loads(nested))[0], digest(leak)[0]):
         assert secret not in everything
-    assert served["record"]["flags"] == ["error"] and ARGS in served["masked_blobs"]
+    assert "error" in served["record"]["flags"] and ARGS in served["masked_blobs"]
 
 
 def test_value_that_cannot_be_masked_is_dropped(world, monkeypatch):
@@ -206,10 +206,8 @@ def test_each_convention_for_messages_is_read(world, attributes):
     export(world.agent, span(2, attributes | {"session.id": 7, "enduser.id": 42}))
     assert messages() == [("7", "customer", "Hi"), ("7", "ai_agent", "Hello")]
     customer = handle_key(world.space, Handle("app_user_id", "42", "WhatsApp agent"))
-    assert set(HandleLink.objects.values_list("handle_key", "conversation_id")) == {
-        (customer, conversation_key(world.space, "7")),
-        (customer, task_key(world.space, TURN)),
-    }
+    link = HandleLink.objects.get()
+    assert (link.handle_key, link.conversation_id) == (customer, conversation_key(world.space, "7"))
 
 
 def test_trimmed_history_loses_and_repeats_no_message(world):

@@ -1,17 +1,20 @@
 """OTLP's JSON is protobuf's, but with ids in hex. Unknown fields are ignored, and `null` is unset."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
-from msgspec import Meta, Raw, field
+from msgspec import Meta, Raw
 
 from apps.core import wire
-from apps.core.errors import Invalid
-from apps.otel.spans import ERROR_STATUS, EXPOSURE, READ_PREFIXES, Attributes, Event, Span, size_of
+from apps.core.errors import Invalid, TooLarge
+from apps.otel.spans import ERROR_STATUS, Attributes, Budget, Event, Span, inherited, logged_span
 
 CONTENT_TYPE = "application/json"
+
+# Commas set a bound on the number of values, which take far more memory once decoded than the bytes sent.
+_MOST_COMMAS = 4_000_000
 
 T = TypeVar("T")
 Hex = Annotated[str, Meta(max_length=32), wire.matching("[0-9A-Fa-f]*")]
@@ -20,7 +23,7 @@ Integer = int | Annotated[str, wire.matching("-?[0-9]{1,19}")]
 Double = float | Annotated[str, wire.matching(r"NaN|-?Infinity|-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")]
 
 
-class _Message(msgspec.Struct, rename="camel"):
+class _Message(msgspec.Struct, rename="camel", gc=False):
     pass
 
 
@@ -67,9 +70,7 @@ class _Attributed(_Message):
         return {
             pair.key: value
             for pair in self.attributes or ()
-            if pair.value
-            and pair.key.startswith(READ_PREFIXES)
-            and (value := pair.value.plain()) not in (None, "")
+            if pair.value and (value := pair.value.string_value or pair.value.plain()) not in (None, "")
         }
 
 
@@ -80,6 +81,7 @@ class _Event(_Attributed):
 
 class _Status(_Message):
     code: int | str | None = None
+    message: str | None = None
 
 
 class _Span(_Attributed):
@@ -94,39 +96,52 @@ class _Span(_Attributed):
     status: _Status | None = None
 
 
-class _ScopeSpans(_Message, Generic[T]):
+class _LogRecord(_Attributed):
+    trace_id: Hex | None = None
+    span_id: Hex | None = None
+    event_name: str | None = None
+    time_unix_nano: Nanoseconds | None = None
+    observed_time_unix_nano: Nanoseconds | None = None
+    body: _Value | None = None
+
+
+class _Scope(_Message):
+    name: str | None = None
+
+
+class _ScopeGroup(_Message, Generic[T]):
+    scope: _Scope | None = None
     spans: list[T] | None = None
+    log_records: list[T] | None = None
 
 
-class _ResourceSpans(_Message, Generic[T]):
-    resource: T = field(default_factory=dict)  # type: ignore[assignment]
-    scope_spans: list[_ScopeSpans[T]] | None = None
+class _ResourceGroup(_Message, Generic[T]):
+    resource: T = None  # type: ignore[assignment]
+    scope_spans: list[_ScopeGroup[T]] | None = None
+    scope_logs: list[_ScopeGroup[T]] | None = None
 
 
 class _Request(_Message, Generic[T]):
-    """Spans and resources stay undecoded, so that a bad one cannot refuse the others."""
+    """Resources, spans and log records stay undecoded, so that a bad one cannot refuse the others."""
 
-    resource_spans: list[_ResourceSpans[T]] | None = None
+    resource_spans: list[_ResourceGroup[T]] | None = None
+    resource_logs: list[_ResourceGroup[T]] | None = None
+
+
+_decode_request = msgspec.json.Decoder(_Request[Raw]).decode
 
 
 def read_spans(body: bytes) -> Iterator[Span | Invalid]:
-    for group in _groups(body):
-        resource = _resource(group.resource)
-        inherited_bytes = 0 if isinstance(resource, Invalid) else size_of(resource)
-        for scope in group.scope_spans or ():
-            for sent in scope.spans or ():
-                try:
-                    yield (
-                        resource
-                        if isinstance(resource, Invalid)
-                        else _span(_read(sent, _Span, "span"), resource, inherited_bytes)
-                    )
-                except Invalid as problem:
-                    yield problem
+    return _read_items(_request(body).resource_spans or [], _span)
 
 
-def success(rejected: int, message: str) -> bytes:
-    partial = {"rejectedSpans": str(rejected), "errorMessage": message}
+def read_logs(body: bytes) -> Iterator[Span | Invalid]:
+    return _read_items(_request(body).resource_logs or [], _log_record)
+
+
+def success(rejected: int, message: str, member: str) -> bytes:
+    """`member` is the name under which the answer counts what was rejected."""
+    partial = {member: str(rejected), "errorMessage": message}
     return msgspec.json.encode({"partialSuccess": partial} if message else {})
 
 
@@ -134,15 +149,38 @@ def failure(message: str) -> bytes:
     return msgspec.json.encode({"message": message})
 
 
-def _groups(body: bytes) -> list[_ResourceSpans[Any]]:
+def _request(body: bytes) -> _Request[Any]:
+    if len(body) > _MOST_COMMAS and body.count(b",") > _MOST_COMMAS:
+        raise TooLarge(f"A request in JSON has at most {_MOST_COMMAS:,} commas. Protobuf has no such limit.")
     try:
-        return wire.decode(body, _Request[Raw], "body").resource_spans or []
-    except Invalid as refusal:
+        return _decode_request(body)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        wire.check_containers(body, "body")
+    try:
         # msgspec refuses a whole body for one NaN or half a surrogate pair; `json` lets them through.
-        try:
-            return wire.convert(json.loads(body), _Request[Any], "body").resource_spans or []
-        except (ValueError, RecursionError):
-            raise refusal from None
+        return wire.convert(json.loads(body), _Request[Any], "body")
+    except (ValueError, RecursionError):
+        # This fails as well, and says where.
+        return wire.decode(body, _Request[Raw], "body")
+
+
+def _read_items(
+    groups: list[_ResourceGroup[Any]], read: Callable[[Any, Attributes, str], Span]
+) -> Iterator[Span | Invalid]:
+    budget = Budget()
+    budget.count_groups(len(groups))
+    for group in groups:
+        resource, scopes = _resource(group.resource), group.scope_spans or group.scope_logs or []
+        budget.count_groups(len(scopes))
+        for scope in scopes:
+            items = scope.spans or scope.log_records or []
+            budget.count_spans(len(items), {} if isinstance(resource, Invalid) else resource)
+            producer = (scope.scope and scope.scope.name) or ""
+            for sent in items:
+                try:
+                    yield resource if isinstance(resource, Invalid) else read(sent, resource, producer)
+                except Invalid as problem:
+                    yield problem
 
 
 def _read(sent: Any, kind: type[T], root: str) -> T:
@@ -154,27 +192,37 @@ def _resource(sent: Any) -> Attributes | Invalid:
         resource = _read(sent, _Attributed | None, "resource")  # type: ignore[arg-type]
     except Invalid as problem:
         return problem
-    return resource.read_attributes() if resource else {}
+    return inherited(resource.read_attributes()) if resource else {}
 
 
-def _span(span: _Span, resource: Attributes, inherited_bytes: int) -> Span:
-    start, attributes = int(span.start_time_unix_nano or 0), resource | span.read_attributes()
-    exposures = [
-        Event(int(event.time_unix_nano or 0), event.read_attributes())
-        for event in span.events or ()
-        if event.name == EXPOSURE
-    ]
-    if span.name == EXPOSURE:
-        exposures.append(Event(start, attributes))
+def _span(sent: Any, resource: Attributes, producer: str) -> Span:
+    span = _read(sent, _Span, "span")
+    status = span.status or _Status()
     return Span(
         span.trace_id.lower(),
         span.span_id.lower(),
         (span.parent_span_id or "").lower(),
-        start,
+        int(span.start_time_unix_nano or 0),
         int(span.end_time_unix_nano or 0),
-        span.status is not None and span.status.code in (ERROR_STATUS, "STATUS_CODE_ERROR"),
+        status.code in (ERROR_STATUS, "STATUS_CODE_ERROR"),
         int(span.dropped_attributes_count or 0) > 0,
-        attributes,
-        exposures,
-        inherited_bytes,
+        resource | span.read_attributes(),
+        [
+            Event(one.name or "", int(one.time_unix_nano or 0), one.read_attributes())
+            for one in span.events or ()
+        ],
+        span.name or "",
+        producer,
+        status.message or "",
+    )
+
+
+def _log_record(sent: Any, resource: Attributes, producer: str) -> Span:
+    record = _read(sent, _LogRecord, "logRecord")
+    time = int(record.time_unix_nano or 0) or int(record.observed_time_unix_nano or 0)
+    event = Event(
+        record.event_name or "", time, record.read_attributes(), record.body and record.body.plain()
+    )
+    return logged_span(
+        (record.trace_id or "").lower(), (record.span_id or "").lower(), event, resource, producer
     )

@@ -1,54 +1,67 @@
+"""OTLP's protobuf. A request is parsed one span at a time, since parsing it whole can take 50 times its size."""
+
 from base64 import b64encode
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTracePartialSuccess,
-    ExportTraceServiceRequest,
     ExportTraceServiceResponse,
 )
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope, KeyValue
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
+from opentelemetry.proto.resource.v1.resource_pb2 import Resource
+from opentelemetry.proto.trace.v1 import trace_pb2
 
-from apps.core.errors import Invalid
-from apps.otel.spans import ERROR_STATUS, EXPOSURE, READ_PREFIXES, Attributes, Event, Span, size_of
+from apps.core.errors import Invalid, TooLarge
+from apps.otel.spans import ERROR_STATUS, Attributes, Budget, Event, Span, inherited, logged_span
 
 CONTENT_TYPE = "application/x-protobuf"
 
+# Requests for traces and for logs number their fields alike: a request's resources are its field 1, and a
+# resource or a scope describes itself in field 1 and lists what it holds in field 2.
+_HEADER, _ITEMS = 1, 2
+_VARINT, _LENGTH_PREFIXED = 0, 2
+_FIXED_SIZES = {1: 8, 5: 4}
+# A message up to this size is parsed without being measured first.
+_SMALL = 2**20
+_MOST_FIELDS = 100_000
+
 
 def read_spans(body: bytes) -> Iterator[Span | Invalid]:
-    try:
-        request = ExportTraceServiceRequest.FromString(body)
-    except DecodeError:
-        raise Invalid("body", "not an ExportTraceServiceRequest in protobuf") from None
-    for group in request.resource_spans:
-        resource = _attributes(group.resource.attributes)
-        inherited_bytes = size_of(resource)
-        for scope in group.scope_spans:
-            for span in scope.spans:
-                attributes = resource | _attributes(span.attributes)
-                exposures = [
-                    Event(event.time_unix_nano, _attributes(event.attributes))
-                    for event in span.events
-                    if event.name == EXPOSURE
-                ]
-                if span.name == EXPOSURE:
-                    exposures.append(Event(span.start_time_unix_nano, attributes))
-                yield Span(
-                    span.trace_id.hex(),
-                    span.span_id.hex(),
-                    span.parent_span_id.hex(),
-                    span.start_time_unix_nano,
-                    span.end_time_unix_nano,
-                    span.status.code == ERROR_STATUS,
-                    span.dropped_attributes_count > 0,
-                    attributes,
-                    exposures,
-                    inherited_bytes,
-                )
+    reader = _Reader()
+    for span, resource, producer in reader.items(body, trace_pb2.Span):
+        reader.budget.count_members(len(span.events))
+        status = span.status
+        yield Span(
+            span.trace_id.hex(),
+            span.span_id.hex(),
+            span.parent_span_id.hex(),
+            span.start_time_unix_nano,
+            span.end_time_unix_nano,
+            status.code == ERROR_STATUS,
+            span.dropped_attributes_count > 0,
+            resource | reader.attributes(span.attributes),
+            [Event(one.name, one.time_unix_nano, reader.attributes(one.attributes)) for one in span.events],
+            span.name,
+            producer,
+            status.message,
+        )
 
 
-def success(rejected: int, message: str) -> bytes:
+def read_logs(body: bytes) -> Iterator[Span | Invalid]:
+    reader = _Reader()
+    for record, resource, producer in reader.items(body, LogRecord):
+        time = record.time_unix_nano or record.observed_time_unix_nano
+        event = Event(
+            record.event_name, time, reader.attributes(record.attributes), reader.value(record.body)
+        )
+        yield logged_span(record.trace_id.hex(), record.span_id.hex(), event, resource, producer)
+
+
+def success(rejected: int, message: str, _member: str) -> bytes:
+    """The answers for traces and for logs differ only in names, which protobuf does not send."""
     partial = ExportTracePartialSuccess(rejected_spans=rejected, error_message=message) if message else None
     return ExportTraceServiceResponse(partial_success=partial).SerializeToString()
 
@@ -58,21 +71,95 @@ def failure(message: str) -> bytes:
     return ExportTracePartialSuccess(error_message=message).SerializeToString()
 
 
-def _attributes(pairs: Iterable[KeyValue]) -> Attributes:
-    return {
-        key: value
-        for pair in pairs
-        if (key := pair.key).startswith(READ_PREFIXES)
-        and (value := pair.value.string_value or _value(pair.value)) not in (None, "")
-    }
+class _Reader:
+    def __init__(self) -> None:
+        self.budget = Budget()
+        self._fields_seen = 0
+
+    def items(self, body: bytes, kind: Any) -> Iterator[tuple[Any, Attributes, str]]:
+        """Each span or log record, with its resource's attributes and the name of its scope."""
+        try:
+            for group in self._split(memoryview(body))[_HEADER]:
+                fields = self._split(group)
+                self.budget.count_groups(1 + len(fields[_ITEMS]))
+                sent = self._parse(Resource, b"".join(fields[_HEADER]))
+                resource = inherited(self.attributes(sent.attributes))
+                for scope in map(self._split, fields[_ITEMS]):
+                    producer = self._parse(InstrumentationScope, b"".join(scope[_HEADER])).name
+                    self.budget.count_spans(len(scope[_ITEMS]), resource)
+                    for item in scope[_ITEMS]:
+                        yield self._parse(kind, item), resource, producer
+        except (DecodeError, IndexError, KeyError, RecursionError):
+            raise Invalid("body", "not an OTLP export in protobuf") from None
+
+    def attributes(self, pairs: Sequence[KeyValue]) -> Attributes:
+        self.budget.count_members(len(pairs))
+        return {
+            pair.key: value
+            for pair in pairs
+            if (value := pair.value.string_value) or (value := self.value(pair.value)) not in (None, "")
+        }
+
+    def value(self, value: AnyValue) -> Any:
+        kind = value.WhichOneof("value")
+        if kind == "array_value":
+            self.budget.count_members(len(value.array_value.values))
+            return [self.value(item) for item in value.array_value.values]
+        if kind == "kvlist_value":
+            self.budget.count_members(len(value.kvlist_value.values))
+            return {pair.key: self.value(pair.value) for pair in value.kvlist_value.values}
+        if kind == "bytes_value":
+            return b64encode(value.bytes_value).decode()
+        return getattr(value, kind) if kind else None
+
+    def _parse(self, kind: Any, data: bytes | memoryview) -> Any:
+        if len(data) > _SMALL and self._most_members(kind.DESCRIPTOR, memoryview(data)) > _SMALL:
+            raise TooLarge("One span or log record of the request has too many members.")
+        return kind.FromString(data)
+
+    def _most_members(self, descriptor: Any, data: memoryview) -> int:
+        """How many nested messages this one can hold. Each takes two bytes or more, and strings hold none."""
+        if len(data) < 1024:
+            return len(data) // 2
+        nested = {field.number: field.message_type for field in descriptor.fields if field.message_type}
+        return sum(
+            1 + self._most_members(nested[number], inner)
+            for number, inner in self._fields(data)
+            if number in nested
+        )
+
+    def _split(self, data: memoryview) -> dict[int, list[memoryview]]:
+        fields: dict[int, list[memoryview]] = {_HEADER: [], _ITEMS: []}
+        for number, inner in self._fields(data):
+            fields.get(number, []).append(inner)
+        return fields
+
+    def _fields(self, data: memoryview) -> Iterator[tuple[int, memoryview]]:
+        """The number and the unparsed bytes of each string or message in a message."""
+        position = 0
+        while position < len(data):
+            self._fields_seen += 1
+            if self._fields_seen > _MOST_FIELDS:
+                raise TooLarge("The request has too many resources, scopes, spans or attributes.")
+            tag, position = _varint(data, position)
+            if tag & 7 == _LENGTH_PREFIXED:
+                size, position = _varint(data, position)
+                yield tag >> 3, data[position : position + size]
+                position += size
+            elif tag & 7 == _VARINT:
+                _value, position = _varint(data, position)
+            else:
+                position += _FIXED_SIZES[tag & 7]
+            if position > len(data) or not tag >> 3:
+                raise DecodeError
 
 
-def _value(value: AnyValue) -> Any:
-    kind = value.WhichOneof("value")
-    if kind == "array_value":
-        return [_value(item) for item in value.array_value.values]
-    if kind == "kvlist_value":
-        return {pair.key: _value(pair.value) for pair in value.kvlist_value.values}
-    if kind == "bytes_value":
-        return b64encode(value.bytes_value).decode()
-    return getattr(value, kind) if kind else None
+def _varint(data: memoryview, position: int) -> tuple[int, int]:
+    """The number that starts at `position`, and where the next thing starts."""
+    number = 0
+    for shift in range(0, 70, 7):
+        byte, position = data[position], position + 1
+        number |= (byte & 0x7F) << shift
+        if byte < 0x80:
+            return number, position
+    raise DecodeError

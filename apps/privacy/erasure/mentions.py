@@ -20,7 +20,7 @@ from apps.conversations.storage import rewrite_messages
 from apps.core import wire
 from apps.core.chunks import in_chunks
 from apps.core.damage import readable
-from apps.otel.assembly import decode_parts
+from apps.otel.parts import decode_parts
 from apps.privacy.batches import locked_batch
 from apps.privacy.digests import replace_digests
 from apps.privacy.erasure import replacements, texts

@@ -1,6 +1,7 @@
-"""A sender's later word on a turn that is already stored: more spans, or the SDK's own record.
+"""Changes turns that are already stored, when their sender adds spans or sends the SDK's own record.
 
-It has a transaction of its own. Intake's holds the daily totals, and must not then wait for a turn's row.
+Lock the turns before the transaction touches the daily totals. Other batches wait on those rows, so a
+transaction that holds them must not then wait for a turn.
 """
 
 from collections.abc import Collection, Sequence
@@ -14,11 +15,13 @@ from apps.core.damage import readable
 from apps.spaces.models import Space
 from apps.turns.ingest.admission import admit, announce_flagged
 from apps.turns.models import Turn
-from apps.turns.records.frames import open_body
+from apps.turns.records.frames import open_body, open_frame
 from apps.turns.records.record import KEEPING_FLAGS
 from apps.turns.storage.keeping import keep, lock_keeping
+from apps.turns.storage.removal import delete_turns
 from apps.turns.storage.retention import live_turns
 from apps.turns.storage.rewriting import Rewrite, rewrite_turns
+from apps.turns.storage.totals import Tally, delete_empty_totals
 
 
 def lock_turns(space: Space, turn_ids: Collection[str]) -> list[Turn]:
@@ -53,6 +56,18 @@ def revise_turns(space: Space, rewrites: Sequence[Rewrite], *, cause: str, actor
         keep(space, Turn.objects.filter(id__in=rows), Turn.KeptReason(reason))
     announce_flagged(space, (rewrite.new for rewrite in to_keep), now)
     return erased
+
+
+def withdraw_turns(space: Space, turns: Sequence[Turn], *, cause: str, actor: Actor) -> None:
+    """Deletes turns from `lock_turns` whose calls have moved to other turns, and takes them out of the totals."""
+    if not turns:
+        return
+    tally = Tally()
+    for turn in turns:
+        tally.add(turn.cohort_id, open_frame(space.vault, turn.turn_id, turn.body.frame).record, times=-1)
+    tally.save()
+    delete_empty_totals({turn.cohort_id for turn in turns})
+    delete_turns(space, [turn.id for turn in turns], cause=cause, actor=actor)
 
 
 def _has_new_reason_to_stay(rewrite: Rewrite) -> bool:

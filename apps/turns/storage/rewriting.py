@@ -10,10 +10,10 @@ from apps.audit.services import Act, write_receipts
 from apps.spaces.models import Space
 from apps.turns.ingest.parents import ensure_parents
 from apps.turns.ingest.preparation import Prepared, record_columns
-from apps.turns.models import DailyTokens, DailyTotal, Turn, TurnBody
+from apps.turns.models import Turn, TurnBody
 from apps.turns.records.frames import open_record_json, read_record, record_digest
 from apps.turns.storage.macs import changing
-from apps.turns.storage.totals import Tally
+from apps.turns.storage.totals import Tally, delete_empty_totals
 
 
 @dataclass(frozen=True)
@@ -64,9 +64,7 @@ def _store(space: Space, rewrites: Sequence[Rewrite], cause: str) -> list[Act]:
 
     ensure_parents(space, [rewrite.new for rewrite in rewrites])
     tally.save()
-    cohorts = {rewrite.turn.cohort_id for rewrite in rewrites}
-    DailyTotal.objects.filter(cohort_id__in=cohorts, turns=0).delete()
-    DailyTokens.objects.filter(cohort_id__in=cohorts, calls=0).delete()
+    delete_empty_totals({rewrite.turn.cohort_id for rewrite in rewrites})
     return acts
 
 

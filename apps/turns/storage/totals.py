@@ -78,3 +78,9 @@ class Tally:
                 for place, counted in sorted(counts.items())
             ]
             bulk.add_to(model, rows, key)
+
+
+def delete_empty_totals(cohort_ids: set[int]) -> None:
+    """Deletes the rows from which every turn has been taken back."""
+    DailyTotal.objects.filter(cohort_id__in=cohort_ids, turns=0).delete()
+    DailyTokens.objects.filter(cohort_id__in=cohort_ids, calls=0).delete()

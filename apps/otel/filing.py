@@ -1,0 +1,284 @@
+"""Files one request's spans in their turns. It is one transaction, and safe to repeat.
+
+Spans of new traces take a fixed number of queries. Stored turns that gain a span are rebuilt from all of their
+parts, which can also divide a turn, or show that two are one.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+
+from django.utils import timezone
+
+from apps.audit.actors import system
+from apps.core.db.locks import lock_content
+from apps.otel.arrivals import Arrival
+from apps.otel.assembly import Draft
+from apps.otel.grouping import Group, Grouping
+from apps.otel.models import UnusedSpans
+from apps.otel.parts import Part, task_of
+from apps.otel.pool import Pool, StoredTurn
+from apps.otel.sampling import defer_sample
+from apps.otel.talk import Reader
+from apps.otel.threads import Place, Threads
+from apps.otel.trails import Lead, Trails, joining_trails, trace_trail
+from apps.otel.unused import Tally
+from apps.spaces.documents import ContentMode
+from apps.spaces.models import Source
+from apps.turns.ingest.enrichment import with_details
+from apps.turns.ingest.intake import store_new
+from apps.turns.ingest.preparation import Prepared
+from apps.turns.ingest.revising import lock_turns, revise_turns, withdraw_turns
+from apps.turns.storage.macs import update_turns
+from apps.turns.storage.rewriting import Rewrite
+
+# How many turns a trail leads to. A late span for an older one finds that turn by its id.
+_TURNS_OF_A_TRACE = 200
+_TURNS_OF_A_JOIN = 8
+_MAX_WAITING = 2000
+
+
+class TurnsAlreadyStored(Exception):
+    """No trail led to these turns: the SDK sent them, or they are older than their trail."""
+
+    def __init__(self, turn_ids: set[str]) -> None:
+        self.turn_ids = turn_ids
+
+
+class Filing:
+    def __init__(self, source: Source, arrivals: Sequence[Arrival], reader: Reader) -> None:
+        self._source, self._space, self._arrivals = source, source.space, arrivals
+        self._pool, self._trails = Pool(source.space.vault, reader), Trails(source)
+        self._joins: dict[str, list[Arrival]] = defaultdict(list)
+        for arrival in arrivals:
+            if arrival.part.kind == "model":
+                for name in joining_trails(arrival.part, detached=arrival.detached):
+                    self._joins[name].append(arrival)
+        # The ids of stored turns that another source recorded.
+        self._foreign: set[str] = set()
+        # The arrivals that belong to those turns.
+        self.rejected: list[Arrival] = []
+        # The turns that belong to an erased conversation, each with the task of each of its traces.
+        self.discarded: list[tuple[str, Prepared]] = []
+
+    def run(self, known_turn_ids: Collection[str], unused_logs: Mapping[str, int]) -> None:
+        lock_content(self._space.id, shared=True)
+        self._gather(known_turn_ids)
+        for arrival in self._arrivals:
+            self._pool.add_arrival(arrival)
+        grouping = Grouping(self._pool.parts.values())
+        silenced = _mark_speakers(grouping, self._pool)
+        self._store_turns(grouping, known_turn_ids)
+        self._store_messages(grouping, silenced)
+        unused = Tally(self._source)
+        unused.add_logs(unused_logs)
+        self._trails.save(self._trace_leads(grouping, unused) | self._join_leads(grouping))
+        unused.save()
+
+    def _gather(self, known_turn_ids: Collection[str]) -> None:
+        """Locks and opens all that the arrivals lead to. A turn's other traces may lead further."""
+        parts = [arrival.part for arrival in self._arrivals]
+        names, wanted, sought = set(self._joins), set(known_turn_ids), set[str]()
+        while parts or wanted:
+            for lead in self._trails.lock(names | {trace_trail(part.trace_id) for part in parts}):
+                self._pool.add_earlier(lead.waiting)
+                wanted.update(lead.turn_ids)
+            wanted = (wanted | {part.turn_id for part in parts if part.turn_id}) - sought
+            rows, parts = lock_turns(self._space, wanted) if wanted else [], []
+            sought, wanted = sought | wanted, set()
+            for row in rows:
+                if row.cohort.source_id == self._source.id:
+                    parts += self._pool.add_stored(row)
+                else:
+                    self._foreign.add(row.turn_id)
+
+    def _store_turns(self, grouping: Grouping, known_turn_ids: Collection[str]) -> None:
+        pool, now = self._pool, timezone.now()
+        groups = [group for group in grouping.groups.values() if self._has_changed(group)]
+        withdrawn = [
+            one for one in pool.stored.values() if one.parts and one.row.turn_id not in grouping.groups
+        ]
+        homes = {group: self._homes(group) for group in groups}
+        for stored in {stored for found in homes.values() for stored in found}:
+            pool.open_values(stored)
+        pool.add_arriving_values()
+
+        built: dict[Group, Prepared] = {}
+        new, rewrites = [], []
+        for group in groups:
+            draft, earlier = Draft(group, grouping.tree, pool), pool.stored.get(group.turn_id)
+            if not earlier:
+                new.append(
+                    built.setdefault(group, draft.prepared(self._source, self._mode(homes[group]), now))
+                )
+            elif earlier.parts:
+                built[group] = draft.prepared(
+                    self._source, self._mode({earlier, *homes[group]}), earlier.row.arrived_at
+                )
+                rewrites.append(Rewrite(earlier.row, built[group]))
+            elif enriched := with_details(self._source, earlier.row, draft.details()):
+                rewrites.append(Rewrite(earlier.row, enriched))
+
+        outcome = store_new(self._space, new)
+        if unknown := {turn.record.turn_id for turn in outcome.already_there}.difference(known_turn_ids):
+            raise TurnsAlreadyStored(unknown)
+        defer_sample(self._space, outcome.stored)
+        undone = revise_turns(self._space, rewrites, cause="late_spans", actor=system("intake"))
+        self._carry_holds(built, homes)
+        withdraw_turns(
+            self._space, [stored.row for stored in withdrawn], cause="late_spans", actor=system("intake")
+        )
+        erased = {turn.record.turn_id for turn in outcome.discarded} | {one.turn.turn_id for one in undone}
+        for group, turn in built.items():
+            if group.turn_id in erased:
+                self.discarded += [(task, turn) for task in {task_of(part.trace_id) for part in group.parts}]
+
+    def _has_changed(self, group: Group) -> bool:
+        if group.turn_id in self._foreign:
+            return False
+        stored = self._pool.stored.get(group.turn_id)
+        if not stored:
+            return True
+        keys, record = {part.key for part in group.parts + group.guests}, stored.frame.record
+        if not stored.parts or not keys.isdisjoint(self._pool.changed):
+            return True
+        before = {part.key for part in stored.parts}, record.conversation_id, record.agent.parent_turn_id
+        return before != (keys, group.conversation_id, group.parent and group.parent.turn_id)
+
+    def _homes(self, group: Group) -> set[StoredTurn]:
+        """The stored turns that its parts were in until now."""
+        home = self._pool.home
+        return {home[part.key] for part in group.parts if part.key in home} if home else set()
+
+    def _mode(self, earlier: Collection[StoredTurn]) -> ContentMode:
+        """A turn keeps the mode that it began in, and values that were dropped stay dropped."""
+        if not earlier:
+            return self._space.recording.otlp_mode_of(self._source.id)
+        return "stored" if all(one.frame.record.content_mode == "stored" for one in earlier) else "hash_only"
+
+    def _carry_holds(self, built: Mapping[Group, Prepared], homes: Mapping[Group, set[StoredTurn]]) -> None:
+        """No sender may move spans out from under a legal hold, which also reaches a turn through its task."""
+        for group, turn in built.items():
+            rows = [stored.row for stored in homes[group] if stored.row.turn_id != group.turn_id]
+            left = {key for row in rows for key in (row.conversation_id, row.task_id) if key}
+            left.difference_update(turn.anchor.keys)
+            if left and (
+                held := self._space.conversations.filter(id__in=left, held=True).order_by("id").first()
+            ):
+                update_turns(self._space.turns.filter(turn_id=group.turn_id), task_id=held.id)
+
+    def _store_messages(self, grouping: Grouping, silenced: list[Part]) -> None:
+        pool, threads = self._pool, Threads(self._source)
+        for part in silenced:
+            if home := pool.home.get(part.key):
+                speakers = [one for group in grouping.of_trace[part.trace_id] for one in group.speakers]
+                threads.retract(Place.of(home.frame.record), part, speakers)
+        for (old, new), parts in self._moves(grouping).items():
+            in_traces = {group for part in parts for group in grouping.of_trace[part.trace_id]}
+            others = [one for group in in_traces if self._place(group) != new for one in group.speakers]
+            threads.move(old, new, parts, others)
+
+        linked, spoken = set(), set()
+        for arrival in self._arrivals:
+            part = pool.parts[arrival.part.key]
+            group = grouping.owner.get(part)
+            if group and group.turn_id in self._foreign:
+                self.rejected.append(arrival)
+                continue
+            if group and part.speaks and part not in spoken and (place := self._place_of_messages(group)):
+                spoken.add(part)
+                threads.say(place, pool.lines[part.key], arrival.channel, arrival.handles)
+            link = (group or part.trace_id, part.conversation_id, arrival.handles)
+            if arrival.handles and link not in linked:
+                linked.add(link)
+                for place in self._places_of_customer(part, grouping):
+                    threads.link(place, arrival.handles, part.start, arrival.channel)
+        threads.save()
+
+    def _moves(self, grouping: Grouping) -> dict[tuple[Place, Place], list[Part]]:
+        moves = defaultdict(list)
+        for key, stored in self._pool.home.items():
+            if group := grouping.owner.get(part := self._pool.parts[key]):
+                moves[Place.of(stored.frame.record), self._place(group)].append(part)
+        for lead in self._trails.found.values():
+            for part in lead.waiting:
+                if groups := grouping.of_trace.get(part.trace_id):
+                    moves[Place(None, task_of(part.trace_id)), self._place(groups[0])].append(part)
+        return {(old, new): parts for (old, new), parts in moves.items() if old != new}
+
+    def _whole_record(self, group: Group) -> StoredTurn | None:
+        stored = self._pool.stored.get(group.turn_id)
+        return stored if stored and not stored.parts else None
+
+    def _place(self, group: Group) -> Place:
+        whole = self._whole_record(group)
+        return Place.of(whole.frame.record if whole else group)
+
+    def _place_of_messages(self, group: Group) -> Place | None:
+        """None where the SDK sent the turn, since it sends the messages too, unless the spans say where."""
+        return None if self._whole_record(group) and not group.conversation_id else Place.of(group)
+
+    def _places_of_customer(self, part: Part, grouping: Grouping) -> set[Place]:
+        groups = (
+            [grouping.owner[part]] if part in grouping.owner else grouping.of_trace.get(part.trace_id, [])
+        )
+        places = {self._place(group) for group in groups if group.turn_id not in self._foreign}
+        places = places or {Place(None, task_of(part.trace_id))}
+        # A web request may name a session of its own, which is that customer's as well.
+        return places | (
+            {Place(part.conversation_id, None)} if part.conversation_id and part.role == "other" else set()
+        )
+
+    def _trace_leads(self, grouping: Grouping, unused: Tally) -> dict[str, Lead]:
+        leads: dict[str, Lead] = {}
+        producers = {arrival.part.key: arrival.producer for arrival in self._arrivals}
+        for trace_id in {trace_id for trace_id, _span_id in self._pool.parts}:
+            groups = grouping.of_trace.get(trace_id, [])
+            # The parts of a turn that the SDK sent are not stored with it.
+            waiting = [
+                part for group in groups if self._whole_record(group) for part in group.parts + group.guests
+            ]
+            waiting = [part for part in waiting if part.trace_id == trace_id][:_MAX_WAITING]
+            leads[trace_id] = Lead(_turn_ids(groups, _TURNS_OF_A_TRACE), waiting)
+            earlier = self._trails.found.get(trace_trail(trace_id))
+            if earlier and groups:
+                for cause in earlier.counted.values():
+                    unused.take_back(cause)
+            elif earlier:
+                leads[trace_id].counted = dict(earlier.counted)
+        for part in grouping.tree.parts:
+            if part.trace_id in grouping.of_trace:
+                continue
+            lead, counted = leads[part.trace_id], {}
+            if part.key in self._pool.changed:
+                reason = UnusedSpans.Reason.UNKNOWN if part.role == "other" else UnusedSpans.Reason.NO_CALL
+                counted[part.span_id] = unused.add(producers[part.key], reason.value)
+            if len(lead.waiting) < _MAX_WAITING:
+                lead.waiting.append(part)
+                lead.counted |= counted
+        return {trace_trail(trace_id): lead for trace_id, lead in leads.items()}
+
+    def _join_leads(self, grouping: Grouping) -> dict[str, Lead]:
+        leads = {}
+        for name, arrivals in self._joins.items():
+            earlier = self._trails.found.get(name, Lead()).turn_ids
+            groups = [grouping.groups[turn_id] for turn_id in earlier if turn_id in grouping.groups]
+            groups += [grouping.owner[self._pool.parts[arrival.part.key]] for arrival in arrivals]
+            leads[name] = Lead(_turn_ids(groups, _TURNS_OF_A_JOIN))
+        return leads
+
+
+def _mark_speakers(grouping: Grouping, pool: Pool) -> list[Part]:
+    """Returns the parts whose messages were stored and are now known not to be the conversation's."""
+    speakers = {part for group in grouping.groups.values() for part in group.speakers}
+    silenced = [part for part in grouping.tree.parts if part.speaks and part not in speakers]
+    for part in [*silenced, *(part for part in speakers if not part.speaks)]:
+        part.speaks = part in speakers
+        pool.changed.add(part.key)
+    return silenced
+
+
+def _turn_ids(groups: list[Group], most: int) -> list[str]:
+    """The first turn, which has the spans that the others share, and the latest ones with their sub-turns."""
+    tops = list(dict.fromkeys(group.top for group in groups))
+    kept = tops[:1] + tops[1:][-most:]
+    return [group.turn_id for top in kept for group in top.family()]

@@ -1,0 +1,109 @@
+"""A trail leads from something that spans share to the turns that the earlier ones made.
+
+Each trace has a trail. Locking its row lets one request at a time work on that trace. The trail also holds the
+trace's spans that have no turn to be stored in yet, such as a web request's that arrived before the agent's.
+
+Other trails join spans across traces. They are named after a customer's question or a model's response.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from datetime import timedelta
+from uuid import UUID
+
+import msgspec
+from django.utils import timezone
+
+from apps.core.chunks import in_chunks
+from apps.core.db import bulk
+from apps.otel.models import Trail
+from apps.otel.parts import Part, task_of
+from apps.otel.unused import Cause
+from apps.spaces.models import Source
+
+# From the first span, or from the latest change to what the trail holds.
+LIFETIME = timedelta(hours=6)
+_SWEEP_BATCH = 2000
+_TRACE = "trace "
+
+
+class Lead(msgspec.Struct, omit_defaults=True):
+    """What a trail holds."""
+
+    turn_ids: list[str] = []
+    waiting: list[Part] = []
+    # By span id, where each waiting part was counted as unused.
+    counted: dict[str, Cause] = {}
+
+
+_decode = msgspec.json.Decoder(Lead).decode
+
+
+def trace_trail(trace_id: str) -> str:
+    return _TRACE + trace_id
+
+
+def joining_trails(part: Part, *, detached: bool) -> Iterator[str]:
+    """The names of the trails that a model call shares with calls in other traces."""
+    if part.response and (detached or part.is_lone_call):
+        yield f"response {part.response}"
+    if part.is_lone_call and (talk := part.talk) and (thread := part.conversation_id or talk.first_tool_call):
+        # A call with one question and no history may be a sub-agent's.
+        if talk.requests_tool or talk.follows_tool or talk.questions == 1:
+            yield f"question {talk.question} {thread}"
+        if part.conversation_id:
+            yield from (f"question {words} {thread}" for words in talk.delegates)
+
+
+class Trails:
+    """The trails that one transaction has locked, by name."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self._vault = source, source.space.vault
+        self._expires_at = timezone.now() + LIFETIME
+        self._ids: dict[str, UUID] = {}
+        # Those that an earlier request made.
+        self.found: dict[str, Lead] = {}
+
+    def lock(self, names: Collection[str]) -> list[Lead]:
+        """Makes the trails that do not exist, and returns what the others hold."""
+        ids = {
+            name: self._vault.keyed_hash("span trail", f"{self._source.id} {name}")
+            for name in names
+            if name not in self._ids
+        }
+        self._ids |= ids
+        rows = [self._row(row_id) for row_id in sorted(ids.values())]
+        made = {UUID(str(row_id)) for (row_id,) in bulk.insert_new(Trail, rows, returning=["id"])}
+        earlier = {row_id: name for name, row_id in ids.items() if row_id not in made}
+        leads = {}
+        for chunk in in_chunks(sorted(earlier)):
+            locked = Trail.objects.filter(id__in=chunk).order_by("id").select_for_update()
+            for row_id, payload in locked.values_list("id", "payload"):
+                name = earlier[row_id]
+                leads[name] = (
+                    _decode(self._vault.decrypt(payload, f"trail:{row_id}")) if payload else _usual(name)
+                )
+        self.found |= leads
+        return list(leads.values())
+
+    def save(self, leads: Mapping[str, Lead]) -> None:
+        rows = []
+        for name, lead in leads.items():
+            if lead != (self.found.get(name) or _usual(name)):
+                row_id = self._ids[name]
+                payload = self._vault.encrypt(msgspec.json.encode(lead), f"trail:{row_id}")
+                rows.append(self._row(row_id) | {"payload": payload})
+        bulk.add_to(Trail, rows, key=["id"], latest=["source_id", "expires_at", "payload"])
+
+    def _row(self, row_id: UUID) -> bulk.Row:
+        return {"id": row_id, "source_id": self._source.id, "expires_at": self._expires_at}
+
+
+def _usual(name: str) -> Lead:
+    return Lead([task_of(name.removeprefix(_TRACE))] if name.startswith(_TRACE) else [])
+
+
+def delete_expired_trails() -> None:
+    expired = Trail.objects.filter(expires_at__lt=timezone.now())
+    while ids := list(expired.values_list("id", flat=True)[:_SWEEP_BATCH]):
+        expired.filter(id__in=ids).delete()
