@@ -23,7 +23,7 @@ from apps.conversations.selectors import (
     is_straggler,
     marked_conversations,
 )
-from apps.conversations.services import ensure_conversations, seal_message
+from apps.conversations.services import encrypt_message, ensure_conversations
 from apps.core import wire
 from apps.core.classified import drop_text
 from apps.core.classified.masking import mask_struct
@@ -181,7 +181,7 @@ def _message_row(source: Source, entry: Incoming, now: datetime) -> bulk.Row:
         "occurred_at": item.occurred_at,
         "arrived_at": now,
         "mentions_card": entry.mentions_card,
-        "payload": seal_message(source.space, entry.id, item),
+        "payload": encrypt_message(source.space, entry.id, item),
     }
 
 

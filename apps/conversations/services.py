@@ -22,5 +22,5 @@ def ensure_conversations(space: Space, anchors: Iterable[Anchor]) -> None:
     )
 
 
-def seal_message(space: Space, message_id: UUID, item: StoredItem) -> bytes:
+def encrypt_message(space: Space, message_id: UUID, item: StoredItem) -> bytes:
     return space.vault.encrypt(msgspec.json.encode(item), f"message:{message_id}")

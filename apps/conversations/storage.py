@@ -11,7 +11,7 @@ from apps.audit.services import Act, deletion, write_receipts
 from apps.conversations.items import StoredItem
 from apps.conversations.models import Message, MessageEntry
 from apps.conversations.selectors import decrypt_message
-from apps.conversations.services import seal_message
+from apps.conversations.services import encrypt_message
 from apps.core.chunks import in_chunks
 from apps.core.crypto.canonical import raw_digest
 from apps.core.days import hashed_time
@@ -60,7 +60,7 @@ def rewrite_messages(
     acts = []
     for message, item in rewrites:
         before = record_digest(space, message) if message.id in sealed else None
-        message.payload = seal_message(space, message.id, item)
+        message.payload = encrypt_message(space, message.id, item)
         if before:
             detail = {"cause": cause, "before": before.hex(), "after": record_digest(space, message).hex()}
             target = f"message:{message.id}"

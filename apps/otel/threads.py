@@ -19,7 +19,7 @@ from apps.conversations.intake import prepare_item, store_items
 from apps.conversations.items import Content, Event, Speaker, StoredItem
 from apps.conversations.models import HandleLink, Message, MessageEntry
 from apps.conversations.selectors import anchor_of, open_message
-from apps.conversations.services import seal_message
+from apps.conversations.services import encrypt_message
 from apps.conversations.storage import delete_messages
 from apps.core.chunks import in_chunks
 from apps.core.damage import readable
@@ -159,7 +159,7 @@ class Threads:
             return
         row = Message.objects.filter(id=message_id)
         for _message, item in readable(row.select_for_update(), open_message):
-            payload = seal_message(self._space, message_id, replace(item, occurred_at=occurred_at))
+            payload = encrypt_message(self._space, message_id, replace(item, occurred_at=occurred_at))
             row.update(occurred_at=occurred_at, payload=payload)
 
     def _delete(self, message_ids: list[UUID]) -> None:

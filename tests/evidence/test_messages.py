@@ -13,7 +13,7 @@ from apps.audit.models import Receipt
 from apps.conversations import storage
 from apps.conversations.models import Message, MessageEntry
 from apps.conversations.selectors import open_message
-from apps.conversations.services import seal_message
+from apps.conversations.services import encrypt_message
 from apps.evidence.models import Seal
 from apps.privacy.drops import run_drops
 from apps.privacy.sweep import sweep_all
@@ -57,7 +57,7 @@ def test_changed_or_deleted_ones_are_named(world, day):
     first, second = Message.objects.filter(id__in=MessageEntry.objects.values("pk")).order_by("id")
     item = open_message(first)
     item.content.text = "I agree to pay"
-    Message.objects.filter(id=first.id).update(payload=seal_message(world.space, first.id, item))
+    Message.objects.filter(id=first.id).update(payload=encrypt_message(world.space, first.id, item))
     Message.objects.filter(id=second.id).delete()
     assert breaks_in(world.space.id) == {
         ("record_mismatch", f"Message {first.id}"),
@@ -103,7 +103,7 @@ def test_erasure_verifies_and_leaves_nothing_that_confirms_a_guess(world, day):
     left = whole_database()
     assert sealed in left and json.loads(record)["salt"].encode() not in left
     # Even the right guess, made with the console's own keys, gives another digest.
-    row.payload = seal_message(world.space, row.id, item)
+    row.payload = encrypt_message(world.space, row.id, item)
     assert storage.record_digest(world.space, row) != sealed
 
 

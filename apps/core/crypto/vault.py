@@ -48,9 +48,9 @@ class Vault:
 
     def decrypt(self, payload: bytes | memoryview, place: str) -> bytes:
         payload = bytes(payload)
-        version, nonce, sealed = payload[:1], payload[1 : 1 + _NONCE_SIZE], payload[1 + _NONCE_SIZE :]
+        version, nonce, ciphertext = payload[:1], payload[1 : 1 + _NONCE_SIZE], payload[1 + _NONCE_SIZE :]
         try:
-            compressed = self._cipher.decrypt(nonce, sealed, version + place.encode())
+            compressed = self._cipher.decrypt(nonce, ciphertext, version + place.encode())
             return decompress(version, compressed)
         except (InvalidTag, ValueError, KeyError):
             raise Unreadable from None

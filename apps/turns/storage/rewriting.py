@@ -1,4 +1,4 @@
-"""The one way that a stored record changes."""
+"""Changes stored records. No other module may do so."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ from apps.turns.storage.totals import Tally, delete_empty_totals
 
 @dataclass(frozen=True)
 class Rewrite:
-    # Locked with `select_for_update`, and loaded with its body.
+    # The caller locks it with `select_for_update`, and loads it with its body.
     turn: Turn
     new: Prepared
     # Columns of the turn to set besides those that follow from the record.
@@ -48,7 +48,8 @@ def _store(space: Space, rewrites: Sequence[Rewrite], cause: str) -> list[Act]:
         columns["awaits_second_pass"] |= turn.awaits_second_pass and new.body.contents is not None
         columns |= rewrite.columns
         if holding := held.intersection(_conversations_left(rewrite)):
-            # No sender may move a turn out from under a legal hold, which reaches it through either key.
+            # A sender must not be able to move a turn out of a legal hold. A hold covers a turn through its
+            # conversation or its task, so the held key is kept as the task.
             columns["task_id"] = min(holding)
         Turn.objects.filter(id=turn.id).update(**columns)
         TurnBody.objects.filter(turn_id=turn.id).update(frame=new.body.frame, contents=new.body.contents)
