@@ -29,11 +29,13 @@ def turn_context(space: Space, opened: OpenTurn) -> dict[str, Any]:
     drop = None if record.content_mode == "stored" else _drop_of(turn)
     # The values of such a turn are in files that the reader may have, and can check against these digests.
     elsewhere = record.content_mode != "stored" and record.blobs.keys() - DETAIL_KEYS
+    # No turn from spans can be replayed, so advice about its other blockers would lead nowhere.
+    blockers = [one for one in opened.blockers if one.reason == "fidelity"] or opened.blockers
     return {
         "opened": opened,
         "turn": turn,
         "record": record,
-        "blockers": [explain(blocker) for blocker in opened.blockers],
+        "blockers": [explain(blocker) for blocker in blockers],
         "failures": failures_of(record, details),
         "omissions": explain_omissions(record.omissions),
         "drop": drop,
