@@ -423,6 +423,8 @@ def test_secrets_are_withheld_wherever_they_stand(samples):
         ("Authorization: Token <h40>\nHost: x", "Authorization: Token [withheld:secret]\nHost: x"),
         ("sk-<b61>\nsk-<b61>\nsk-<b61>\nsk-<b61>", "\n".join(["[withheld:secret]"] * 4)),
         ("https://example.com/v1/keys/sk-proj-<u200>", "https://example.com/v1/keys/[withheld:secret]"),
+        ("sk-proj-" + "a" * 48, "[withheld:secret]"),
+        ("got eyJhbGciOiJIUzI1NiJ9.e30.<u43>.", "got [withheld:secret]."),
         ("password=<b300>", "password=[withheld:password]"),
     ],
 )

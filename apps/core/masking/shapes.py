@@ -26,10 +26,12 @@ class Shape(NamedTuple):
 
 
 # What a slug like `sk-telecom-review` lacks: twelve characters in a row with a digit or an inner capital,
-# or four such changes close together.
+# four such changes close together, or a stretch that is too long for a word.
 _RANDOM = (
+    # No key is this long, and the check spares the slower ones after it.
+    r"(?![\w-]{700})"
     r"(?=[\w-]{0,80}?(?=[A-Za-z0-9]{12})[A-Z]{0,11}(?:[a-z]{1,11}[A-Z\d]|\d{1,11}[A-Za-z])"
-    r"|(?>[\w-]{0,14}?(?:[a-z\d][A-Z]|[A-Za-z]\d)){4})"
+    r"|(?>[\w-]{0,14}?(?:[a-z\d][A-Z]|[A-Za-z]\d)){4}|[\w-]{0,60}?[A-Za-z0-9]{24})"
 )
 _KEY = _RANDOM + r"[\w-]{20,400}+(?![\w-])"
 _HEX_KEY = r"[0-9a-f]{32,64}+(?![A-Za-z0-9])"
@@ -64,7 +66,8 @@ SHAPES = (
     Shape("ghp_|gho_|ghu_|ghs_|ghr_|github_pat_|npm_|pypi-AgE|rubygems_|dckr_pat_|dckr_oat_", _KEY),
     Shape("lin_api_|ntn_|PMAK-|sntryu_|glsa_", _KEY),
     Shape(
-        "glpat-|gldt-|glrt-|glptt-|gloas-|glcbt-", r"(?=[\w-]*[A-Z\d])[\w-]{20,400}+(?:\.[0-9a-z]{2,9}+){0,2}"
+        "glpat-|gldt-|glrt-|glptt-|gloas-|glcbt-",
+        r"(?=[\w-]{0,40}[A-Z\d])[\w-]{20,400}+(?:\.[0-9a-z]{2,9}+){0,2}",
     ),
     Shape("ATATT3|ATCTT3|sntrys_|glc_", r"[\w+/=-]{60,}+"),
     # Chat and mail: Slack, Meta and WhatsApp, Telegram, Discord, SendGrid, Brevo and Mailchimp.
@@ -86,12 +89,16 @@ SHAPES = (
     Shape("APP_USR-", r"\d{8,20}-\d{6}-[0-9a-f]{32}-\d{4,12}"),
     Shape("$aact_", r"[\w+/=:-]{40,}+"),
     # A JSON Web Token, signed (three parts) or encrypted (five).
-    Shape("eyJ", r"[\w-]{10,4000}+={0,2}\.(?:ey[\w-]{8,}+={0,2}(?:\.[\w-]++)?|[\w-]*+(?:\.[\w-]{8,}+){3})"),
+    Shape(
+        "eyJ",
+        r"[A-Za-z0-9]{10,}+(?:[_-][A-Za-z0-9]*+){0,40}+={0,2}\."
+        r"(?:e[y3w][\w-]++={0,2}(?:\.[\w-]++)?|[\w-]*+(?:\.[\w-]{8,}+){3})",
+    ),
     # A private key, with its headers. One that was cut short goes as far as its lines do.
     Shape(
         "-----BEGIN ",
         rf"[A-Z0-9 ]{{0,30}}PRIVATE KEY(?: BLOCK)?-----(?:{_BREAK}*+[A-Z][\w-]{{2,20}}: [^\n\\]{{1,100}}+)*+"
-        rf"(?:(?:[A-Za-z0-9+/=]|\\/|{_BREAK}){{32,}}+-----END [A-Z0-9 ]{{0,50}}-----"
+        rf"(?:(?:[A-Za-z0-9+/=]|\\/|{_BREAK}){{8,}}+-----END [A-Z0-9 ]{{0,50}}-----"
         rf"|(?:{_BREAK}*+(?:[A-Za-z0-9+/=]|\\/){{16,}}+)++)",
     ),
     Shape("AGE-SECRET-KEY-1", r"[A-Z0-9]{58}"),
@@ -104,7 +111,8 @@ SHAPES = (
     Shape("@tcp(", r"", before=r"[\w.-]{1,32}:([^\s:\"']{1,64})"),
     Shape("jdbc:oracle:thin:", r"\w{1,32}/([^\s@]{1,64}+)@"),
     Shape(
-        "curl ", r"(?:[^\n]|\\\n){0,300}?(?<!\S)(?:-u|--user)[ =]\\?[\"']?([^\s:\"'$]{1,128}+:[^\s\"'\\$]++)"
+        "curl ",
+        r"(?:(?!curl )[^\n]|\\\n){0,300}?(?<!\S)(?:-u|--user)[ =]\\?[\"']?([^\s:\"'$]{1,128}+:[^\s\"'\\$]++)",
     ),
 )
 
