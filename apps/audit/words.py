@@ -21,6 +21,8 @@ ACTIONS: dict[Any, dict[str, Any]] = {
         "replay.notes_read": _("Read a replay's notes"),
         "scenario.turns_read": _("Read a scenario's turns"),
         "case.exported": _("Exported a case file"),
+        "package.made": _("Made a package of a person's data"),
+        "package.downloaded": _("Downloaded a person's package"),
         "receipts.exported": _("Exported receipts"),
     },
     _("Configuration"): {
@@ -58,6 +60,7 @@ ACTIONS: dict[Any, dict[str, Any]] = {
         "notes.erased": _("Erased the notes of receipts"),
         "values.drop_requested": _("Asked to drop a source's values"),
         "values.dropped": _("Dropped a source's values"),
+        "package.deleted": _("Deleted a person's package"),
         "retention.swept": _("Swept what had expired"),
         "turns.deleted": _("Deleted turns"),
         "turn.rewritten": _("Rewrote a kept turn"),

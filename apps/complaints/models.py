@@ -10,11 +10,12 @@ from apps.spaces.models import Space
 
 
 class Referral(models.Model):
-    """Support asks `security` to hold or erase a conversation. It goes when the conversation does."""
+    """Support asks `security` for a hold, an erasure or the customer's data. It goes with its conversation."""
 
     class Kind(models.TextChoices):
         HOLD = "hold", _("Legal hold")
         ERASURE = "erasure", _("Erasure")
+        EXPORT = "export", _("Copy of their data")
 
     class Status(models.TextChoices):
         WAITING = "waiting", _("Waiting")

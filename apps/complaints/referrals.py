@@ -1,5 +1,6 @@
-"""Support's requests to security for a hold or an erasure. Placing the hold, or erasing, closes the request."""
+"""Support's requests to security for a hold, an erasure or a customer's data. Doing it closes the request."""
 
+from collections.abc import Collection
 from uuid import UUID
 
 from django.db import transaction
@@ -59,6 +60,12 @@ def settle() -> None:
     met = Referral.objects.filter(_MET, status=Referral.Status.WAITING)
     if met.exists():
         met.update(status=Referral.Status.DONE, closed_at=timezone.now())
+
+
+def answer_exports(space: Space, keys: Collection[UUID]) -> None:
+    """Closes the requests for a customer's data that were made from these conversations."""
+    waiting = space.referrals.filter(kind=Referral.Kind.EXPORT, status=Referral.Status.WAITING)
+    waiting.filter(conversation_id__in=keys).update(status=Referral.Status.DONE, closed_at=timezone.now())
 
 
 def waiting_counts(person: Person) -> dict[Space, int]:

@@ -92,7 +92,9 @@ class Story:
                 _talk, key = self._complain(ago, "ZD-4610", "Was quoted $20 less than the checkout charged.")
                 self._refer(key, "ZD-4610", "The customer has written to a consumer agency.")
             case 1:
-                self._sell(ago, phone=CUSTOMER_PHONE)
+                talk = self._sell(ago, phone=CUSTOMER_PHONE)
+                key = conversation_key(self.company.space(), talk.id)
+                self._refer(key, "ZD-4702", "Asks what we have recorded about them.", kind="export")
                 self._send_too_much()
                 reason = "Billing turns cannot be replayed while only their digests are kept."
                 self.company.propose("recording", reason, sources=self.company.modes(billing="stored"))
@@ -116,9 +118,9 @@ class Story:
         )
         return talk, key
 
-    def _refer(self, key: UUID, ticket: str, reason: str) -> None:
+    def _refer(self, key: UUID, ticket: str, reason: str, *, kind: str = "hold") -> None:
         referrals.refer(
-            self.company.space(), key, "hold", reason=reason, ticket=ticket, actor=self.actors["review"]
+            self.company.space(), key, kind, reason=reason, ticket=ticket, actor=self.actors["review"]
         )
 
     def _send_too_much(self) -> None:

@@ -25,6 +25,7 @@ from apps.core.text import clean_reason
 from apps.privacy import batches
 from apps.privacy.batches import candidates, locked_batch
 from apps.privacy.erasure import replacements
+from apps.privacy.exports.removal import delete_packages_copying
 from apps.privacy.models import ValueDrop
 from apps.spaces.models import Source
 from apps.turns.ingest.preparation import prepare
@@ -111,9 +112,11 @@ def _run(drop: ValueDrop) -> None:
         for ids in candidates(turns.filter(cohort_id=cohort_id).exclude(held), "started_at", BATCH):
             with locked_batch(drop.space_id):
                 row.update(turns=F("turns") + _drop_from_turns(drop.source, ids, damage))
+                delete_packages_copying(drop.space, Turn.objects.filter(id__in=ids), "value_drop")
     for ids in candidates(messages.exclude(held), "arrived_at", BATCH):
         with locked_batch(drop.space_id):
             row.update(messages=F("messages") + _drop_from_messages(drop.source, ids, damage))
+            delete_packages_copying(drop.space, Message.objects.filter(id__in=ids), "value_drop")
 
     retained = {"turns": turns.filter(held).count(), "messages": messages.filter(held).count()}
     retained["damaged"] = len(damage.rows)

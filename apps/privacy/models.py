@@ -197,3 +197,37 @@ class Sweep(models.Model):
 
     def __str__(self) -> str:
         return f"Sweep of {self.space_id}"
+
+
+class Package(models.Model):
+    """One customer's copy of their own data, as an encrypted ZIP file. It stays for a day at most."""
+
+    id = models.UUIDField(primary_key=True, default=uuid4)
+    space = models.ForeignKey(Space, models.PROTECT, related_name="packages")
+    target_kind = models.CharField(max_length=16, choices=TargetKind)
+    target_key = models.UUIDField()
+    target_label = EncryptedTextField(blank=True)
+    language = models.CharField(max_length=16)
+    created_at = models.DateTimeField()
+    # The label of the actor.
+    created_by = models.CharField(max_length=320)
+    expires_at = models.DateTimeField()
+    counts = models.JSONField()
+    # The SHA-256 of each file by its name, and of the whole ZIP file.
+    files = models.JSONField()
+    sha256 = models.CharField(max_length=64)
+    payload = models.BinaryField()
+
+    def __str__(self) -> str:
+        return f"Package {self.id}"
+
+
+class PackageKey(models.Model):
+    """A conversation, task or handle that a package has something of. Erasures and drops find it by these."""
+
+    package = models.ForeignKey(Package, models.CASCADE, related_name="keys")
+    key = models.UUIDField(db_index=True)
+    is_handle = models.BooleanField()
+
+    def __str__(self) -> str:
+        return f"{self.key} in package {self.package_id}"

@@ -16,6 +16,7 @@ from apps.conversations.storage import delete_messages
 from apps.core.chunks import in_chunks
 from apps.privacy import batches
 from apps.privacy.batches import candidates, locked_batch
+from apps.privacy.exports.removal import delete_expired_packages
 from apps.privacy.leftovers import delete_if_empty, empty_conversations
 from apps.privacy.models import ObjectList, RetiredCohort, Sweep
 from apps.privacy.retired_cohorts import delete_retired
@@ -34,6 +35,7 @@ def sweep_all(*, actor: Actor) -> dict[str, Counter[str]]:
 
 
 def sweep(space: Space, *, actor: Actor) -> Counter[str]:
+    delete_expired_packages(space, actor=actor)
     short, kept = retention.expired_turns(space, space.recording)
     start = {"started_at": timezone.now(), "finished_at": None, "backlog": short.count() + kept.count()}
     Sweep.objects.update_or_create(

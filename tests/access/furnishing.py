@@ -1,7 +1,7 @@
 """One real object of each kind that a route can name. A route with a new kind of object adds it here."""
 
 import json
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from urllib.parse import urlsplit
 
 from apps.access.bindings import Binding
@@ -18,6 +18,7 @@ from apps.privacy.erasure import run_erasures
 from apps.spaces.documents import as_json
 from apps.webhooks.models import Delivery
 from tests.replay.support import CALLED, report, scenario_of
+from tests.support.privacy import CUSTOMER
 from tests.support.records import message, turn
 
 
@@ -98,7 +99,11 @@ def _privacy(world, api, word, objects):
     drop = api.post("/v1/retention/drops", {"source_id": str(objects["source_id"]), "reason": word, **period})
     reviewer = world.pages(world.person("security", space=world.space))
     preview = reviewer.get(f"/s/{world.space.slug}/erasures/", {"conversation": objects["key"]})
+    package = _answer(api.post("/v1/export", {"handle": CUSTOMER}))
+    # The routes are called a day later, so that there is a seal.
+    world.space.packages.update(expires_at=datetime.now(UTC) + timedelta(days=2))
     return {
+        "package_id": package["run_id"],
         "erasure_query": urlsplit(preview.url).query,
         "hold_id": _answer(hold)["hold_id"],
         "request_id": _answer(erasure)["request_id"],

@@ -79,6 +79,13 @@ def test_demo_fills_a_month_apart_from_real_data_and_lets_each_role_in(beside_a_
     expect(page.get_by_text("quote $20 less than the listed price")).to_be_visible()
     screenshot(page, "demo-prompt")
 
+    page = new_page()
+    page.goto(links["security"])
+    page.goto(page.url.partition("/s/")[0] + "/s/acme/referrals/")
+    page.get_by_role("link", name="Make the package").click()
+    page.get_by_role("button", name="Make the package").click()
+    expect(page.get_by_text("The package is ready")).to_be_visible()
+
     turns = column(demo, "SELECT sum(turns) FROM turns_dailytotal")
     process.terminate()
     process.wait()

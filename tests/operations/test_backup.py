@@ -80,6 +80,7 @@ def original(tmp_path_factory):
 
         erase("before-the-backup")
         made.older_journal = shutil.copy(made.journal, made.folder / "older.json")
+        admin.post("/v1/export", json={"handle": message()["handles"][0]}).raise_for_status()
         made.run("backup", made.backup)
         erase("after-the-backup")
         made.kill(server)
@@ -106,6 +107,7 @@ def test_restore_brings_everything_back_except_what_was_erased_since(original, i
     assert "in use" in installation.run("restore", backup, check=False).stderr
 
     assert counts(installation) == counts(original)
+    assert installation.ask("SELECT count(*) FROM privacy_package")[0][0] == 0
     installation.run("verify")
     installation.serve("--no-jobs")
     agent = installation.client(original.key)

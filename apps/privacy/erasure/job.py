@@ -21,6 +21,7 @@ from apps.privacy.erasure import copies, mentions, objects, receipts, scenarios
 from apps.privacy.erasure.cohorts import erase_from_cohorts
 from apps.privacy.erasure.columns import erase_from_columns
 from apps.privacy.erasure.requests import take_late_links
+from apps.privacy.exports.removal import delete_packages_with
 from apps.privacy.leftovers import delete_if_empty
 from apps.privacy.models import Erasure
 from apps.privacy.selectors import holds_keeping
@@ -182,6 +183,9 @@ def _finish(erasure: Erasure, held_elsewhere: int | None) -> bool:
         retained = Counter(
             turns=turns.count(), messages=messages.count(), mentions=held_mentions, legal_holds=len(holds)
         )
+        # A package may have been made since the request, of what was still there.
+        reached = erasure.reach.filter(shared=False).values_list("key", flat=True)
+        delete_packages_with(space, [erasure.target_key, *reached], "erasure")
         receipts.complete(erasure, dict(+retained), actor=ACTOR)
     return True
 

@@ -26,6 +26,7 @@ from apps.privacy.digests import replace_digests
 from apps.privacy.erasure import replacements, texts
 from apps.privacy.erasure.encodings import readings
 from apps.privacy.erasure.spellings import Spelling, spelling_of
+from apps.privacy.exports.removal import delete_packages_copying
 from apps.privacy.models import Erasure, Mention
 from apps.spaces.models import Space
 from apps.turns.ingest.preparation import prepare
@@ -156,6 +157,8 @@ def erase_mentions(erasure: Erasure, ids: list[int], *, actor: Actor) -> int:
             new = prepare(turn.cohort.source, frame, contents)
             rewrites.append(Rewrite(turn, new, {"awaits_second_pass": turn.awaits_second_pass}))
     rewrite_turns(space, rewrites, cause="erasure", actor=actor)
+    for rows in turns, messages:
+        delete_packages_copying(space, rows, "erasure")
 
     held_turns = list(turns.filter(held).values_list("id", flat=True))
     held_messages = list(messages.filter(held).values_list("id", flat=True))

@@ -18,6 +18,7 @@ from apps.core.text import clean_reason
 from apps.privacy.batches import BATCH, locked_batch
 from apps.privacy.coverage import Scope, scope_of, shared_tasks
 from apps.privacy.erasure.spellings import spelling_of
+from apps.privacy.exports.removal import delete_packages_with
 from apps.privacy.holds import target_of
 from apps.privacy.models import Erasure, Reach, TargetKind
 from apps.privacy.targets import Target, ensure_row, write_target_receipt
@@ -66,6 +67,7 @@ def extend(erasure: Erasure, scope: Scope) -> None:
     ]
     bulk.insert_new(Reach, rows)
     mark_erased(erasure.space, scope.whole, erasure.requested_at)
+    delete_packages_with(erasure.space, {erasure.target_key, *scope.whole}, "erasure")
 
 
 def take_late_links() -> None:
