@@ -1,25 +1,31 @@
-"""Takes out the values that a source should not have sent. Frames and digests stay, and holds win."""
+"""Removes the values that a source should not have sent: its blobs, and every field that is classified as text.
 
+Calls, references, times and digests stay. Nothing that is under a legal hold is changed.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any
 from uuid import UUID
 
 import msgspec
 from django.db import transaction
-from django.db.models import Count, F, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from apps.audit.actors import Actor, system
 from apps.audit.services import write_receipt
 from apps.conversations.intake import CLOCK_SKEW
+from apps.conversations.items import StoredItem
 from apps.conversations.models import Message
 from apps.conversations.selectors import is_held, open_message
 from apps.conversations.storage import rewrite_messages
 from apps.core import wire
 from apps.core.classified import drop_text
-from apps.core.damage import Damage
+from apps.core.damage import Damage, readable
 from apps.core.errors import Invalid
 from apps.core.text import clean_reason
 from apps.privacy import batches
@@ -27,8 +33,10 @@ from apps.privacy.batches import candidates, locked_batch
 from apps.privacy.erasure import replacements
 from apps.privacy.exports.removal import delete_packages_copying
 from apps.privacy.models import ValueDrop
-from apps.spaces.models import Source
+from apps.replay.models import RunNote
+from apps.spaces.models import Source, Space
 from apps.turns.ingest.preparation import prepare
+from apps.turns.ingest.redaction import mark_partial
 from apps.turns.models import Turn, TurnBody
 from apps.turns.records.frames import Frame, open_frame
 from apps.turns.storage.rewriting import Rewrite, rewrite_turns
@@ -36,11 +44,14 @@ from apps.turns.storage.rewriting import Rewrite, rewrite_turns
 ACTOR = system("value_drop")
 # Each row is decrypted and written again while intake waits.
 BATCH = 100
+# A preview opens up to this many rows of each kind, so that its page stays quick.
+MOST_OPENED = 1000
+_KINDS_WITH_TEXT = ("message", "system_event", "action", "handoff")
 
 
 @dataclass(frozen=True)
 class Selection:
-    """What a source dated from `since` to just before `until`."""
+    """The turns and messages of a source that are dated from `since` to just before `until`."""
 
     source: Source
     since: datetime
@@ -54,7 +65,7 @@ class Selection:
             raise Invalid("until", _("the range ends before it starts"))
 
     def turns(self) -> QuerySet[Turn]:
-        cohorts = list(self.source.cohorts.filter(content_mode="stored").values_list("id", flat=True))
+        cohorts = list(self.source.cohorts.values_list("id", flat=True))
         return Turn.objects.filter(
             cohort_id__in=cohorts, started_at__gte=self.since, started_at__lt=self.until
         )
@@ -62,24 +73,53 @@ class Selection:
     def messages(self) -> QuerySet[Message]:
         if not self.with_messages:
             return Message.objects.none()
-        # Nothing arrives earlier than that before its date, and arrival is what the index has.
+        # The index is on the time of arrival, which is never more than `CLOCK_SKEW` before a message's date.
         recent = self.source.space.messages.filter(arrived_at__gte=self.since - CLOCK_SKEW)
         return recent.filter(source=self.source, occurred_at__gte=self.since, occurred_at__lt=self.until)
 
 
-class DropPreview(msgspec.Struct):
+class DropPreview(msgspec.Struct, omit_defaults=True):
     turns: int
     messages: int
     held_turns: int
     held_messages: int
+    # Some rows were too many to open, and were all counted as if they had values.
+    at_most: bool = False
 
 
 def preview_drop(selection: Selection) -> DropPreview:
-    counts = {"all": Count("id"), "held": Count("id", filter=is_held(selection.source.space))}
-    turns, messages = selection.turns().aggregate(**counts), selection.messages().aggregate(**counts)
+    space, counter = selection.source.space, _Counter(selection.source.space, MOST_OPENED)
+    turns, messages, held = selection.turns(), selection.messages(), is_held(space)
     return DropPreview(
-        turns["all"] - turns["held"], messages["all"] - messages["held"], turns["held"], messages["held"]
+        turns=counter.turns(turns.exclude(held)),
+        messages=counter.messages(messages.exclude(held)),
+        held_turns=counter.turns(turns.filter(held)),
+        held_messages=counter.messages(messages.filter(held)),
+        at_most=counter.gave_up,
     )
+
+
+class _Counter:
+    """Counts the rows that a drop would change. For most kinds of row, only opening them tells."""
+
+    def __init__(self, space: Space, most_opened: int | None = None) -> None:
+        self._space, self._most_opened, self.gave_up = space, most_opened, False
+
+    def turns(self, turns: QuerySet[Turn]) -> int:
+        stored = Q(cohort__content_mode="stored")
+        others = turns.exclude(stored).select_related("body").defer("body__contents")
+        return turns.filter(stored).count() + self._changed(
+            others, lambda turn: _frame_without_values(self._space, turn)
+        )
+
+    def messages(self, messages: QuerySet[Message]) -> int:
+        return self._changed(messages.filter(kind__in=_KINDS_WITH_TEXT), _item_without_text)
+
+    def _changed(self, rows: QuerySet[Any], change: Callable[[Any], Any]) -> int:
+        if self._most_opened and (count := rows.count()) > self._most_opened:
+            self.gave_up = True
+            return count
+        return sum(changed is not None for _row, changed in readable(rows.iterator(), change))
 
 
 @transaction.atomic
@@ -118,7 +158,11 @@ def _run(drop: ValueDrop) -> None:
             row.update(messages=F("messages") + _drop_from_messages(drop.source, ids, damage))
             delete_packages_copying(drop.space, Message.objects.filter(id__in=ids), "value_drop")
 
-    retained = {"turns": turns.filter(held).count(), "messages": messages.filter(held).count()}
+    counter = _Counter(drop.space)
+    retained = {
+        "turns": counter.turns(turns.filter(held)),
+        "messages": counter.messages(messages.filter(held)),
+    }
     retained["damaged"] = len(damage.rows)
     with locked_batch(drop.space_id):
         done = {"status": ValueDrop.Status.COMPLETED, "due_at": None, "completed_at": timezone.now()}
@@ -139,37 +183,52 @@ def _run(drop: ValueDrop) -> None:
 
 def _drop_from_turns(source: Source, ids: list[int], damage: Damage[Any]) -> int:
     space = source.space
-    free = Turn.objects.filter(id__in=ids, cohort__content_mode="stored").exclude(is_held(space))
+    free = Turn.objects.filter(id__in=ids).exclude(is_held(space))
     frames = damage.readable(
-        free.select_related("body").defer("body__contents"),
-        lambda turn: open_frame(space.vault, turn.turn_id, turn.body.frame),
+        free.select_related("body").defer("body__contents"), partial(_frame_without_values, space)
     )
-    rewrites = [Rewrite(turn, prepare(source, _without_values(frame), {})) for turn, frame in frames]
+    rewrites = [Rewrite(turn, prepare(source, frame, {})) for turn, frame in frames if frame]
     # A damaged record cannot be rewritten, but the values that are stored beside it can still go.
     TurnBody.objects.filter(turn__in=free.filter(id__in=set(ids) - {one.turn.id for one in rewrites})).update(
         contents=None
     )
+    # A runner's notes may quote the values.
+    RunNote.objects.filter(turn__in=free).delete()
     replacements.forget([rewrite.turn.id for rewrite in rewrites])
     rewrite_turns(space, rewrites, cause="value_drop", actor=ACTOR)
     return len(rewrites)
 
 
-def _without_values(frame: Frame) -> Frame:
-    """What `hash_only` would have stored, less the values that even it carries in the frame."""
+def _frame_without_values(space: Space, turn: Turn) -> Frame | None:
+    """Returns None for a turn that has no values to lose."""
+    frame = open_frame(space.vault, turn.turn_id, turn.body.frame)
     record = frame.record
-    record.content_mode = "hash_only"
-    drop_text(record)
-    # Its spans hold no value, and late ones need them to join the turn.
+    if not _loses_text(record) and record.content_mode != "stored":
+        return None
+    if record.content_mode == "stored":
+        record.content_mode = "hash_only"
+    elif record.content_mode == "pointer":
+        # It keeps its pointers, so that an erasure can still list them, but it can no longer be replayed.
+        mark_partial(record)
+    # Its spans hold no value, and late spans need them to join the turn.
     return Frame(record, frame.masked, spans=frame.spans)
 
 
+def _item_without_text(message: Message) -> StoredItem | None:
+    """Returns None for a message that has no text to lose."""
+    return item if _loses_text(item := open_message(message)) else None
+
+
+def _loses_text(struct: msgspec.Struct) -> bool:
+    """Removes its text, and says whether it had any."""
+    before = msgspec.json.encode(struct)
+    drop_text(struct)
+    return msgspec.json.encode(struct) != before
+
+
 def _drop_from_messages(source: Source, ids: list[UUID], damage: Damage[Any]) -> int:
-    free, changed = Message.objects.filter(id__in=ids).exclude(is_held(source.space)), []
-    for message, item in damage.readable(free, open_message):
-        before = msgspec.json.encode(item)
-        drop_text(item)
-        if msgspec.json.encode(item) != before:
-            changed.append((message, item))
+    free = Message.objects.filter(id__in=ids).exclude(is_held(source.space))
+    changed = [(message, item) for message, item in damage.readable(free, _item_without_text) if item]
     rewrite_messages(source.space, changed, cause="value_drop", actor=ACTOR)
     return len(changed)
 

@@ -10,14 +10,16 @@ from typing import get_args
 import pytest
 
 from apps.audit.actors import operator
-from apps.conversations.items import StoredItem
+from apps.conversations.items import Event, StoredItem
 from apps.conversations.models import Message
 from apps.conversations.selectors import open_message
+from apps.core.classified import Category
+from apps.privacy.drops import run_drops
 from apps.privacy.sweep import sweep_all
 from apps.turns.records.record import TurnRecord
 from tests.support.canaries import Everything, Filler
 from tests.support.encodings import ESCAPES, WRAPPERS
-from tests.support.privacy import SOMEONE_ELSE
+from tests.support.privacy import SOMEONE_ELSE, ago
 from tests.support.records import blob
 
 PHONE = {"type": "phone_e164", "value": "+5521998765432"}
@@ -113,3 +115,26 @@ def test_masking_reaches_every_field(everything, world, officer, mode):
     assert filler.planted > 70
     assert "[withheld:password]" in served(world, officer, path)
     assert everything.columns_with(has_canary) == set()
+
+
+@pytest.mark.parametrize("mode", ["stored", "pointer", "hash_only"])
+def test_drop_takes_all_text_and_no_reference(everything, world, officer, mode):
+    filler = Filler(lambda category: ["quorzel", "998765432"] if category is Category.TEXT else ["kept"])
+    path = send_everything(world, filler, mode)
+    assert has_canary(served(world, officer, path))
+    body = {
+        "source_id": str(world.source.id),
+        "since": ago(hours=1),
+        "until": ago(hours=-1),
+        "with_messages": True,
+    }
+    assert officer.api.post("/v1/retention/drops/preview", body).json()["turns"] == 1
+    officer.api.post("/v1/retention/drops", body | {"reason": "Health data"})
+    run_drops()
+
+    assert everything.columns_with(has_canary) == set()
+    assert not has_canary(served(world, officer, path))
+    [call] = world.agent.get(path).json()["record"]["calls"]
+    assert (call["effect_key"], call["observations"][0]["ref"]) == ("kept", "contact:crm:kept")
+    [event] = [item for item in map(open_message, Message.objects.all()) if isinstance(item, Event)]
+    assert event.content.media_ref == "kept"

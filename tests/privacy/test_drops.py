@@ -4,7 +4,9 @@ from apps.audit.models import Receipt
 from apps.conversations.models import Message
 from apps.conversations.selectors import open_message
 from apps.privacy.drops import run_drops
+from apps.replay.models import RunNote
 from apps.turns.models import DailyTotal, IndexEntry, TurnBody
+from tests.replay.support import report, scenario_of
 from tests.support.privacy import ago
 from tests.support.records import message, turn
 
@@ -53,6 +55,44 @@ def test_values_of_one_source_and_range_go_while_frames_and_held_turns_stay(worl
     )
     assert Receipt.objects.get(action="values.dropped").detail["retained_turns"] == "1"
     assert sum(DailyTotal.objects.values_list("turns", flat=True)) == 5
+
+
+def test_preview_counts_only_what_the_drop_then_changes(world, officer, monkeypatch):
+    observing = turn(mode="pointer")
+    observing["calls"][1]["observations"] = [{"ref": "order:shop:1", "fields": {"note": "canary"}}]
+    world.agent.send(observing, untouched := turn(mode="pointer"), turn(mode="hash_only"))
+    ended = {
+        "type": "conversation.ended",
+        "conversation_id": "c",
+        "idempotency_key": "e",
+        "occurred_at": ago(),
+    }
+    world.agent.send_events(message(), message(content={"type": "image", "media_ref": "photo"}), ended)
+
+    def preview():
+        return officer.api.post("/v1/retention/drops/preview", selection(world, with_messages=True)).json()
+
+    assert preview() == {"turns": 1, "messages": 1, "held_turns": 0, "held_messages": 0}
+    officer.api.post("/v1/retention/drops", selection(world, with_messages=True, reason="Health data"))
+    run_drops()
+    assert officer.api.get("/v1/retention/drops").json()["items"][0]["dropped"] == {"turns": 1, "messages": 1}
+    assert not any(preview().values())
+    assert read(world, observing).json()["record"]["blobs"] == observing["blobs"]
+    assert [bool(read(world, one).json()["replay_blockers"]) for one in (observing, untouched)] == [
+        True,
+        False,
+    ]
+
+    monkeypatch.setattr("apps.privacy.drops.MOST_OPENED", 1)
+    assert preview().items() >= {"turns": 3, "messages": 2, "at_most": True}.items()
+
+
+def test_run_notes_go_with_the_values_that_they_may_quote(world, officer):
+    report(world, scenario_of(world), "f", detail="The result was: canary")
+    assert RunNote.objects.exists()
+    officer.api.post("/v1/retention/drops", selection(world, reason="Health data"))
+    run_drops()
+    assert not RunNote.objects.exists()
 
 
 def test_messages_keep_their_text_unless_asked(world, officer):

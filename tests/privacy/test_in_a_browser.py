@@ -1,4 +1,4 @@
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from playwright.sync_api import expect
 
@@ -7,7 +7,7 @@ from apps.privacy.drops import run_drops
 from apps.privacy.erasure import run_erasures
 from apps.privacy.sweep import sweep_all
 from tests.support.browser import screenshot, sign_in
-from tests.support.privacy import CUSTOMER, EMAIL, SOMEONE_ELSE
+from tests.support.privacy import CUSTOMER, EMAIL, SOMEONE_ELSE, ago
 from tests.support.records import PHONE, message, turn
 
 
@@ -57,12 +57,16 @@ def test_reviewer_holds_erases_releases_and_drops(live_world, new_page):
     run_erasures()
     sweep_all(actor=operator())
 
+    world.agent.send(turn(conversation_id="other", started_at=ago(days=2)))
     page.get_by_role("link", name="Retention").click()
     page.get_by_role("link", name="Drop values").click()
     for label in ("First day", "Last day"):
         page.get_by_label(label).fill(str(datetime.now(UTC).date()))
     page.get_by_role("button", name="Preview").click()
     page.get_by_label("Reason").fill("A tool returned health data")
+    expect(page.locator("#drop-preview strong").first).to_have_text("1")
+    page.get_by_label("First day").fill(str(datetime.now(UTC).date() - timedelta(days=2)))
+    expect(page.locator("#drop-preview strong").first).to_have_text("2")
     page.get_by_label("I understand").check()
     screenshot(page, "privacy-drop")
     page.get_by_role("button", name="Drop for good").click()
@@ -70,4 +74,4 @@ def test_reviewer_holds_erases_releases_and_drops(live_world, new_page):
     run_drops()
     expect(page.get_by_text("Completed")).to_be_visible()
     screenshot(page, "privacy-retention")
-    assert world.space.turns.get().cohort.content_mode == "hash_only"
+    assert [turn.cohort.content_mode for turn in world.space.turns.all()] == ["hash_only"] * 2

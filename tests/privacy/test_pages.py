@@ -95,6 +95,16 @@ def test_bad_target_keeps_what_was_typed(pages, typed, error):
     assert "Case 2041" in response.text
 
 
+def test_drop_takes_the_range_in_the_form_and_not_the_one_last_previewed(world, pages):
+    today = datetime.now(UTC).date()
+    chosen = {"source": world.source.id, "since": "2024-01-01", "until": today}
+    previewed = pages.post(f"{RETENTION}drop/", chosen | CONFIRMED | {"preview": ""}).url
+    assert previewed == f"{RETENTION}drop/?source={world.source.id}&since=2024-01-01&until={today}"
+    assert not ValueDrop.objects.exists()
+    pages.post(previewed, chosen | CONFIRMED | {"since": today})
+    assert ValueDrop.objects.get().since.date() == today
+
+
 def test_drop_takes_whole_days_and_refuses_a_backward_range(world, pages):
     world.agent.send(turn())
     today = datetime.now(UTC).date()

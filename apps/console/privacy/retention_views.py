@@ -2,6 +2,7 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path
+from django.utils.http import urlencode
 from django.utils.translation import gettext_lazy as _
 
 from apps.access.rules import Action
@@ -33,8 +34,13 @@ def retention(request: PageRequest, space: Space) -> HttpResponse:
 
 @page(Action.HOLD_AND_ERASE, FORM)
 def drop_values(request: PageRequest, space: Space) -> HttpResponse:
-    """Its address holds the range, so posting to it drops what it counted."""
-    range_form, selection = DropRangeForm(request.GET or None, space=space), None
+    """The range comes from the posted form if it has one, and otherwise from the address."""
+    sent = request.POST if "source" in request.POST else request.GET
+    if "preview" in request.POST:
+        # Only the range goes into the address. The reason may be personal.
+        chosen = {name: sent[name] for name in DropRangeForm.base_fields if name in sent}
+        return redirect(f"{request.path}?{urlencode(chosen)}")
+    range_form, selection = DropRangeForm(sent or None, space=space), None
     if range_form.is_valid():
         with range_form.showing_refusals():
             selection = range_form.selection()
