@@ -27,6 +27,7 @@ from apps.turns.records.statements import Presented
 
 T = TypeVar("T")
 
+_ConversationId: Any = Id | int
 _STACK_TRACE = "Traceback (most recent call last)"
 
 
@@ -160,8 +161,10 @@ def _part(span: Span, activity: Activity, own: Attributes) -> Part:
     part.truncated = span.truncated or bool(activity.cut)
     if "niadra.turn.id" in own:
         part.turn_id = wire.convert(own["niadra.turn.id"], TurnId, "niadra.turn.id")
-    if (conversation := activity.conversation) is not None:
-        part.conversation_id = str(wire.convert(conversation, Id | int, "gen_ai.conversation.id"))  # type: ignore[arg-type]
+    if activity.conversation not in (None, ""):
+        part.conversation_id = str(
+            wire.convert(activity.conversation, _ConversationId, "gen_ai.conversation.id")
+        )  # type: ignore[arg-type]
     # A framework has many steps for each call, and they repeat what the calls say.
     if part.role not in ("step", "other") or part.failed or own:
         part.agent, part.service = label(activity.agent), label(span.attributes.get("service.name"))

@@ -23,7 +23,7 @@ class HandleReader:
         """`own` has the `niadra.` attributes, and `user_id` is what the span's dialect found."""
         sent = [(name, attributes[name]) for name in _TYPES if name in attributes]
         sent += [(name, value) for name, value in own.items() if name.startswith(_HANDLE)]
-        if user_id is not None:
+        if user_id not in (None, ""):
             sent.append(("user.id", user_id))
         return tuple(dict.fromkeys(self._handle(name, str(value)) for name, value in sent))[:MAX_HANDLES]
 

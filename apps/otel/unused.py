@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Mapping
 from datetime import date, timedelta
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from django.db.models import Max, Sum
 from django.utils import timezone
+from msgspec import Struct
 
 from apps.core.days import day_of
 from apps.core.db import bulk
@@ -27,10 +28,11 @@ class Cause(NamedTuple):
     reason: str
 
 
-class Unused(NamedTuple):
+class Unused(Struct):
+    # Empty if the spans did not name it, or if the day had too many names.
     producer: str
-    reason: str
-    total: int
+    reason: Literal["unknown", "no_call", "no_message"]
+    count: int
     last_day: date
 
 

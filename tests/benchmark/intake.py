@@ -18,8 +18,12 @@ CONNECTIONS = 4
 ROUNDS = 3
 
 
-def turns_a_second(server, turns, batch):
-    bodies = [server.encode(turns[start : start + batch]) for start in range(0, len(turns), batch)]
+def requests_for(server, turns, batch):
+    """The bodies, and how many turns they hold."""
+    return [server.encode(turns[start : start + batch]) for start in range(0, len(turns), batch)], len(turns)
+
+
+def turns_a_second(server, bodies, count):
     clients, before = [server.client() for _ in range(CONNECTIONS)], server.stored_turns()
     queue = iter(bodies)
 
@@ -36,20 +40,20 @@ def turns_a_second(server, turns, batch):
         started = time.perf_counter()
         list(pool.map(send, clients))
         seconds = time.perf_counter() - started
-    assert server.stored_turns() - before == len(turns), "acknowledged, but not committed"
-    return len(turns) / seconds
+    assert server.stored_turns() - before == count, "acknowledged, but not committed"
+    return count / seconds
 
 
-def measure(servers, count, size):
-    batch = SIZES[size][1]
-    warm_up = list(make_turns(batch * CONNECTIONS * 2, size, seed="warm-up"))
+def measure(servers, count, workload):
+    """`workload(count, seed)` returns a function that gives a server's requests. No count is the warm-up."""
+    warm_up = workload(None, "warm-up")
     for server in servers:
-        turns_a_second(server, warm_up, batch)
+        turns_a_second(server, *warm_up(server))
     bytes_before = [server.database_bytes() for server in servers]
     rates = []
     for seed in range(ROUNDS):
-        turns = list(make_turns(count, size, seed))
-        rates.append([turns_a_second(server, turns, batch) for server in servers])
+        requests = workload(count, seed)
+        rates.append([turns_a_second(server, *requests(server)) for server in servers])
 
     return [
         {
@@ -87,7 +91,13 @@ def main():
             *map(started, (Console, ConsoleThroughOtlp, ConsoleOnSqlite)),
             started(Mlflow, options.mlflow),
         ]
-        report(servers, measure(servers, options.turns, options.size))
+        batch = SIZES[options.size][1]
+
+        def workload(count, seed):
+            turns = list(make_turns(count or batch * CONNECTIONS * 2, options.size, seed))
+            return lambda server: requests_for(server, turns, batch)
+
+        report(servers, measure(servers, options.turns, workload))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from contextlib import ExitStack, closing
 
 import django
 
-from tests.benchmark.intake import turns_a_second
+from tests.benchmark.intake import requests_for, turns_a_second
 from tests.benchmark.pages import set_up
 from tests.benchmark.servers import FilledConsole, Mlflow
 from tests.benchmark.timing import medians_ms
@@ -35,7 +35,7 @@ def main(mlflow):
         requests = {}
         for server in (ours, peer):
             # The same turns are the newest on both, so both list and open the same content.
-            turns_a_second(server, turns, 50)
+            turns_a_second(server, *requests_for(server, turns, 50))
             client = stack.enter_context(server.client())
             requests[server, "List 50"] = lambda s=server, c=client: s.list_turns(c)
             requests[server, "Open one"] = lambda s=server, c=client: s.open_turn(

@@ -58,11 +58,18 @@ class ConsoleThroughOtlp(Console):
     name, path = "Niadra Console, OTLP", "/v1/otel/v1/traces"
     headers = {"Content-Type": "application/x-protobuf"}
     encode = staticmethod(workload.as_spans)
+    prompts = False
 
     def __init__(self, folder, server_url):
         super().__init__(folder, server_url)
-        stored = {"source_id": self.installation.source_id, "content_mode": "stored"}
+        stored = {"source_id": self.installation.source_id, "content_mode": "stored", "prompts": self.prompts}
         self.installation.configure("recording", {"sources": [stored]})
+
+
+class ConsoleWithPrompts(ConsoleThroughOtlp):
+    name, prompts = "Niadra Console, with prompts", True
+    # MLflow has one trace for a turn and its sub-turns, so sub-turns are not counted.
+    turns_table = "turns_turn WHERE parent_turn_id = ''"
 
 
 class ConsoleOnSqlite(Console):

@@ -228,3 +228,10 @@ def test_prompts_are_kept_only_where_they_were_asked_for(world, prompts):
     keep_prompts(world, prompts=prompts)
     export(world.agent, chat(2, said(["Hi"]) | instructed("Be kind."), error="overloaded"))
     assert [(len(one.messages), one.error.message) for one in details()] == [(2 * prompts, "overloaded")]
+
+
+def test_history_with_a_nan_or_half_an_emoji_is_still_read_as_messages(world):
+    store_values(world)
+    history = [{"role": "tool", "content": float("nan")}, {"role": "user", "content": "Hi \ud83d"}]
+    export(world.agent, chat(2, {"gen_ai.input.messages": json.dumps(history)}))
+    assert [text for *_, text in messages()] == ["Hi ?"]

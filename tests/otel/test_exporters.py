@@ -7,8 +7,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from niadra.turns.otel import NiadraBaggageSpanProcessor
 from openai import BadRequestError, OpenAI
+from opentelemetry.exporter.otlp.proto.http.log_exporter import OTLPLogExporter
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.instrumentation.openai_v2 import OpenAIInstrumentor
+from opentelemetry.sdk.logs import LoggerProvider
+from opentelemetry.sdk.logs.export import SimpleLogRecordProcessor
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor
@@ -68,11 +71,9 @@ def model():
 @pytest.fixture
 def provider(live_world, monkeypatch):
     """The two variables that the manual gives. The exporter reads them when it is made."""
-    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", f"{live_world.url}/v1/otel/v1/traces")
-    monkeypatch.setenv(
-        "OTEL_EXPORTER_OTLP_TRACES_HEADERS", f"Authorization=Bearer%20{live_world.agent.credential}"
-    )
-    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TRACES_TIMEOUT", "90")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", live_world.url)
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", f"Authorization=Bearer%20{live_world.agent.credential}")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "90")
     provider = TracerProvider(resource=Resource({"service.name": "shop"}))
     yield provider
     provider.shutdown()
@@ -162,6 +163,25 @@ def test_agent_traced_with_the_genai_utilities(live_world, provider, model, monk
     assert messages() == [
         ("c1", "customer", "My card is [withheld:card ****1111]"),
         ("c1", "ai_agent", "Shipped."),
+    ]
+
+
+def test_messages_in_log_records_reach_their_span_which_comes_after_them(live_world, provider):
+    store_values(live_world)
+    provider.add_span_processor(SimpleSpanProcessor(OTLPSpanExporter()))
+    logs = LoggerProvider()
+    logs.add_log_record_processor(SimpleLogRecordProcessor(OTLPLogExporter()))
+    emit = logs.get_logger("test").emit
+    call = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "model-1", "session.id": "c1"}
+    with provider.get_tracer("test").start_as_current_span("chat", attributes=call) as span:
+        for role, text in (("user", "yes"), ("assistant", "Sure?"), ("user", "yes")):
+            emit(event_name=f"gen_ai.{role}.message", body={"content": text})
+        emit(event_name="gen_ai.choice", body={"message": {"content": "Done"}})
+        emit(body="An ordinary line of the log")
+    logs.shutdown()
+    assert [call["name"] for call in record(live_world, turn_id_of(span))["calls"]] == ["model-1"]
+    assert [(place, text) for place, _role, text in messages()] == [
+        ("c1", text) for text in ("yes", "Sure?", "yes", "Done")
     ]
 
 

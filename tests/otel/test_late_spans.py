@@ -17,14 +17,29 @@ from apps.audit.models import Receipt
 from apps.conversations.marks import mark_erased, mark_held
 from apps.conversations.models import HandleLink, Message
 from apps.conversations.selectors import belonging_to, conversation_key, held_keys, task_key
+from apps.otel.models import Trail
 from apps.otel.sampling import settle_samples
+from apps.otel.tasks import sweep_span_traces
 from apps.turns.ingest.intake import prepare
 from apps.turns.models import DailyTotal, IndexEntry, Turn
-from apps.turns.records.frames import open_frame
+from apps.turns.records.frames import open_body, open_frame
 from apps.turns.storage.retention import in_sample
 from apps.turns.storage.rewriting import Rewrite, rewrite_turns
-from tests.otel.spans import PATH, TURN, agent, chat, export, request, said, span, store_values, tool
-from tests.otel.stored import flagged_events, messages, omissions, record, totals, view
+from tests.otel.spans import (
+    PATH,
+    START,
+    TRACE,
+    TURN,
+    agent,
+    chat,
+    export,
+    request,
+    said,
+    span,
+    store_values,
+    tool,
+)
+from tests.otel.stored import flagged_events, messages, omissions, record, records, totals, view
 from tests.support.records import CARD, turn
 
 
@@ -262,3 +277,31 @@ def test_late_span_cannot_move_a_turn_out_of_a_hold(world):
     held = belonging_to(held_keys(world.space))
     assert record(world)["conversation_id"] == "conversation-1"
     assert Turn.objects.filter(held).exists() and Message.objects.filter(held).exists()
+
+
+def test_turn_stored_with_the_first_format_of_parts_takes_late_spans(world):
+    store_values(world)
+    export(world.agent, tool(3, {"niadra.turn.id": "turn-1"}))
+    row = Turn.objects.select_related("body").get()
+    frame, contents = open_body(world.space.vault, row)
+    part = {"start": START + 3 * 10**6, "span_id": f"{3:016x}", "end": START + 103 * 10**6, "trace_id": TRACE}
+    part |= {"parent_id": f"{1:016x}", "kind": "tool", "name": "find_order", "lost_a_value": True}
+    frame.spans, frame.record.completeness = json.dumps({"version": 1, "parts": [part]}).encode(), "partial"
+    with transaction.atomic():
+        rewrite = Rewrite(row, prepare(row.cohort.source, frame, contents))
+        rewrite_turns(world.space, [rewrite], cause="late_spans", actor=operator())
+    Trail.objects.all().delete()
+
+    export(world.agent, chat(4, {"niadra.turn.id": "turn-1"}))
+    [stored] = records()
+    assert ([call.kind for call in stored.calls], stored.completeness) == (["tool", "model"], "partial")
+    assert record(world, "turn-1")["blobs"]["a:0000000000000003"]["content"] == {"order": "1042"}
+
+
+def test_span_that_comes_after_its_trail_has_expired_still_joins_its_turn(world):
+    export(world.agent, chat(2), agent())
+    with time_machine.travel(timezone.now() + timedelta(days=1)):
+        sweep_span_traces()
+        assert not Trail.objects.exists()
+        export(world.agent, tool(4), chat(2))
+    assert [len(stored.calls) for stored in records()] == [2]

@@ -4,6 +4,7 @@ from uuid import UUID
 
 from django.urls import path
 from msgspec import UNSET, Meta, Struct, UnsetType, to_builtins
+from msgspec.structs import asdict
 
 from apps.access.gate import Person
 from apps.access.rules import Action
@@ -15,6 +16,7 @@ from apps.core.db.paging import paginate
 from apps.core.errors import Invalid
 from apps.core.links import public_url
 from apps.core.wire import Moment, Name, Wire
+from apps.otel.unused import Unused, unused_of
 from apps.spaces.models import Key, Source
 from apps.spaces.selectors import key_of, source_among, source_in
 from apps.spaces.services.keys import DEFAULT_GRACE, MAX_GRACE, IssuedKey, issue_key, revoke_key, rotate_key
@@ -170,11 +172,17 @@ class OneSource(ApiView):
         return _source_out(edit_source(source, to_builtins(body), actor=caller.actor))
 
 
+class CheckupWithSpans(Checkup):
+    # OpenTelemetry spans and log records that made no turn, by the instrumentation that sent them.
+    unused_spans: list[Unused]
+
+
 class SourceCheckup(ApiView):
     @route(Action.READ_KEYS)
-    def get(self, caller: Caller, source_id: UUID) -> Checkup:
+    def get(self, caller: Caller, source_id: UUID) -> CheckupWithSpans:
         """What arrived from a source in the last 7 days, what was refused, and what needs attention."""
-        return check_up(source_in(caller.space, source_id))
+        source = source_in(caller.space, source_id)
+        return CheckupWithSpans(**asdict(check_up(source)), unused_spans=unused_of(source))
 
 
 class SourceDryRun(ApiView):

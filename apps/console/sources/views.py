@@ -20,8 +20,10 @@ from apps.console.pages import FORM, PageRequest, page
 from apps.console.posting.edits import one_editor_at_a_time
 from apps.console.sources.forms import DryRunForm, SourceForm
 from apps.console.sources.refusals import FIXES
+from apps.console.sources.unused_spans import explain_unused
 from apps.console.sources.wording import AUDIENCE_NAMES, advise
 from apps.core import wire
+from apps.otel.unused import unused_of
 from apps.spaces.models import Space
 from apps.spaces.selectors import live_keys, source_among, source_in
 from apps.spaces.services.sources import SourceFields, create_source, edit_source, fields_of, revoke_source
@@ -61,6 +63,7 @@ def source_detail(request: PageRequest, space: Space, source_id: UUID) -> HttpRe
             "findings": [advise(source, finding) for finding in checkup.findings],
             "refusals": [(refusal, FIXES.get(refusal.code, "")) for refusal in checkup.refusals],
             "blocked": [(explain(row.blocker), row.turns) for row in checkup.blocked],
+            "unused": explain_unused(unused_of(source)),
             "trimmed": explain_omissions(checkup.trimmed),
             "keys": sorted(source.keys.order_by("-created_at"), key=lambda key: key.status != "active"),
         }

@@ -18,7 +18,7 @@ _DIALECTS = [
 def translate(span: Span) -> Activity:
     activity = genai.translate(span)
     for amend, marks in _DIALECTS:
-        if any(map(span.attributes.__contains__, marks)):
+        if not span.attributes.keys().isdisjoint(marks):
             amend(span, activity)
     voice.translate(span, activity)
     return activity

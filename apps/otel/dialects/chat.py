@@ -30,10 +30,13 @@ def read_messages(activity: Activity, member: str, sent: Any, role: str) -> None
     if is_cut_short(value):
         activity.cut.add(member)
         value = _whole_items(value)
+    elif type(value) is str and value.startswith("[{"):
+        value = _whole_items(value) or value
     elif type(value) is dict and "role" in value:
         value = [value]
     if type(value) is list:
-        getattr(activity, member).extend([message(item, role) for item in value if type(item) is dict])
+        items = [item if type(item) is dict else {"content": item} for item in value]
+        getattr(activity, member).extend([message(item, role) for item in items])
     elif sent is not None:
         getattr(activity, member).append(text_message(role, sent))
 
@@ -118,11 +121,10 @@ def _response(identifier: Any, response: Any) -> dict[str, Any]:
 
 
 def _whole_items(start_of_list: str) -> list[Any]:
-    """The items that a list in JSON still has in full after its end was cut off."""
-    items, position, decoder = [], 1, json.JSONDecoder()
+    """The whole items of a list that is not valid JSON: it was cut short, or has a NaN or half an emoji."""
+    items, position, decoder = [], 1, json.JSONDecoder(parse_constant=str)
     with suppress(ValueError, RecursionError):
         while start_of_list.startswith("["):
             item, position = decoder.raw_decode(start_of_list, start_of_list.index("{", position))
-            # Unlike `json`, the rest of intake cannot hold half of a surrogate pair, and leaves this as text.
-            items.append(parsed(json.dumps(item)))
+            items.append(as_dict(json.dumps(item, ensure_ascii=False).encode(errors="replace").decode()))
     return items
