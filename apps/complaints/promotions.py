@@ -1,4 +1,4 @@
-"""Promotes what the desk found, and lists what was promoted through any door."""
+"""Promotes what the desk found, and lists the promotions made on any page or through the API."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -45,7 +45,7 @@ class Outcome:
 
 
 def promote_each(space: Space, keys: Collection[UUID], grounds: Grounds, *, actor: Actor) -> PromotionResult:
-    """Each has its own transaction and receipt."""
+    """Promotes each conversation in its own transaction, with its own receipt."""
     return _total([promote(space, conversation_key=key, actor=actor, **vars(grounds)) for key in keys])
 
 
@@ -68,7 +68,7 @@ def match_list(space: Space, entries: Sequence[Listed], *, actor: Actor) -> list
 def promote_list(
     space: Space, entries: Sequence[Listed], shown: Collection[UUID], grounds: Grounds, *, actor: Actor
 ) -> list[Outcome]:
-    """Only conversations that the person was `shown`. A row's own ticket wins over the one in `grounds`."""
+    """Promotes only the conversations that the preview showed. A row's ticket replaces the one in `grounds`."""
     outcomes = match_list(space, entries, actor=actor)
     for outcome in outcomes:
         finding = outcome.finding
@@ -85,7 +85,7 @@ def promote_list(
 
 
 def _in_batches(outcomes: Sequence[Outcome]) -> Iterator[list[Wanted]]:
-    """Each is one transaction, short enough that a long list never holds intake up."""
+    """Splits the work into transactions that are short enough not to delay intake."""
     found = [(one, outcome.ticket) for outcome in outcomes for one in outcome.finding.conversations]
     for batch in in_weighed_chunks(
         found, lambda pair: pair[0].turns, size=CONVERSATIONS_AT_ONCE, weight=TURNS_AT_ONCE
@@ -94,7 +94,7 @@ def _in_batches(outcomes: Sequence[Outcome]) -> Iterator[list[Wanted]]:
 
 
 def warning_days(space: Space) -> int:
-    """A week, or less where a week is most of a promotion's life."""
+    """How long before its end a promotion is flagged: a week, or a third of a short `kept_days`."""
     return min(7, space.recording.kept_days // 3)
 
 

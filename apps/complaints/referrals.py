@@ -69,7 +69,7 @@ def answer_exports(space: Space, keys: Collection[UUID]) -> None:
 
 
 def waiting_counts(person: Person) -> dict[Space, int]:
-    """In each space where this person could answer them."""
+    """Counts the waiting referrals in each space where this person may answer them."""
     spaces = {space.id: space for space in person.spaces if person.may(Action.HOLD_AND_ERASE, space)}
     counts = _waiting().values_list("space_id").annotate(Count("id"))
     return {spaces[space_id]: count for space_id, count in counts if space_id in spaces}

@@ -42,7 +42,7 @@ class Conversation(Marked):
         Space, models.PROTECT, related_name="conversations", db_constraint=False, db_index=False
     )
     kind = models.CharField(max_length=16, choices=Kind)
-    # Facts that a promotion leaves.
+    # A promotion sets these two.
     promoted_at = models.DateTimeField(null=True)
     keeps_later_turns = models.BooleanField(db_default=False)
 
@@ -65,7 +65,7 @@ class HandleMark(Marked):
 
     id = models.UUIDField(primary_key=True)
     space = models.ForeignKey(Space, models.PROTECT, related_name="handle_marks")
-    # The target of the erasure that marked it, when that target is a wider handle that takes this one in.
+    # The target of the erasure that marked it, if that was another of the customer's handles.
     erased_with = models.UUIDField(null=True)
 
     def __str__(self) -> str:

@@ -21,6 +21,7 @@ from apps.audit.services import write_receipt
 from apps.conversations.intake import CLOCK_SKEW
 from apps.conversations.items import StoredItem
 from apps.conversations.models import Message
+from apps.conversations.receipt_links import link_request
 from apps.conversations.selectors import is_held, open_message
 from apps.conversations.storage import rewrite_messages
 from apps.core import wire
@@ -38,6 +39,7 @@ from apps.spaces.models import Source, Space
 from apps.turns.ingest.preparation import prepare
 from apps.turns.ingest.redaction import mark_partial
 from apps.turns.models import Turn, TurnBody
+from apps.turns.queries.relatives import owners_of
 from apps.turns.records.frames import Frame, open_frame
 from apps.turns.storage.rewriting import Rewrite, rewrite_turns
 
@@ -151,10 +153,12 @@ def _run(drop: ValueDrop) -> None:
     for cohort_id in set(turns.values_list("cohort_id", flat=True).distinct()):
         for ids in candidates(turns.filter(cohort_id=cohort_id).exclude(held), "started_at", BATCH):
             with locked_batch(drop.space_id):
+                _link(drop, Turn.objects.filter(id__in=ids))
                 row.update(turns=F("turns") + _drop_from_turns(drop.source, ids, damage))
                 delete_packages_copying(drop.space, Turn.objects.filter(id__in=ids), "value_drop")
     for ids in candidates(messages.exclude(held), "arrived_at", BATCH):
         with locked_batch(drop.space_id):
+            _link(drop, Message.objects.filter(id__in=ids))
             row.update(messages=F("messages") + _drop_from_messages(drop.source, ids, damage))
             delete_packages_copying(drop.space, Message.objects.filter(id__in=ids), "value_drop")
 
@@ -179,6 +183,10 @@ def _run(drop: ValueDrop) -> None:
                 **held_counts,
             )
     batches.empty_write_ahead_log()
+
+
+def _link(drop: ValueDrop, rows: QuerySet) -> None:
+    link_request(drop.space_id, "values.drop_requested", owners_of(rows), drop_id=drop.id)
 
 
 def _drop_from_turns(source: Source, ids: list[int], damage: Damage[Any]) -> int:

@@ -9,15 +9,17 @@ from django.apps import apps
 from apps.audit.actors import operator
 from apps.audit.selectors import ReceiptFilter, receipts_matching
 from apps.complaints.lookup import look_up
-from apps.conversations.models import ReceiptLink
+from apps.conversations.models import Conversation, ReceiptLink
 from apps.conversations.selectors import conversation_key
 from apps.measurement.turn_costs import costs_of_turns
+from apps.privacy.drops import run_drops
 from apps.privacy.history import history_of
+from apps.privacy.sweep import sweep_all
 from apps.privacy.targets import conversation_target
 from apps.turns.queries.export import export_turns
 from apps.turns.queries.search import TurnFilter
 from apps.turns.queries.timeline import read_conversation
-from tests.support.privacy import EMAIL, SOMEONE_ELSE, Officer
+from tests.support.privacy import EMAIL, SOMEONE_ELSE, Officer, after, ago
 from tests.support.records import message, turn
 
 AUDIT = "/s/acme-sandbox/audit/"
@@ -43,6 +45,41 @@ def actions(officer, **search):
     return [receipt["action"] for receipt in found.json()["items"]]
 
 
+def test_the_answer_is_whole_under_every_name_even_after_erasure(world, officer):
+    space, actor = world.space, operator()
+    world.api().get("/v1/turns/t-2")
+    world.api().post("/v1/turns/search", {"tier": "any"})
+    for form in ("csv", "jsonl"):
+        list(export_turns(space, TurnFilter(), form, costs_of_turns, actor=actor))
+    look_up(space, ["chat-1", "chat-2"], actor=actor)
+    world.api().post("/v1/turns/promote", {"turn_ids": ["t-1", "t-3"], "reason": "complaint"})
+    drop = {"source_id": str(world.source.id), "since": ago(days=1), "until": ago(days=-1), "reason": "Leak"}
+    officer.api.post("/v1/retention/drops", drop)
+    run_drops()
+    shared = [
+        *("turns.searched", "turns.exported", "turns.exported", "turns.read", "conversations.looked_up"),
+        *("turns.promoted", "values.drop_requested", "turn.rewritten", "values.dropped"),
+    ]
+    officer.release(officer.hold(handle=USER))
+    officer.release(officer.hold(task_id="task-1"))
+    officer.forget(handle=EMAIL)
+    held = ["legal_hold.created", "legal_hold.released"] * 2
+    whole = ["turn.read", *shared, *held, "privacy.forget", "turns.deleted", "erasure.completed"]
+
+    assert actions(officer, conversation_id="chat-2") == shared
+    with after(days=31):
+        sweep_all(actor=actor)
+        assert not Conversation.objects.exists()
+        for search in (
+            {"conversation_id": "chat-1"},
+            {"conversation_id": "alias-1"},
+            {"turn_id": "t-2"},
+            {"handle": EMAIL},
+        ):
+            assert actions(officer, **search) == whole, search
+    assert actions(officer, turn_id="never-recorded") == []
+
+
 def test_reading_a_task_is_reading_its_conversations(world, officer):
     read_conversation(world.space, world.space.turns.get(turn_id="t-1").task_id, actor=operator())
     officer.forget(task_id="task-1")
@@ -50,6 +87,14 @@ def test_reading_a_task_is_reading_its_conversations(world, officer):
         *("conversation.read", "privacy.forget", "turns.deleted", "erasure.completed")
     ]
     assert actions(officer, conversation_id="chat-2") == []
+
+
+def test_an_erasure_shows_in_the_conversation_that_only_mentioned_the_person(world, officer):
+    world.agent.send_events(
+        message(conversation_id="chat-2", handles=[SOMEONE_ELSE], content={"text": EMAIL["value"]})
+    )
+    officer.forget(handle=EMAIL)
+    assert {"privacy.forget", "erasure.completed"} <= set(actions(officer, conversation_id="chat-2"))
 
 
 def test_the_page_takes_any_id_and_keeps_it_out_of_the_address(world, officer):
@@ -75,6 +120,14 @@ def test_the_page_takes_any_id_and_keeps_it_out_of_the_address(world, officer):
         assert {"erasure.completed", "conversation.read"} <= set(search(text))
     unknown = pages.post(AUDIT, {"target": "nobody@example.com"})
     assert (unknown.status_code, "no receipt goes by this" in unknown.text) == (200, True)
+
+
+def test_the_api_takes_no_id_in_an_address_and_names_a_keys_audience(world, officer):
+    assert officer.api.get("/v1/receipts", conversation_id="chat-1").status_code == 422
+    world.agent.get("/v1/turns/t-1")
+    world.api().get("/v1/turns/t-1")
+    reads = officer.api.get("/v1/receipts", action="turn.read").json()["items"]
+    assert [read["audience"] for read in reads] == [None, "customer_agent"]
 
 
 def test_upgrade_links_what_it_can_and_the_answer_admits_the_rest(world, officer):

@@ -118,7 +118,7 @@ class PromotionQuery(msgspec.Struct):
 
 @page(Action.LOOK_UP, FORM)
 def promotion_list(request: PageRequest, space: Space) -> HttpResponse:
-    """Posting a ticket redirects to its keyed hash, which pages and can be shared."""
+    """A posted ticket becomes a keyed hash in the address, so the results can be paged and shared."""
     form = forms.TicketSearchForm.of(request)
     if form.is_valid():
         ticket = clean_ticket(form.cleaned_data["ticket"])
@@ -166,7 +166,7 @@ def _show_complaint(
     last = {"reason": history[0].reason, "ticket": history[0].ticket} if history else {}
     later = bool(summary and summary.keeps_later_turns)
     keep_form = keep_form or forms.GroundsForm(initial=last | {"keep_later_turns": later})
-    # A promotion only ever keeps more: this ends when the promotion does.
+    # Keeping later turns cannot be switched off. It ends when the promotion does.
     keep_form.fields["keep_later_turns"].disabled = later
     return _show(
         request,

@@ -69,7 +69,7 @@ class TargetForm(Form):
         }
         return self.ask_which(choices, _("several match, and they may be different people. Choose one"))
 
-    def ask_which(self, choices: dict[Target, str], why: str) -> Target:
+    def ask_which(self, choices: dict[Target, str], why: object) -> Target:
         """Returns what was chosen. Until then it adds the question to the form and refuses."""
         if chosen := next((each for each in choices if str(each.key) == self.data.get("chosen")), None):
             return chosen
@@ -128,7 +128,7 @@ class HoldForm(TargetForm, HoldReasonForm):
 
 
 class Confirmation(Form):
-    """For what cannot be undone."""
+    """Confirms an act that cannot be undone."""
 
     field_order = ["reason"]
     understood = forms.BooleanField(label=_("I understand that this cannot be undone"))
@@ -174,7 +174,7 @@ def _start_of(day: date, field: str) -> datetime:
 
 
 def known_target(space: Space, key: str) -> Target:
-    """From a keyed hash in a link. Another space's is not found."""
+    """Reads the keyed hash in a link. A key from another space is not found."""
     if target := target_by_key(space, wire.convert(key, UUID, "conversation")):
         return target
     raise NotFound(_("This conversation has expired, or was never recorded."))

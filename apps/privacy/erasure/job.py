@@ -10,6 +10,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from apps.audit.actors import system
+from apps.conversations.customers import links_of
 from apps.conversations.models import Message
 from apps.conversations.selectors import held_keys, is_held, open_message
 from apps.conversations.storage import delete_messages
@@ -136,8 +137,9 @@ def _clear(erasure: Erasure, reach_ids: list[int]) -> None:
         went_on = _keys_in(whole, Turn.objects.all(), Message.objects.all())
         counts = copies.clear_conversations(space, went_on, erasure.requested_at, actor=ACTOR)
         counts += copies.clear_conversations(space, whole - went_on, timezone.now(), actor=ACTOR)
+        own_links = links_of([erasure.target_key]).filter(conversation_id__in=keys - whole)
         counts["handles"] += copies.delete_handles(
-            space, keys - whole, only={(key, erasure.target_key) for key in keys}
+            space, keys - whole, only=set(own_links.values_list("conversation_id", "handle_key"))
         )
         erasure.reach.filter(key__in=keys).update(cleared=True)
         _add(erasure, counts)

@@ -15,6 +15,7 @@ from django.utils import timezone
 from apps.audit.actors import Actor
 from apps.conversations.handles import Handle
 from apps.conversations.models import Message
+from apps.conversations.receipt_links import link_request
 from apps.conversations.selectors import is_held, open_message
 from apps.conversations.storage import rewrite_messages
 from apps.core import wire
@@ -31,6 +32,7 @@ from apps.privacy.models import Erasure, Mention
 from apps.spaces.models import Space
 from apps.turns.ingest.preparation import prepare
 from apps.turns.models import Turn
+from apps.turns.queries.relatives import owners_of
 from apps.turns.records.frames import Frame, open_body
 from apps.turns.storage.rewriting import Rewrite, rewrite_turns
 
@@ -140,6 +142,8 @@ def erase_mentions(erasure: Erasure, ids: list[int], *, actor: Actor) -> int:
     spelling, held = sought_by(erasure), is_held(space)
     turns = Turn.objects.filter(id__in=mentions.values("turn_row"))
     messages = Message.objects.filter(id__in=mentions.values("message_key"))
+    touched = owners_of(turns.exclude(held), messages.exclude(held))
+    link_request(space.id, "privacy.forget", touched, request_id=erasure.id)
 
     changed = [
         pair for pair in readable(messages.exclude(held), open_message) if spelling.erase_from(pair[1])
