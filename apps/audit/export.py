@@ -8,9 +8,9 @@ import msgspec
 from django.db.models import QuerySet
 
 from apps.audit.actors import Actor
-from apps.audit.models import Chain, Receipt
+from apps.audit.models import Receipt
 from apps.audit.selectors import ReceiptFilter, as_checkable, receipts_matching
-from apps.audit.services import write_receipt
+from apps.audit.services import chain_of, write_receipt
 from apps.audit.words import plain_words
 from apps.core.db.paging import paginate
 from apps.core.spreadsheets import csv_heading, csv_rows
@@ -24,7 +24,7 @@ def export_receipts(
     chain_id: UUID, wanted: ReceiptFilter, file_format: Format, *, actor: Actor
 ) -> Iterator[bytes]:
     """Oldest first. Its own receipt is written before the first byte, and counts exactly these rows."""
-    receipts = receipts_matching(chain_id, wanted).filter(seq__lte=Chain.objects.get(id=chain_id).seq)
+    receipts = receipts_matching(chain_id, wanted).filter(seq__lte=chain_of(chain_id).seq)
     detail = {"receipts": receipts.count(), "format": file_format}
     write_receipt(chain_id, "receipts.exported", actor=actor, target="receipts", detail=detail)
     return (_as_csv if file_format == "csv" else _as_json_lines)(_chunks(receipts))

@@ -6,7 +6,6 @@ from datetime import date
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Subquery
 from django.utils import timezone
 
 from apps.audit.actors import Actor, system
@@ -26,6 +25,16 @@ def open_chain(chain_id: UUID) -> None:
     chain = Chain(id=chain_id, head=first_hash(chain_id), opened_on=day_of(timezone.now()))
     chain.mac = chain_mac(chain)
     Chain.objects.bulk_create([chain], ignore_conflicts=True)
+
+
+def chain_of(chain_id: UUID) -> Chain:
+    """If someone deleted the row, work goes on with a new one. That has no MAC, so the check reports it."""
+    try:
+        return Chain.objects.get(id=chain_id)
+    except Chain.DoesNotExist:
+        first = Receipt.objects.filter(chain_id=chain_id).order_by("seq").first()
+        opened_on = day_of(first.at if first else timezone.now())
+        return Chain.objects.get_or_create(id=chain_id, defaults={"opened_on": opened_on})[0]
 
 
 @dataclass(frozen=True)
@@ -94,8 +103,8 @@ def _locked_chain(chain_id: UUID) -> Chain:
     """Saving the chain gives it a new MAC, so any change made behind the console's back gets a receipt first."""
     lock_ledger(chain_id)
     newest = Receipt.objects.filter(chain_id=chain_id).order_by("-seq")
-    chain = Chain.objects.annotate(newest_seq=Subquery(newest.values("seq")[:1])).get(id=chain_id)
-    if chain.mac != chain_mac(chain) or (chain.newest_seq or 0) > chain.seq:
+    chain = chain_of(chain_id)
+    if chain.mac != chain_mac(chain) or newest.filter(seq__gt=chain.seq).exists():
         chain.seq, chain.head = newest.values_list("seq", "hash").first() or (0, first_hash(chain_id))
         _append(chain, [Act(CHAIN_ALTERED, "receipts")], system("audit"))
     return chain

@@ -68,7 +68,7 @@ def sample_rows(world, history):
 
 
 def alterations(rows):
-    """Yields each column's name and row while that column alone is altered."""
+    """Yields each column's name while that column alone is altered."""
     with guards_off():
         for row in rows:
             model = type(row)
@@ -77,7 +77,7 @@ def alterations(rows):
                     model.objects.filter(pk=row.pk).update(
                         **{field.attname: another(getattr(row, field.attname))}
                     )
-                    yield f"{model.__name__}.{field.attname}", row
+                    yield f"{model.__name__}.{field.attname}"
                     transaction.set_rollback(True)
 
 
@@ -96,7 +96,7 @@ def test_each_altered_column_is_reported_or_shown_nowhere(world, history):
 
     assert breaks_in(space.id) == set()
     before, unreported = shown(), set()
-    for column, _row in alterations(rows):
+    for column in alterations(rows):
         if not breaks_in(space.id):
             unreported.add(column)
             assert shown() == before, column

@@ -195,6 +195,14 @@ def test_receipt_planted_past_the_head_stops_no_work(scene):
     assert (scene.today, "receipt_forged", 15) in scene.breaks()
 
 
+def test_deleted_chain_stops_no_work(scene, history):
+    Chain.objects.filter(id=scene.chain_id).delete()
+    history.keep("h")
+    history.end_day()
+    assert scene.seal(scene.today).exists()
+    assert scene.breaks() == {(history.today, "head_mismatch", 15)}
+
+
 def test_neither_a_promotion_nor_the_sweep_hides_a_backdated_turn(scene, world):
     long_ago = Turn.objects.get(turn_id="a").arrived_at - timedelta(days=99)
     Turn.objects.filter(turn_id="a").update(arrived_at=long_ago)

@@ -13,8 +13,8 @@ from django.views.decorators.http import require_safe
 
 from apps.access.rules import Action
 from apps.audit.export import Format, export_receipts
-from apps.audit.models import Chain
 from apps.audit.selectors import ReceiptFilter, notes_of, receipt_at, receipts_matching, search_receipts
+from apps.audit.services import chain_of
 from apps.audit.words import gist, plain_words
 from apps.console.audit import calendar
 from apps.console.audit.forms import ReceiptFilterForm
@@ -100,7 +100,7 @@ def export(request: PageRequest, space: Space | None = None) -> HttpResponseBase
 def receipt(request: PageRequest, seq: int, space: Space | None = None) -> HttpResponse:
     scope = Scope(space)
     found = receipt_at(scope.chain_id, seq)
-    [day] = calendar.describe_days(Chain.objects.get(id=scope.chain_id), [day_of(found.at)])
+    [day] = calendar.describe_days(chain_of(scope.chain_id), [day_of(found.at)])
     return _render(
         request,
         "receipt",
@@ -117,7 +117,7 @@ def receipt(request: PageRequest, seq: int, space: Space | None = None) -> HttpR
 
 def seals(request: PageRequest, space: Space | None = None) -> HttpResponse:
     scope, today = Scope(space), day_of(timezone.now())
-    chain = Chain.objects.get(id=scope.chain_id)
+    chain = chain_of(scope.chain_id)
     first, last = chain.opened_on.replace(day=1), today.replace(day=1)
     asked = request.GET.get("month")
     month = min(max(wire.convert(f"{asked}-01", date, "month"), first), last) if asked else last
@@ -136,7 +136,7 @@ def seals(request: PageRequest, space: Space | None = None) -> HttpResponse:
 
 def sealed_day(request: PageRequest, day: str, space: Space | None = None) -> HttpResponse:
     scope = Scope(space)
-    [found] = calendar.describe_days(Chain.objects.get(id=scope.chain_id), [wire.convert(day, date, "day")])
+    [found] = calendar.describe_days(chain_of(scope.chain_id), [wire.convert(day, date, "day")])
     if not found.state:
         raise NotFound(_("This day is in the future, or before the first receipt."))
     if request.method == "POST":

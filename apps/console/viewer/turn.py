@@ -10,6 +10,7 @@ from apps.console.viewer.calls import failures_of, timeline_of
 from apps.console.viewer.costs import cost_of_open_turn
 from apps.console.viewer.statements import claim_rows, interaction_rows
 from apps.console.viewer.values import OUTPUT_VALUES, labels_by_digest, value_of, values_of
+from apps.core.damage import naming
 from apps.core.days import day_of
 from apps.privacy.models import ValueDrop
 from apps.spaces.models import Space
@@ -62,7 +63,8 @@ def _details(space: Space, opened: OpenTurn) -> dict[str, Detail]:
     record = opened.frame.record
     if DETAILS not in record.blobs or not ("error" in record.flags or record.fidelity == "gold"):
         return {}
-    contents = open_contents(space.vault, record.turn_id, opened.turn.body.contents)
+    with naming(opened.turn):
+        contents = open_contents(space.vault, record.turn_id, opened.turn.body.contents)
     return read_details({key: value for key, value in contents.items() if key == DETAILS})
 
 

@@ -12,7 +12,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from apps.audit.actors import system
-from apps.audit.models import Chain
+from apps.audit.services import chain_of
 from apps.conversations.models import Conversation, Message
 from apps.conversations.selectors import marked_conversations
 from apps.conversations.storage import delete_messages
@@ -102,7 +102,7 @@ def store_new(space: Space, prepared: Sequence[Prepared]) -> Outcome:
         for turn in first.values():
             (wanted if admit(space, turn, marked, now) else outcome.discarded).append(turn)
         any_kept = any(turn.kept_reason for turn in wanted)
-        kept_at = Chain.objects.get(id=space.id).on_open_day(now) if any_kept else now
+        kept_at = chain_of(space.id).on_open_day(now) if any_kept else now
 
         rows = [_turn_row(space, turn, now, kept_at) for turn in wanted]
         row_ids = dict(bulk.insert_new(Turn, rows, returning=["turn_id", "id"]))

@@ -14,8 +14,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from apps.audit.actors import Actor
-from apps.audit.models import Chain
-from apps.audit.services import Act, write_receipts
+from apps.audit.services import Act, chain_of, write_receipts
 from apps.conversations.receipt_links import link_receipts
 from apps.conversations.selectors import alias_groups, belonging_to
 from apps.core.damage import Damage
@@ -213,7 +212,7 @@ def keep(space: Space, turns: QuerySet[Turn], reason: Turn.KeptReason) -> list[T
 
     Returns the damaged turns that it could not keep, because their records cannot be indexed.
     """
-    now, damage = Chain.objects.get(id=space.id).on_open_day(timezone.now()), Damage[Turn]()
+    now, damage = chain_of(space.id).on_open_day(timezone.now()), Damage[Turn]()
 
     def entry_of(turn: Turn) -> bulk.Row:
         record_json = open_record_json(space.vault, turn.turn_id, turn.body.frame)
