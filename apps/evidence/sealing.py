@@ -89,7 +89,7 @@ def _lock_unless_sealed(chain_id: UUID, day: date) -> bool:
 def _seal_day(chain_id: UUID, day: date) -> Seal | None:
     if not _lock_unless_sealed(chain_id, day):
         return None
-    facts = {
+    facts: dict[str, Any] = {
         "type": SEAL_TYPE,
         "version": Seal.VERSION,
         "chain_id": str(chain_id),
