@@ -15,6 +15,8 @@ from apps.core.wire import Count, Id, Short, Wire, matching
 from apps.spaces.vocabulary import Verification
 
 LongText = Annotated[str, Meta(max_length=200_000)]
+# The `media_ref` of a file that was offered to this server, which keeps none.
+MEDIA_NOT_KEPT = "not-kept"
 
 
 class ObjectRef(Wire):
@@ -41,6 +43,11 @@ class Content(Wire):
     media_sha256: Opaque[Annotated[str, matching("[0-9a-f]{64}")]] | None = None
     transcript: Text[LongText] | None = None
     stt_confidence: Annotated[float, Meta(ge=0, le=1)] | None = None
+
+    @property
+    def stored_elsewhere(self) -> str | None:
+        """The reference of its file, if the sender keeps that in a store of their own."""
+        return None if self.media_ref == MEDIA_NOT_KEPT else self.media_ref
 
 
 class Voice(Wire):

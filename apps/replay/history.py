@@ -71,7 +71,12 @@ def _spoken(messages: Iterable[Message]) -> Iterator[HistoryEntry]:
         if (
             isinstance(event, Event)
             and event.visibility == "public"
-            and event.text
+            and (text := event.text or _stand_in_for_media(event))
             and (role := _ROLES.get(event.speaker.role))
         ):
-            yield HistoryEntry(role, event.text, message.occurred_at)
+            yield HistoryEntry(role, text, message.occurred_at)
+
+
+def _stand_in_for_media(event: Event) -> str:
+    """Without this, the turn that answered a voice note would be replayed with the message before it."""
+    return f"[{event.content.type}]" if event.content and event.content.type != "text" else ""

@@ -7,13 +7,18 @@ import msgspec
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from apps.conversations.items import Event, Handoff, Identify, StoredItem, TaskEnded, Verify
+from apps.conversations.items import Content, Event, Handoff, Identify, StoredItem, TaskEnded, Verify
 
 SPEAKERS = {
     "customer": gettext_lazy("Customer"),
     "ai_agent": gettext_lazy("Agent"),
     "human_agent": gettext_lazy("Human agent"),
     "system": gettext_lazy("System"),
+}
+_MEDIA = {
+    "audio": gettext_lazy("A voice note or other audio. The sound is not kept here."),
+    "image": gettext_lazy("A photo or other image. The picture is not kept here."),
+    "file": gettext_lazy("An attachment. The file is not kept here."),
 }
 _SPEAKER_ICONS = {"customer": "user", "ai_agent": "bot", "human_agent": "headset", "system": "cog"}
 
@@ -29,6 +34,8 @@ class Line:
     tags: tuple[str, ...] = ()
     media_ref: str | None = None
     fields_json: str = ""
+    # Says what kind of file came with the message.
+    media: str = ""
 
 
 def line_of(item: StoredItem) -> Line:
@@ -58,7 +65,8 @@ def _event_line(event: Event) -> Line:
         return Line(at, "zap", title, event.action.result, tags=tags, fields_json=fields)
     if event.kind == "system_event":
         return Line(at, "cog", event.canonical_type or "", event.text, tags=tags, fields_json=fields)
-    if event.content and event.content.type != "text":
-        tags += (event.content.type,)
-    media_ref = event.content.media_ref if event.content else None
-    return Line(at, _SPEAKER_ICONS[role], str(SPEAKERS[role]), event.text, role, tags, media_ref, fields)
+    content, media = event.content or Content(), ""
+    if content.type != "text" or content.media_ref:
+        media = str(_MEDIA.get(content.type, _MEDIA["file"]))
+    icon, title = _SPEAKER_ICONS[role], str(SPEAKERS[role])
+    return Line(at, icon, title, event.text, role, tags, content.stored_elsewhere, fields, media)

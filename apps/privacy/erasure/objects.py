@@ -29,8 +29,8 @@ def of_turns(space: Space, turns: QuerySet[Turn]) -> Iterator[str]:
 def of_items(items: Iterable[StoredItem]) -> Iterator[str]:
     for item in items:
         if isinstance(item, Event):
-            if item.content and item.content.media_ref:
-                yield item.content.media_ref
+            if item.content and item.content.stored_elsewhere:
+                yield item.content.stored_elsewhere
             if item.voice and item.voice.recording_ref:
                 yield item.voice.recording_ref
 
