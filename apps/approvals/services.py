@@ -18,6 +18,8 @@ from apps.spaces import documents
 from apps.spaces.models import Space
 from apps.spaces.services.documents import lock_documents, put_in_force
 from apps.webhooks import feed
+from apps.webhooks.selectors import DOCUMENT as WEBHOOK_DOCUMENT
+from apps.webhooks.services import follow_document
 
 
 def draft(space: Space, document_type: str, body: object, *, author: Person) -> Diff:
@@ -117,6 +119,8 @@ def approve(diff: Diff, *, approver: Person) -> Diff:
     before, document = diff.sides
     _check_applicable(diff.space, before, document)
     diff.applied_version = put_in_force(diff.space, diff.type, document, diff.id)
+    if diff.type == WEBHOOK_DOCUMENT:
+        follow_document(diff.space, before, document)
     return _decide(diff, Diff.Status.APPLIED, approver)
 
 

@@ -9,10 +9,18 @@ from contextlib import closing, suppress
 from functools import cache
 from http.client import HTTPException
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from typing import NamedTuple
 
 from django.conf import settings
+from urllib3 import BaseHTTPResponse, Retry
 from urllib3.connection import HTTPSConnection
-from urllib3.exceptions import ConnectTimeoutError, HTTPError, LocationParseError, NewConnectionError
+from urllib3.exceptions import (
+    ConnectTimeoutError,
+    HTTPError,
+    InvalidHeader,
+    LocationParseError,
+    NewConnectionError,
+)
 from urllib3.util import Url, parse_url
 from urllib3.util.ssl_match_hostname import CertificateError
 
@@ -25,6 +33,12 @@ _NOT_PUBLIC = [ip_network(text) for text in ("192.0.0.0/24", "192.88.99.0/24", "
 
 class NotSent(Exception):
     """The receiver gave no answer. The exception's argument is the error code for the delivery log."""
+
+
+class Answer(NamedTuple):
+    status: int
+    # The seconds that the receiver asked us to wait, or 0.
+    retry_after: float
 
 
 def parse_target(url: str) -> Url:
@@ -71,8 +85,8 @@ def _is_allowed(address: IPv4Address | IPv6Address) -> bool:
     )
 
 
-def post(url: str, body: bytes, headers: Mapping[str, str]) -> int:
-    """Returns the answer's status. Its body is never read."""
+def post(url: str, body: bytes, headers: Mapping[str, str]) -> Answer:
+    """Sends one request. The body of the answer is never read."""
     target, deadline = parse_target(url), time.monotonic() + TIMEOUT_SECONDS
     try:
         with closing(_connect(target, deadline)) as connection:
@@ -101,7 +115,7 @@ def _connect(target: Url, deadline: float) -> HTTPSConnection:
 
 def _exchange(
     connection: HTTPSConnection, target: Url, body: bytes, headers: Mapping[str, str], deadline: float
-) -> int:
+) -> Answer:
     # A socket's timeout starts again with each byte, so a timer closes the socket when the deadline passes.
     connection.timeout = _seconds_left(deadline)
     cut = threading.Timer(_seconds_left(deadline), _shut_down, [connection.sock])
@@ -113,9 +127,16 @@ def _exchange(
         with closing(connection.getresponse()) as response:
             # Headers that the timer cut short can still be parsed, so the deadline is checked again.
             _seconds_left(deadline)
-            return response.status
+            return Answer(response.status, _retry_after(response))
     finally:
         cut.cancel()
+
+
+def _retry_after(response: BaseHTTPResponse) -> float:
+    try:
+        return Retry().get_retry_after(response) or 0
+    except (InvalidHeader, ValueError):
+        return 0
 
 
 def _shut_down(open_socket: socket.socket) -> None:

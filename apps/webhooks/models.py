@@ -11,6 +11,8 @@ from apps.spaces.models import Space
 # How long a delivery is retried, and how long an endpoint may fail before new ones are no longer tried.
 RETRY_PERIOD = timedelta(hours=24)
 TEST_EVENT = "webhook.test"
+# The columns of an `EndpointState` that has no failure on record.
+NOT_FAILING = {"failing_since": None, "failing_url": "", "gone": False}
 
 
 class Feed(models.Model):
@@ -56,6 +58,10 @@ class EndpointState(models.Model):
     # URL do not count against a new one.
     failing_since = models.DateTimeField(null=True)
     failing_url = models.TextField(blank=True)
+    # True if the receiver at `failing_url` answered 410 Gone, which asks us to stop sending.
+    gone = models.BooleanField(default=False, db_default=False)
+    # The receiver asked, with `Retry-After`, to be sent nothing before this time.
+    wait_until = models.DateTimeField(null=True)
     last_success_at = models.DateTimeField(null=True)
 
     class Meta:
@@ -77,7 +83,7 @@ class EndpointState(models.Model):
 
     def is_paused(self, url: str) -> bool:
         since = self.failing_at(url)
-        return since is not None and timezone.now() - since >= RETRY_PERIOD
+        return since is not None and (self.gone or timezone.now() - since >= RETRY_PERIOD)
 
 
 class Delivery(models.Model):

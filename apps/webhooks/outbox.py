@@ -9,15 +9,16 @@ from collections import Counter
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from http import HTTPStatus
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Case, QuerySet, Value, When
 from django.utils import timezone
 
 from apps.spaces.models import Space
 from apps.webhooks import egress
-from apps.webhooks.models import RETRY_PERIOD, TEST_EVENT, Attempt, Delivery, EndpointState
+from apps.webhooks.models import NOT_FAILING, RETRY_PERIOD, TEST_EVENT, Attempt, Delivery, EndpointState
 from apps.webhooks.selectors import endpoints_of
 from apps.webhooks.signatures import signed_headers
 
@@ -33,11 +34,18 @@ THREADS_FOR_AN_ENDPOINT = 4
 RUN_SECONDS = 20
 BATCH = 1000
 
+# The space and the name of one endpoint.
 Lane = tuple[UUID, str]
+
+# The status of a delivery that will not be tried again. One that arrived once stays delivered, even if
+# sending it a second time fails.
+_GIVEN_UP = Case(
+    When(delivered_at=None, then=Value(Delivery.Status.DEAD)), default=Value(Delivery.Status.DELIVERED)
+)
 
 
 @dataclass(frozen=True)
-class _Flight:
+class _Sending:
     delivery: Delivery
     url: str
     secrets: list[str]
@@ -48,28 +56,32 @@ class _Flight:
 
 
 def deliver_due() -> None:
-    flights: dict[Future[Attempt], _Flight] = {}
+    in_progress: dict[Future[tuple[Attempt, timedelta]], _Sending] = {}
     stop_at = time.monotonic() + RUN_SECONDS
     with ThreadPoolExecutor(THREADS, "webhook") as pool:
         while True:
-            busy = Counter(flight.lane for flight in flights.values())
+            busy = Counter(sending.lane for sending in in_progress.values())
             lanes = _due_lanes() if time.monotonic() < stop_at else []
             for lane in sorted(lanes, key=busy.__getitem__):
-                if room := min(THREADS_FOR_AN_ENDPOINT - busy[lane], THREADS - len(flights)):
-                    flights |= {pool.submit(_send, flight): flight for flight in _claim(lane, room)}
-            if not (flights or lanes):
+                if room := min(THREADS_FOR_AN_ENDPOINT - busy[lane], THREADS - len(in_progress)):
+                    in_progress |= {pool.submit(_send, sending): sending for sending in _claim(lane, room)}
+            if not (in_progress or lanes):
                 return
-            for landed in wait(flights, 1, FIRST_COMPLETED).done:
-                _record(flights.pop(landed), landed.result())
+            for finished in wait(in_progress, 1, FIRST_COMPLETED).done:
+                _record(in_progress.pop(finished), *finished.result())
 
 
-def retry_at(delivery: Delivery, now: datetime) -> datetime | None:
-    """The wait doubles from 30 seconds to 4 hours, and the last attempt is 24 hours after the event."""
+def retry_at(delivery: Delivery, now: datetime, asked_wait: timedelta) -> datetime | None:
+    """The wait doubles from 30 seconds to 4 hours, and the last attempt is 24 hours after the event.
+
+    If the receiver asked for a longer wait, it gets that.
+    """
     last_chance = delivery.created_at + RETRY_PERIOD
     in_retries = delivery.status in (Delivery.Status.PENDING, Delivery.Status.FAILING)
     if now >= last_chance or not in_retries or delivery.event_type == TEST_EVENT:
         return None
-    return min(now + min(FIRST_WAIT * 2 ** min(delivery.attempts - 1, 16), LONGEST_WAIT), last_chance)
+    own_wait = min(FIRST_WAIT * 2 ** min(delivery.attempts - 1, 16), LONGEST_WAIT)
+    return max(min(now + own_wait, last_chance), now + asked_wait)
 
 
 def _due() -> QuerySet[Delivery]:
@@ -80,7 +92,7 @@ def _due_lanes() -> list[Lane]:
     return list(_due().values_list("space_id", "endpoint_id").distinct())
 
 
-def _claim(lane: Lane, most: int) -> list[_Flight]:
+def _claim(lane: Lane, most: int) -> list[_Sending]:
     """Claims up to `most` due deliveries of one endpoint.
 
     It reads the endpoint's settings each time, so that a removed endpoint or a replaced URL gets nothing
@@ -96,23 +108,42 @@ def _claim(lane: Lane, most: int) -> list[_Flight]:
     if not state:
         _wait_for_a_secret(due)
         return []
-    if state.is_paused(endpoint.url):
-        _set_aside(due.filter(attempts=0, asked_for=False), "endpoint_failing_24h")
-        due = due.exclude(attempts=0, asked_for=False)
+    due = _hold_back(due, state, endpoint.url)
 
-    flights = []
+    claimed = []
     with transaction.atomic():
         for delivery in due.order_by("next_attempt_at").select_for_update(skip_locked=True)[:most]:
             delivery.next_attempt_at, delivery.attempts = timezone.now() + CLAIM, delivery.attempts + 1
             delivery.save(update_fields=["next_attempt_at", "attempts"])
-            flights.append(_Flight(delivery, endpoint.url, state.secrets))
-    return flights
+            claimed.append(_Sending(delivery, endpoint.url, state.secrets))
+    return claimed
+
+
+def _hold_back(due: QuerySet[Delivery], state: EndpointState, url: str) -> QuerySet[Delivery]:
+    """Sets aside or postpones the deliveries that the receiver should not get now, and returns the rest.
+
+    An attempt that a person asked for is always made, because that is how a paused endpoint is resumed.
+    """
+    automatic = due.filter(asked_for=False)
+    if state.is_paused(url) and state.gone:
+        _set_aside(automatic, "endpoint_gone")
+        return due.filter(asked_for=True)
+    if state.wait_until and state.wait_until > timezone.now():
+        _first_batch(automatic).update(next_attempt_at=state.wait_until)
+        return due.filter(asked_for=True)
+    if state.is_paused(url):
+        _set_aside(automatic.filter(attempts=0), "endpoint_failing_24h")
+        return due.exclude(attempts=0, asked_for=False)
+    return due
+
+
+def _first_batch(deliveries: QuerySet[Delivery]) -> QuerySet[Delivery]:
+    return deliveries.filter(id__in=deliveries.values("id")[:BATCH])
 
 
 def _set_aside(deliveries: QuerySet[Delivery], error: str) -> None:
-    dead = {"status": Delivery.Status.DEAD, "next_attempt_at": None, "asked_for": False}
-    deliveries.filter(id__in=deliveries.values("id")[:BATCH]).update(
-        **dead, last_error=error, last_status_code=None
+    _first_batch(deliveries).update(
+        status=_GIVEN_UP, next_attempt_at=None, asked_for=False, last_error=error, last_status_code=None
     )
 
 
@@ -120,18 +151,18 @@ def _wait_for_a_secret(due: QuerySet[Delivery]) -> None:
     """Postpones deliveries that cannot be signed yet. Setting a secret makes them due again at once."""
     now = timezone.now()
     _set_aside(due.filter(created_at__lte=now - RETRY_PERIOD), "no_secret")
-    waiting = due.filter(created_at__gt=now - RETRY_PERIOD)
-    due.filter(id__in=waiting.values("id")[:BATCH]).update(
+    _first_batch(due.filter(created_at__gt=now - RETRY_PERIOD)).update(
         last_error="no_secret", next_attempt_at=now + timedelta(hours=1)
     )
 
 
-def _send(flight: _Flight) -> Attempt:
-    delivery, started = flight.delivery, time.monotonic()
+def _send(sending: _Sending) -> tuple[Attempt, timedelta]:
+    """Returns the attempt, and how long the receiver asked us to wait before the next one."""
+    delivery, started, retry_after = sending.delivery, time.monotonic(), 0.0
     attempt, body = Attempt(delivery=delivery, at=timezone.now()), delivery.body.encode()
     try:
-        status = egress.post(
-            flight.url, body, signed_headers(str(delivery.id), attempt.at, body, flight.secrets)
+        status, retry_after = egress.post(
+            sending.url, body, signed_headers(str(delivery.id), attempt.at, body, sending.secrets)
         )
         attempt.status_code, attempt.error = status, "" if 200 <= status < 300 else f"http_{status}"
     except egress.NotSent as failure:
@@ -141,23 +172,25 @@ def _send(flight: _Flight) -> Attempt:
         logger.exception("A webhook could not be sent.")
         attempt.error = "internal_error"
     attempt.duration_ms = round((time.monotonic() - started) * 1000)
-    return attempt
+    return attempt, min(timedelta(seconds=retry_after), LONGEST_WAIT)
 
 
 @transaction.atomic
-def _record(flight: _Flight, attempt: Attempt) -> None:
-    delivery, now = flight.delivery, timezone.now()
+def _record(sending: _Sending, attempt: Attempt, asked_wait: timedelta) -> None:
+    delivery, now = sending.delivery, timezone.now()
     state = EndpointState.objects.filter(space_id=delivery.space_id, endpoint_id=delivery.endpoint_id)
     if attempt.error:
-        retry = retry_at(delivery, now)
-        outcome = {
-            "status": Delivery.Status.FAILING if retry else Delivery.Status.DEAD,
-            "next_attempt_at": retry,
-        }
-        state.exclude(failing_url=flight.url).update(failing_since=now, failing_url=flight.url)
+        gone = attempt.status_code == HTTPStatus.GONE
+        retry = None if gone else retry_at(delivery, now, asked_wait)
+        outcome = {"status": Delivery.Status.FAILING if retry else _GIVEN_UP, "next_attempt_at": retry}
+        state.exclude(failing_url=sending.url).update(failing_since=now, failing_url=sending.url, gone=False)
+        if gone:
+            state.update(gone=True)
+        elif asked_wait:
+            state.update(wait_until=now + asked_wait)
     else:
         outcome = {"status": Delivery.Status.DELIVERED, "next_attempt_at": None, "delivered_at": now}
-        state.update(failing_since=None, failing_url="", last_success_at=now)
+        state.update(**NOT_FAILING, last_success_at=now)
     last = {"last_status_code": attempt.status_code, "last_error": attempt.error, "asked_for": False}
     # The delivery may have been deleted during the attempt.
     if Delivery.objects.filter(id=delivery.id).update(**outcome, **last):

@@ -10,15 +10,15 @@ from apps.audit.actors import Actor
 from apps.audit.services import write_receipt
 from apps.core.db.locks import lock
 from apps.core.errors import Conflict, Invalid
+from apps.spaces.documents import WebhookEndpoint
 from apps.spaces.models import Space
 from apps.webhooks import signatures
 from apps.webhooks.feed import LIFETIME, outbox_row
-from apps.webhooks.models import TEST_EVENT, Delivery, EndpointState, Event
+from apps.webhooks.models import NOT_FAILING, TEST_EVENT, Delivery, EndpointState, Event
 from apps.webhooks.outbox import BATCH
 from apps.webhooks.selectors import dead_letters, endpoint_in, endpoints_of
 
 DEFAULT_OVERLAP_HOURS = 24
-SHORTEST_KEY = 16
 # A secret with no endpoint is kept this long, because it may be set before its endpoint's diff is approved.
 UNUSED_SECRET_LIFETIME = timedelta(days=30)
 
@@ -78,12 +78,23 @@ def set_secret(
 
 
 def _check_secret(secret: str) -> None:
-    try:
-        key = signatures.key_of(secret)
-    except ValueError:
-        raise Invalid("value", _("expected base64 after whsec_")) from None
-    if len(key) < SHORTEST_KEY:
-        raise Invalid("value", _("expected a key of at least 16 bytes"))
+    if len(signatures.library_key_of(secret)) < signatures.SHORTEST_KEY:
+        raise Invalid("value", _("expected whsec_ and then the base64 of at least 24 random bytes"))
+
+
+def follow_document(space: Space, before: list[WebhookEndpoint], after: list[WebhookEndpoint]) -> None:
+    """Keeps a new receiver from inheriting anything of an earlier one. Call it when the document changes."""
+    old, new = ({endpoint.endpoint_id: endpoint.url for endpoint in side} for side in (before, after))
+    added, states = new.keys() - old.keys(), space.endpoint_states
+    lock(f"webhook-secrets:{space.id}")
+    states.filter(endpoint_id__in=old.keys() - new.keys()).delete()
+    # A secret may be set before its endpoint is approved, and that one is kept. A secret that has already
+    # signed something was left behind by version 0.2.0, which kept it when its endpoint was removed.
+    states.filter(endpoint_id__in=added).exclude(last_success_at=None, failing_since=None).delete()
+    _delete_in_batches(space.deliveries.filter(endpoint_id__in=added))
+
+    moved = [name for name in old.keys() & new.keys() if old[name] != new[name]]
+    states.filter(endpoint_id__in=moved).update(**NOT_FAILING, last_success_at=None, wait_until=None)
 
 
 @transaction.atomic

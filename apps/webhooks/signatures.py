@@ -8,27 +8,45 @@ from datetime import datetime
 from standardwebhooks import Webhook
 
 PREFIX = "whsec_"
+# The fewest bytes that the specification allows in a key.
+SHORTEST_KEY = 24
 
 
 def new_secret() -> str:
     return PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
 
 
-def key_of(secret: str) -> bytes:
-    """Returns the signing key: the base64 after the prefix, or the whole secret if it has no prefix.
+def library_key_of(secret: str) -> bytes:
+    """Returns the key that a receiver gets from `Webhook(secret)`, or no bytes if the secret is unreadable.
 
-    It raises ValueError if the text after the prefix is not base64.
+    That library decodes a secret as base64 even without the prefix, and skips any other characters.
     """
-    if not secret.startswith(PREFIX):
-        return secret.encode()
     encoded = secret.removeprefix(PREFIX)
-    return base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
+    try:
+        if secret.startswith(PREFIX):
+            return base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
+        return base64.b64decode(encoded + "==")
+    except ValueError:
+        return b""
+
+
+def _keys_of(secret: str) -> list[bytes]:
+    """Returns the keys to sign with.
+
+    The protocol uses a secret without the prefix as it is, and the libraries decode it. We cannot tell which
+    of the two a receiver does, so such a secret gives both keys.
+    """
+    decoded = library_key_of(secret)
+    if secret.startswith(PREFIX):
+        return [decoded]
+    return [secret.encode(), decoded] if len(decoded) >= SHORTEST_KEY else [secret.encode()]
 
 
 def signed_headers(
     message_id: str, at: datetime, body: bytes, signing_secrets: Sequence[str]
 ) -> dict[str, str]:
-    signatures = (Webhook(key_of(secret)).sign(message_id, at, body.decode()) for secret in signing_secrets)
+    keys = (key for secret in signing_secrets for key in _keys_of(secret))
+    signatures = (Webhook(key).sign(message_id, at, body.decode()) for key in keys)
     return {
         "content-type": "application/json",
         "user-agent": "niadra-console",

@@ -1,8 +1,11 @@
 import base64
 import json
+import random
+import string
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from email.utils import format_datetime
 
 import pytest
 import time_machine
@@ -12,6 +15,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from apps.audit.actors import operator
 from apps.audit.models import Receipt
+from apps.console.webhooks.health import health_of
 from apps.evidence.sealing import seal_all
 from apps.privacy.tasks import erase
 from apps.spaces.documents import as_json
@@ -37,6 +41,14 @@ def flag(world, count=1):
 
 def change(world, **members):
     world.configure("webhook-endpoints", [as_json(world.space.document("webhook-endpoints")[0]) | members])
+
+
+def give_secret(world, value):
+    return world.api().request("PUT", "/v1/secrets/webhook/siem", {"value": value, "overlap_hours": 0})
+
+
+def health(world):
+    return str(health_of(world.space)["siem"].badge[1])
 
 
 def outcomes():
@@ -142,6 +154,7 @@ def test_new_url_starts_afresh(world, receiver, secret, clock):
     clock.shift(timedelta(days=2))
     receiver.status = 200
     change(world, url=f"{receiver.url}/new")
+    assert health(world) == "Nothing sent yet"
     flag(world)
     deliver_due()
     assert (receiver.requests[-1].path, outcomes()[-1]) == ("/new", ("delivered", 1, ""))
@@ -167,13 +180,10 @@ def test_events_wait_a_day_for_the_first_secret(world, receiver, secret, clock):
     assert world.api().post(f"{ENDPOINT}/test").json()["code"] == "no_secret"
 
     for _repeat in range(2):
-        given = world.api().request(
-            "PUT", "/v1/secrets/webhook/siem", {"value": "a secret of our own making"}
-        )
-        assert given.json() == {"version": 1}
+        assert give_secret(world, "x" * 32).json() == {"version": 1}
     deliver_due()
     [request] = receiver.requests
-    Webhook(b"a secret of our own making").verify(request.body, request.headers)
+    Webhook("x" * 32).verify(request.body, request.headers)
 
 
 @pytest.mark.parametrize("hours", [0, 24])
@@ -264,3 +274,105 @@ def test_pruning(world, secret, clock):
     services.prune()
     assert not any(model.objects.exists() for model in (Event, Delivery, Attempt))
     assert list(EndpointState.objects.values_list("endpoint_id", "previous_secret")) == [("siem", "")]
+
+
+@pytest.mark.parametrize("left_by_an_older_version", [False, True])
+def test_a_name_that_is_used_again_inherits_nothing(world, receiver, secret, left_by_an_older_version):
+    entry = as_json(world.space.document("webhook-endpoints")[0])
+    flag(world)
+    deliver_due()
+    state = EndpointState.objects.get()
+    assert health(world) == "Healthy"
+    flag(world)
+    world.configure("webhook-endpoints", [])
+    assert not EndpointState.objects.exists()
+    if left_by_an_older_version:
+        state.save()
+    world.configure("webhook-endpoints", [entry | {"url": f"{receiver.url}/other"}])
+    assert (health(world), outcomes()) == ("Needs a secret", [])
+    flag(world)
+    deliver_due()
+    assert len(receiver.requests) == 1
+
+
+def test_a_secret_set_before_the_endpoint_is_approved_is_kept(world, receiver):
+    give_secret(world, "x" * 32)
+    world.configure("webhook-endpoints", [{"endpoint_id": "siem", "url": receiver.url, "event_types": ["*"]}])
+    flag(world)
+    deliver_due()
+    assert health(world) == "Healthy"
+
+
+def test_a_delivered_event_stays_delivered_when_a_resend_fails(world, receiver, secret):
+    flag(world)
+    deliver_due()
+    receiver.status = 500
+    services.redeliver(Delivery.objects.get(), actor=operator())
+    deliver_due()
+    assert outcomes() == [("delivered", 2, "http_500")]
+    services.redeliver(Delivery.objects.get(), actor=operator())
+    change(world, enabled=False)
+    deliver_due()
+    assert outcomes() == [("delivered", 2, "endpoint_disabled")]
+
+
+def test_410_pauses_the_endpoint_until_a_test_succeeds(world, receiver, secret):
+    receiver.status = 410
+    for _event in range(2):
+        flag(world)
+        deliver_due()
+    assert outcomes() == [("dead", 1, "http_410"), ("dead", 0, "endpoint_gone")]
+    assert (health(world), len(receiver.requests)) == ("Paused", 1)
+    assert "answered 410 Gone" in world.pages().get("/s/acme-sandbox/webhooks/endpoints/siem/").text
+    receiver.status = 200
+    services.send_test(world.space, "siem", actor=operator())
+    deliver_due()
+    flag(world)
+    deliver_due()
+    assert (health(world), outcomes()[-1]) == ("Healthy", ("delivered", 1, ""))
+
+
+@pytest.mark.parametrize(
+    ("header", "wait"), [("600", 600), ("a date", 600), ("9" * 30, 14400), ("soon", 0), ("-5", 0)]
+)
+def test_retry_after_holds_back_the_whole_endpoint(world, receiver, secret, clock, header, wait):
+    clock.move_to(start := datetime.now(UTC).replace(microsecond=0) + timedelta(seconds=1))
+    if header == "a date":
+        header = format_datetime(start + timedelta(seconds=wait), usegmt=True)
+    receiver.answer = lambda handler: handler.reply(429, **{"Retry-After": header})
+    for _event in range(2):
+        flag(world)
+        deliver_due()
+    assert len(receiver.requests) == (1 if wait else 2)
+    due = start + timedelta(seconds=wait or 30)
+    assert list(Delivery.objects.values_list("next_attempt_at", flat=True)) == [due, due]
+    receiver.answer = lambda handler: handler.reply(200)
+    clock.move_to(due)
+    deliver_due()
+    assert {status for status, *_rest in outcomes()} == {"delivered"}
+
+
+def test_every_secret_that_is_accepted_verifies_as_the_manual_says(world):
+    chance, api, accepted = random.Random(12), world.api(), 0
+    for alphabet in (
+        string.hexdigits,
+        string.ascii_letters + "-_ !=",
+        string.ascii_letters + "+/",
+        "çãa",
+    ) * 15:
+        value = chance.choice(["", "whsec_"]) + "".join(chance.choices(alphabet, k=chance.randint(20, 64)))
+        if api.request("PUT", "/v1/secrets/webhook/siem", {"value": value}).status_code == 200:
+            accepted += 1
+            headers = signed_headers("m1", datetime.now(UTC), b"{}", [value])
+            assert Webhook(value).verify(b"{}", headers) == {}
+            if not value.startswith("whsec_"):
+                assert Webhook(value.encode()).verify(b"{}", headers) == {}
+    assert 10 < accepted < 50
+    sized = ["whsec_" + base64.b64encode(bytes(size)).decode() for size in (23, 24)]
+    assert [give_secret(world, value).status_code for value in sized] == [422, 200]
+
+
+@pytest.mark.parametrize("stored", ["sixteen letters!", "whsec_" + base64.b64encode(bytes(16)).decode()])
+def test_a_short_secret_that_is_already_stored_still_signs(stored):
+    receiver = Webhook(stored if stored.startswith("whsec_") else stored.encode())
+    assert receiver.verify(b"{}", signed_headers("m1", datetime.now(UTC), b"{}", [stored])) == {}

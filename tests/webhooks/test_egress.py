@@ -44,7 +44,7 @@ def test_bad_urls(url):
 
 
 def test_connection_uses_the_one_checked_lookup_and_names_the_host(receiver):
-    assert egress.post(f"{receiver.url}/in?a=1", b"{}", {}) == 204
+    assert egress.post(f"{receiver.url}/in?a=1", b"{}", {}).status == 204
     [request] = receiver.requests
     assert (request.path, request.headers["host"]) == ("/in?a=1", receiver.url.removeprefix("https://"))
     assert receiver.lookups == ["hooks.example.test"]
@@ -69,7 +69,7 @@ def test_certificate_must_name_the_host_and_be_trusted(receiver, monkeypatch):
 
 def test_redirect_is_not_followed(receiver):
     receiver.answer = lambda handler: handler.reply(307, location=f"{receiver.url}/elsewhere")
-    assert egress.post(receiver.url, b"{}", {}) == 307
+    assert egress.post(receiver.url, b"{}", {}).status == 307
     assert len(receiver.requests) == 1
 
 

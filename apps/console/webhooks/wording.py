@@ -17,6 +17,9 @@ _ERRORS = {
     "endpoint_failing_24h": _(
         "It was not tried: the endpoint has failed for 24 hours. One successful test resumes it."
     ),
+    "endpoint_gone": _(
+        "It was not tried: the receiver has answered 410 Gone. One successful test resumes the endpoint."
+    ),
     "invalid_url": _("The URL is not a valid https:// URL, or it has a user name or password."),
     "dns_failure": _("The host name does not resolve from the server."),
     "address_refused": _(
@@ -34,6 +37,10 @@ _ERRORS = {
 
 
 def explain(error: str) -> Any:
+    if error == "http_410":
+        return _(
+            "The receiver answered 410 Gone, which asks us to stop. The endpoint is paused until a test succeeds."
+        )
     if error.startswith("http_3"):
         return _("The receiver answered with a redirect, which is never followed. Use the final URL.")
     if error.startswith("http_"):
