@@ -17,6 +17,7 @@ from apps.privacy.erasure import run_erasures
 from apps.privacy.models import LegalHold
 from apps.privacy.selectors import holds_on
 from apps.privacy.sweep import sweep_all
+from tests.otel.spans import agent, chat, export, said
 from tests.support.privacy import after, ago, ids, stored_turn_ids
 from tests.support.records import message, turn
 
@@ -101,6 +102,12 @@ def test_holding_one_spelling_holds_the_other_until_released(world, officer, hol
         officer.release(hold_id)
     sweep_next_week()
     assert not (stored_turn_ids() or HandleMark.objects.exists())
+
+
+def test_an_address_that_spans_give_as_a_user_id_is_found_and_erased(world, officer):
+    export(world.agent, agent(), chat(2, said(["Hi"]) | {"user.id": "Ana@example.com"}))
+    assert len(look_up(world.space, ["ana@example.com"], actor=operator())[0].conversations) == 1
+    assert officer.forget(handle=handle("email", "ana@example.com"))["erased"]["turns"] == 1
 
 
 def test_two_people_are_never_joined(world, officer):
