@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import msgspec
 from msgspec import UNSET
 
 from apps.conversations.handles import Handle
@@ -59,6 +60,7 @@ class ArrivalReader:
         self._keeps_prompts = self._recording.keeps_prompts(source.id)
         self._screen = DetailScreen(self._recording, source.id)
         self._customers = HandleReader(source)
+        self._tools: dict[bytes, list[Any]] = {}
         self.talk = Reader(source.space.vault)
 
     def read(self, position: int, span: Span) -> Arrival | None:
@@ -146,7 +148,11 @@ class ArrivalReader:
             detail.error = _failure(span, activity)
         if self._keeps_prompts and part.kind == "model":
             detail.messages, detail.output = activity.messages, activity.output
-            detail.tools = tool_definitions(activity.tools)
+            # An agent sends the same definitions with every call.
+            sent = msgspec.json.encode(activity.tools)
+            if sent not in self._tools:
+                self._tools[sent] = tool_definitions(activity.tools)
+            detail.tools = self._tools[sent]
         # The SDK's record of a turn has no start times, so for such a turn even those are worth keeping.
         return self._screen.keep(detail) if detail.error or detail.has_prompt or part.turn_id else None
 

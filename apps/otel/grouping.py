@@ -28,13 +28,11 @@ class Group:
     conversation_id: str | None = None
     # The parts whose messages are the conversation's.
     speakers: list[Part] = field(default_factory=list)
+    # The turn for the customer's message: itself, unless it is a sub-turn.
+    top: "Group" = field(init=False)
 
-    @property
-    def top(self) -> "Group":
-        group = self
-        while group.parent:
-            group = group.parent
-        return group
+    def __post_init__(self) -> None:
+        self.top = self.parent.top if self.parent else self
 
     def family(self) -> list["Group"]:
         """Itself, and all the turns below it."""
@@ -161,18 +159,16 @@ class Grouping:
                 groups[0].guests.append(part)
 
     def _choose_speakers(self) -> None:
-        talking = defaultdict(list)
+        talking, in_sub_agents = defaultdict(list), set(self._sub_agents)
+        for part in self.tree.top_down:
+            group = self.owner.get(part)
+            if self.tree.parent[part] in in_sub_agents or (group and group.parent):
+                in_sub_agents.add(part)
         for part in self.tree.parts:
             if part.talk and part in self.owner and not self.tree.tool[part]:
                 talking[self.owner[part].top].append(part)
         for top, parts in talking.items():
-            in_sub_agents = {part for part in parts if self._is_in_sub_agent(part)}
             top.speakers = speakers_among(parts, in_sub_agents, self.tree)
-
-    def _is_in_sub_agent(self, part: Part) -> bool:
-        if self.owner[part].parent:
-            return True
-        return bool(self._sub_agents) and not self._sub_agents.isdisjoint([part, *self.tree.ancestors(part)])
 
     def _choose_conversations(self) -> None:
         """A sub-agent may make up a conversation of its own, so its turn takes its parent's."""

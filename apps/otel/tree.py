@@ -77,13 +77,10 @@ class Tree:
                     self.parent[part] = tool
 
     def _may_adopt(self, tool: Part, agent: Part) -> bool:
-        under_a_tool = any(above.kind == "tool" for above in self.ancestors(agent))
-        same_agent = any(
-            above is agent or above.agent == agent.agent
-            for above in self.ancestors(tool)
-            if above.role == "agent"
-        )
-        return not under_a_tool and not same_agent
+        """Not if a tool has it already, or if it is the agent that called this tool."""
+        if any(above.kind == "tool" for above in self.ancestors(agent)):
+            return False
+        return all(above.agent != agent.agent for above in self.ancestors(tool) if above.role == "agent")
 
     def _top_down(self) -> list[Part]:
         children = defaultdict(list)

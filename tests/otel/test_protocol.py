@@ -163,7 +163,7 @@ def test_null_in_json_is_an_unset_member(world):
     ("body", "content_type"),
     [
         (b"\x0a\x00" * 2**22, PROTOBUF),
-        (b'{"resourceSpans":[%b{}],"resourceLogs":[]}' % (b"{}," * 2**22), JSON),
+        (b'{"resourceSpans":[%b{}],"resourceLogs":[]}' % (b"{}," * 2**21), JSON),
         (b'{"resourceSpans":[%b{}],"resourceLogs":[%b{}]}' % ((b"{}," * 20_001,) * 2), JSON),
     ],
     ids=["protobuf", "json", "short json"],

@@ -13,8 +13,9 @@ from apps.otel.spans import ERROR_STATUS, Attributes, Budget, Event, Span, inher
 
 CONTENT_TYPE = "application/json"
 
-# Commas set a bound on the number of values, which take far more memory once decoded than the bytes sent.
-_MOST_COMMAS = 4_000_000
+# Commas set a bound on the number of values, each of which takes about 64 bytes once decoded. Real requests
+# have far fewer than these limits allow.
+_FREE_COMMAS, _BYTES_A_COMMA = 1_000_000, 16
 
 T = TypeVar("T")
 Hex = Annotated[str, Meta(max_length=32), wire.matching("[0-9A-Fa-f]*")]
@@ -150,8 +151,8 @@ def failure(message: str) -> bytes:
 
 
 def _request(body: bytes) -> _Request[Any]:
-    if len(body) > _MOST_COMMAS and body.count(b",") > _MOST_COMMAS:
-        raise TooLarge(f"A request in JSON has at most {_MOST_COMMAS:,} commas. Protobuf has no such limit.")
+    if len(body) > _FREE_COMMAS and body.count(b",") > max(_FREE_COMMAS, len(body) // _BYTES_A_COMMA):
+        raise TooLarge("The request has too many JSON values for its size. Send it in protobuf.")
     try:
         return _decode_request(body)
     except (msgspec.DecodeError, UnicodeError, RecursionError):
