@@ -44,8 +44,11 @@ def trace_trail(trace_id: str) -> str:
 
 def joining_trails(part: Part, *, detached: bool) -> Iterator[str]:
     """The names of the trails that a model call shares with calls in other traces."""
-    if part.response and (detached or part.is_lone_call):
-        yield f"response {part.response}"
+    if detached or part.is_lone_call:
+        if part.response:
+            yield f"response {part.response}"
+        if part.conversation_id and part.talk and part.talk.answer:
+            yield f"answer {part.talk.answer} {part.conversation_id}"
     if part.is_lone_call and (talk := part.talk) and (thread := part.conversation_id or talk.first_tool_call):
         # A call with one question and no history may be a sub-agent's.
         if talk.requests_tool or talk.follows_tool or talk.questions == 1:

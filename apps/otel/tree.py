@@ -55,6 +55,9 @@ class Tree:
                 candidates[siblings].append(part)
                 if part.response:
                     candidates[part.response].append(part)
+                # A framework may not know the id of a response that was streamed.
+                if part.talk and part.talk.answer:
+                    candidates[part.conversation_id, part.talk.exchange, part.talk.answer].append(part)
         for alike in candidates.values():
             for outer, inner in pairwise(alike):
                 if _are_twins(outer, inner) and inner not in self.ancestors(outer):

@@ -23,7 +23,7 @@ def test_failed_turn_shows_both_sides_and_its_reason_and_the_source_shows_unused
     screenshot(page, "turn-from-spans")
 
     page.goto(f"{live_world.url}/s/acme-sandbox/sources/{live_world.source.id}/")
-    expect(page.get_by_role("row", name="opentelemetry.instrumentation.django")).to_contain_text(
+    expect(page.locator(".card", has_text="opentelemetry.instrumentation.django")).to_contain_text(
         "normal for web"
     )
     screenshot(page, "unused-spans")

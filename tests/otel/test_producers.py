@@ -21,7 +21,7 @@ from tests.support.details import keep_prompts
 PRODUCERS = Path(__file__).parent / "producers"
 MANUAL = Path(__file__).parents[2] / "docs" / "opentelemetry.md"
 # Between them these have log records, a conversation that a sub-agent makes up, lone calls and calls traced twice.
-SPLIT = ("genai-logs", "google-adk-content", "openllmetry-anthropic-client", "openllmetry-openai-agents")
+SPLIT = ("genai-logs", "google-adk-content", "openllmetry-anthropic-client", "openinference-twice")
 FACTS = ("messages", "customer", "tools", "reasons", "documents", "cache", "tool definitions")
 CONVERSATION = [
     (shop.CONVERSATION, role, text)

@@ -30,6 +30,7 @@ PRODUCERS = {
         for instrumentation in ("openinference", "openllmetry")
         for framework in FRAMEWORKS
     },
+    "openinference-twice": ("frameworks", "openinference_twice", "langgraph"),
     "pydantic-ai": ("frameworks", "pydantic_ai", "pydantic_ai"),
     "google-adk": ("adk", "adk", "google_adk"),
     "google-adk-content": ("adk", "adk_content", "google_adk"),

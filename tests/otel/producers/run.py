@@ -76,6 +76,15 @@ def openinference(framework):
     return lambda: using_attributes(session_id=CONVERSATION, user_id=CUSTOMER)
 
 
+def openinference_twice(framework):
+    """The framework and the model's client are both instrumented, and their spans are in separate traces."""
+    from openinference.instrumentation.openai import OpenAIInstrumentor
+
+    context = openinference(framework)
+    OpenAIInstrumentor().instrument()
+    return context
+
+
 def openllmetry(framework):
     from traceloop.sdk import Traceloop
 
