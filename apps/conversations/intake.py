@@ -10,6 +10,7 @@ import msgspec
 from django.db import transaction
 from django.utils import timezone
 
+from apps.conversations import erased_keys
 from apps.conversations.handles import Handle, normalised
 from apps.conversations.identity import LinkKeys, link_keys
 from apps.conversations.items import BatchItem, Event, Heartbeat, StoredItem, Verify
@@ -106,10 +107,11 @@ def store_items(source: Source, incoming: Sequence[Incoming], *, keep_text: bool
     ties = {entry.id: _ties(space, entry, keys) for entry in first}
     spread(space, list(ties.values()), now)
     marked = marked_conversations(entry.anchor for entry in first)
+    resent = erased_keys.among(entry.id for entry in first if erased_keys.was_erased(entry.anchor, marked))
     wanted = [
         entry
         for entry in sorted(first, key=lambda entry: entry.id)
-        if not is_straggler(entry.anchor, marked, entry.item.occurred_at, now)
+        if entry.id not in resent and not is_straggler(entry.anchor, marked, entry.item.occurred_at, now)
     ]
     rows = [_message_row(source, entry, now) for entry in wanted]
     inserted = {UUID(str(row[0])) for row in bulk.insert_new(Message, rows, returning=["id"])}

@@ -72,6 +72,18 @@ class HandleMark(Marked):
         return f"Mark on {self.id}"
 
 
+class ErasedKey(models.Model):
+    """The keyed hash of a turn or message that was erased. See `erased_keys`."""
+
+    id = models.UUIDField(primary_key=True)
+    # An erased conversation keeps its row, and so its `erased_at`, for as long as it has any of these.
+    conversation = models.ForeignKey(Conversation, models.DO_NOTHING, related_name="+", db_constraint=False)
+    expires_at = models.DateTimeField(db_index=True)
+
+    def __str__(self) -> str:
+        return f"Erased key {self.id}"
+
+
 class LateLink(models.Model):
     """A conversation that turned out, after an erasure, to be part of what was erased."""
 

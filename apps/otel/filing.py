@@ -10,9 +10,11 @@ from collections.abc import Collection, Mapping, Sequence
 from django.utils import timezone
 
 from apps.audit.actors import system
+from apps.conversations.handles import Handle
 from apps.core.db.locks import lock_content
 from apps.otel.arrivals import Arrival
 from apps.otel.assembly import Draft
+from apps.otel.erased_history import ErasedPlaces
 from apps.otel.grouping import Group, Grouping
 from apps.otel.models import UnusedSpans
 from apps.otel.parts import Part, task_of
@@ -67,8 +69,9 @@ class Filing:
             self._pool.add_arrival(arrival)
         grouping = Grouping(self._pool.parts.values())
         silenced = _mark_speakers(grouping, self._pool)
+        erased = ErasedPlaces(self._source, self._handles_by_place(grouping))
         self._store_turns(grouping, known_turn_ids)
-        self._store_messages(grouping, silenced)
+        self._store_messages(grouping, silenced, erased)
         unused = Tally(self._source)
         unused.add_logs(unused_logs)
         self._trails.save(self._trace_leads(grouping, unused) | self._join_leads(grouping))
@@ -166,7 +169,20 @@ class Filing:
             ):
                 update_turns(self._space.turns.filter(turn_id=group.turn_id), task_id=held.id)
 
-    def _store_messages(self, grouping: Grouping, silenced: list[Part]) -> None:
+    def _handles_by_place(self, grouping: Grouping) -> dict[Place, set[Handle]]:
+        """Returns each place that may get messages, with the customers whom this request names there."""
+        places: dict[Place, set[Handle]] = {
+            place: set()
+            for group in grouping.groups.values()
+            if group.speakers and (place := self._place_of_messages(group))
+        }
+        for arrival in self._arrivals:
+            if arrival.handles:
+                for place in self._places_of_customer(self._pool.parts[arrival.part.key], grouping):
+                    places.setdefault(place, set()).update(arrival.handles)
+        return places
+
+    def _store_messages(self, grouping: Grouping, silenced: list[Part], erased: ErasedPlaces) -> None:
         pool, threads = self._pool, Threads(self._source)
         for part in silenced:
             if home := pool.home.get(part.key):
@@ -186,13 +202,19 @@ class Filing:
                 continue
             if group and part.speaks and part not in spoken and (place := self._place_of_messages(group)):
                 spoken.add(part)
-                threads.say(place, pool.lines[part.key], arrival.channel, arrival.handles)
+                threads.say(
+                    place, erased.new_lines(place, pool.lines[part.key]), arrival.channel, arrival.handles
+                )
             link = (group or part.trace_id, part.conversation_id, arrival.handles)
             if arrival.handles and link not in linked:
                 linked.add(link)
                 for place in self._places_of_customer(part, grouping):
                     threads.link(place, arrival.handles, part.start, arrival.channel)
         threads.save()
+        for group in grouping.groups.values():
+            if (place := Place.of(group)) in erased:
+                for part in set(group.speakers) - spoken:
+                    erased.delete_history(threads, place, part)
 
     def _moves(self, grouping: Grouping) -> dict[tuple[Place, Place], list[Part]]:
         moves = defaultdict(list)

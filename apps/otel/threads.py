@@ -93,9 +93,9 @@ class Threads:
         keys = _recent_keys([part]) - _recent_keys(speakers)
         stored = self._stored(place).filter(_during([part]), kind="message", conversation__held=False)
         wrong = [
-            message for message, item in readable(stored, open_message) if _line_key(item)[:SHORT] in keys
+            message for message, item in readable(stored, open_message) if line_key(item)[:SHORT] in keys
         ]
-        self._delete([message.id for message in wrong])
+        self.delete([message.id for message in wrong])
         self._left.update(message.conversation_id for message in wrong)
 
     def move(self, old: Place, new: Place, parts: Collection[Part], others: Collection[Part]) -> None:
@@ -104,7 +104,7 @@ class Threads:
         staying, taken = _recent_keys(others) - _recent_keys(parts), []
         for message, event in readable(stored.select_related("conversation"), open_message):
             held = message.conversation.held
-            if not isinstance(event, Event) or not (key := _line_key(event)) or key[:SHORT] in staying:
+            if not isinstance(event, Event) or not (key := line_key(event)) or key[:SHORT] in staying:
                 continue
             # A hold must go on reaching the message: through its task, or through the copy that stays.
             event.task_id = old.task_id if held and old.task_id else new.task_id
@@ -117,7 +117,7 @@ class Threads:
                 taken.append(message.id)
             if not held:
                 self._left.add(message.conversation_id)
-        self._delete(taken)
+        self.delete(taken)
 
     def save(self) -> None:
         if self._left:
@@ -138,6 +138,17 @@ class Threads:
             # Most of them are history, and looking them up costs far less than masking and encrypting them.
             new = self._not_stored({key: moment(said.time) for key, _place, said in batch})
             self._store([_event(key, place, said) for key, place, said in batch if key in new])
+
+    def inputs_of(self, place: Place, part: Part) -> list[tuple[Message, Event]]:
+        """Returns, in order, the stored messages that `part` was first to have among its inputs."""
+        # Inputs are dated a microsecond apart before the start. Instructions take a few of those places.
+        places = timedelta(microseconds=(part.talk.history_length if part.talk else 0) + 10)
+        start = moment(part.start)
+        stored = self._stored(place).filter(
+            occurred_at__gte=start - places, occurred_at__lt=start, kind="message", conversation__held=False
+        )
+        opened = readable(stored.order_by("occurred_at"), open_message)
+        return [(message, item) for message, item in opened if isinstance(item, Event) and line_key(item)]
 
     def _not_stored(self, times: Mapping[str, datetime]) -> set[str]:
         """Takes times by idempotency key. A message that is stored with a later time is given the earlier."""
@@ -162,7 +173,7 @@ class Threads:
             payload = encrypt_message(self._space, message_id, replace(item, occurred_at=occurred_at))
             row.update(occurred_at=occurred_at, payload=payload)
 
-    def _delete(self, message_ids: list[UUID]) -> None:
+    def delete(self, message_ids: list[UUID]) -> None:
         for chunk in in_chunks(message_ids):
             delete_messages(
                 self._space, Message.objects.filter(id__in=chunk), cause="late_spans", actor=system("intake")
@@ -187,7 +198,7 @@ def _event(key: str, place: Place, said: _Said) -> Event:
     return event
 
 
-def _line_key(item: StoredItem) -> str:
+def line_key(item: StoredItem) -> str:
     """Empty for a message that did not come from a span."""
     return item.idempotency_key.rpartition(":")[2] if item.idempotency_key.startswith("otel:") else ""
 

@@ -1,4 +1,4 @@
-"""Conversations that have nothing left. They go with their handles, notes and whatever else hangs from them."""
+"""Deletes the conversations that have no turn or message left, with their handles, notes and other rows."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -8,7 +8,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from apps.audit.actors import Actor
-from apps.conversations.models import ERASURE_MEMORY, Conversation, HandleLink, Message
+from apps.conversations.models import ERASURE_MEMORY, Conversation, ErasedKey, HandleLink, Message
 from apps.conversations.receipt_links import share_between_aliases
 from apps.conversations.selectors import alias_groups
 from apps.core.chunks import in_chunks
@@ -20,6 +20,8 @@ from apps.turns.storage.removal import delete_rows
 
 def empty_conversations(conversations: QuerySet[Conversation]) -> QuerySet[Conversation]:
     empty = conversations.filter(held=False).exclude(erased_at__gt=timezone.now() - ERASURE_MEMORY)
+    remembered = ErasedKey.objects.filter(conversation_id=OuterRef("id"), expires_at__gt=timezone.now())
+    empty = empty.filter(Q(erased_at=None) | ~Exists(remembered))
     for model in (Turn, Message):
         for column in ("conversation_id", "task_id"):
             empty = empty.filter(~Exists(model.objects.filter(Q((column, OuterRef("id"))))))
@@ -29,7 +31,7 @@ def empty_conversations(conversations: QuerySet[Conversation]) -> QuerySet[Conve
 def delete_if_empty(space: Space, keys: Collection[UUID], *, actor: Actor) -> Counter[str]:
     """Needs the space's content lock, held alone.
 
-    One with an alias that is still in use stays: its links are how a hold or an erasure finds that alias.
+    A conversation stays while one of its aliases is in use, since holds and erasures find that alias through it.
     """
     groups = alias_groups(keys)
     in_use: set[UUID] = set()

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from apps.audit.actors import Actor
 from apps.audit.services import write_receipt
-from apps.conversations.models import ERASURE_MEMORY
+from apps.conversations.models import ERASURE_MEMORY, ErasedKey
 from apps.conversations.storage import delete_messages
 from apps.core.chunks import in_chunks
 from apps.privacy import batches
@@ -29,6 +29,7 @@ def sweep_all(*, actor: Actor) -> dict[str, Counter[str]]:
     """What it deleted, by space."""
     deleted = {space.slug: sweep(space, actor=actor) for space in Space.objects.order_by("slug")}
     lists, _by_model = ObjectList.objects.filter(created_at__lte=timezone.now() - ERASURE_MEMORY).delete()
+    ErasedKey.objects.filter(expires_at__lte=timezone.now()).delete()
     if lists or any(counts.total() for counts in deleted.values()):
         batches.empty_write_ahead_log()
     return deleted

@@ -10,12 +10,16 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from apps.audit.actors import system
+from apps.conversations import erased_keys
 from apps.conversations.customers import links_of
-from apps.conversations.models import Message
+from apps.conversations.items import StoredItem
+from apps.conversations.models import ERASURE_MEMORY, Message
 from apps.conversations.selectors import held_keys, is_held, open_message
 from apps.conversations.storage import delete_messages
 from apps.core.chunks import in_chunks
 from apps.core.damage import readable
+from apps.otel.erased_history import remember_last_questions
+from apps.otel.threads import line_key
 from apps.privacy import batches
 from apps.privacy.batches import locked_batch
 from apps.privacy.erasure import copies, mentions, objects, receipts, scenarios
@@ -26,6 +30,7 @@ from apps.privacy.exports.removal import delete_packages_with
 from apps.privacy.leftovers import delete_if_empty
 from apps.privacy.models import Erasure
 from apps.privacy.selectors import holds_keeping
+from apps.spaces.models import Space
 from apps.turns.models import Turn
 from apps.turns.storage.removal import delete_turns
 
@@ -95,6 +100,7 @@ def _erase_turns(erasure: Erasure, ids: list[int]) -> None:
         free = Turn.objects.filter(id__in=ids).exclude(is_held(space))
         turns = list(free.only("turn_id", "conversation_id", "task_id"))
         objects.save(erasure, objects.of_turns(space, free))
+        _remember_turns(space, free)
         scenarios.forget_turns([turn.id for turn in turns])
         counts = copies.delete_turn_copies(space, found, {turn.turn_id for turn in turns}, actor=ACTOR)
         counts["turns"] = delete_turns(
@@ -109,10 +115,28 @@ def _erase_messages(erasure: Erasure, ids: list[UUID]) -> None:
         messages = list(Message.objects.filter(id__in=ids).exclude(is_held(space)))
         items = list(readable(messages, open_message))
         objects.save(erasure, objects.of_items(item for _message, item in items))
+        _remember_messages(erasure, messages, items)
         rows = Message.objects.filter(id__in=[message.id for message in messages])
         deleted = delete_messages(space, rows, cause="erasure", target=f"erasure:{erasure.id}", actor=ACTOR)
         handles = copies.delete_handles_named(space, items, except_in=_whole(erasure, _keys_of(messages)))
         _add(erasure, Counter(messages=deleted, handles=handles) + _delete_emptied(erasure, messages))
+
+
+def _remember_turns(space: Space, turns: QuerySet[Turn]) -> None:
+    """A turn that was made from spans is left out, because the next exchange of its trace may take its id."""
+    sent_whole = turns.filter(cohort__fidelity="gold").values_list("turn_id", "conversation_id")
+    keys = {erased_keys.turn_key(space, turn_id): conversation for turn_id, conversation in sent_whole}
+    erased_keys.remember(keys, timezone.now() + ERASURE_MEMORY)
+
+
+def _remember_messages(
+    erasure: Erasure, messages: list[Message], items: list[tuple[Message, StoredItem]]
+) -> None:
+    """The id of a span's message follows from its words, which may be said again. Those have their own rule."""
+    from_spans = {message.id for message, item in items if line_key(item)}
+    keys = {message.id: message.conversation_id for message in messages if message.id not in from_spans}
+    erased_keys.remember(keys, timezone.now() + ERASURE_MEMORY)
+    remember_last_questions(erasure.space, items, erasure.target_key)
 
 
 def _delete_emptied(erasure: Erasure, deleted: Collection[Turn | Message]) -> Counter[str]:

@@ -7,6 +7,7 @@ from uuid import UUID
 
 from msgspec.structs import replace
 
+from apps.conversations import erased_keys
 from apps.conversations.models import Conversation
 from apps.conversations.selectors import is_straggler
 from apps.spaces.models import Space
@@ -26,7 +27,7 @@ def admit(space: Space, turn: Prepared, marked: dict[UUID, Conversation], now: d
     if is_straggler(turn.anchor, marked, started_at, now):
         return False
     conversations = [marked[key] for key in turn.anchor.keys if key in marked]
-    if DETAILS in turn.record.blobs and any(conversation.erased_at for conversation in conversations):
+    if DETAILS in turn.record.blobs and erased_keys.was_erased(turn.anchor, marked):
         _leave_out_history(space, turn)
     recording = space.recording
     if not KEEPING_FLAGS.isdisjoint(turn.record.flags):
@@ -36,6 +37,16 @@ def admit(space: Space, turn: Prepared, marked: dict[UUID, Conversation], now: d
     elif turn.may_be_sampled and in_sample(turn.anchor.key, recording.sample_rate):
         turn.kept_reason = Turn.KeptReason.SAMPLE.value
     return True
+
+
+def erased_before(space: Space, turns: Iterable[Prepared], marked: dict[UUID, Conversation]) -> set[str]:
+    """Returns the ids of the turns that were erased and are being sent again, whatever date they now have."""
+    turn_ids = {
+        erased_keys.turn_key(space, turn.record.turn_id): turn.record.turn_id
+        for turn in turns
+        if erased_keys.was_erased(turn.anchor, marked)
+    }
+    return {turn_ids[key] for key in erased_keys.among(turn_ids)}
 
 
 def _leave_out_history(space: Space, turn: Prepared) -> None:

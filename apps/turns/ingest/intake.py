@@ -22,7 +22,7 @@ from apps.core.db.locks import lock_content
 from apps.core.errors import ItemError, Problem
 from apps.spaces.models import Source, Space
 from apps.spaces.services.sources import count_refusals
-from apps.turns.ingest.admission import admit, announce_flagged
+from apps.turns.ingest.admission import admit, announce_flagged, erased_before
 from apps.turns.ingest.enrichment import inheriting_details
 from apps.turns.ingest.parents import ensure_parents
 from apps.turns.ingest.preparation import Prepared, prepare, record_columns
@@ -99,8 +99,10 @@ def store_new(space: Space, prepared: Sequence[Prepared]) -> Outcome:
         now = timezone.now()
         marked = marked_conversations(turn.anchor for turn in prepared)
         wanted: list[Prepared] = []
-        for turn in first.values():
-            (wanted if admit(space, turn, marked, now) else outcome.discarded).append(turn)
+        resent = erased_before(space, first.values(), marked)
+        for turn_id, turn in first.items():
+            is_wanted = turn_id not in resent and admit(space, turn, marked, now)
+            (wanted if is_wanted else outcome.discarded).append(turn)
         any_kept = any(turn.kept_reason for turn in wanted)
         kept_at = chain_of(space.id).on_open_day(now) if any_kept else now
 
