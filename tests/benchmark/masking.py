@@ -16,9 +16,11 @@ import tarfile
 import tempfile
 import time
 from contextlib import ExitStack
+from datetime import UTC, datetime
 from pathlib import Path
 from pydoc_data.topics import topics
 from random import Random
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import django
@@ -140,17 +142,16 @@ def report_cpu(released):
     """Today's intake runs with each set of rules in turn, so that both meet the same load on the machine."""
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "tests.settings")
     django.setup()
-    from apps.core import wire
     from apps.turns.ingest.redaction import redact
-    from apps.turns.records.record import TurnRecord
-    from apps.turns.records.validation import check_record
+    from apps.turns.records.validation import checked_record
     from tests.benchmark.workload import make_turns
 
+    source, now = SimpleNamespace(name="Benchmark", content_mode="stored"), datetime.now(UTC)
     users = [
         (module, function)
         for name, module in sys.modules.items()
-        for function in ("mask_text", "mask_value")
-        if name.startswith("apps.") and ".masking" not in name and hasattr(module, function)
+        for function in ("mask_text", "mask_value", "prescan")
+        if name.startswith("apps.") and not name.startswith("apps.core.masking") and hasattr(module, function)
     ]
 
     def seconds(rules, bodies):
@@ -159,9 +160,7 @@ def report_cpu(released):
                 patches.enter_context(patch.object(module, function, getattr(rules, function)))
             start = time.process_time()
             for body in bodies:
-                record = wire.decode(body, TurnRecord)
-                check_record(record, "stored")
-                redact(record)
+                redact(checked_record(source, body, now))
             return time.process_time() - start
 
     for size, count in ("tiny", 300), ("usual", 200), ("25kb", 50), ("1mb", 2):

@@ -28,8 +28,10 @@ _DOUBLED = bytes.maketrans(b"0123456789", b"0246813579")
 _ISSUED = re.compile(rb"(?:4\d|5[0-5]|2[2-7]|35|6[02-5])\d{14}|3[47]\d{13}|3[068]\d{12}")
 _PAYMENT_WORDS = rb"cobr(?:ar|[ae])|debit(?:ar|[aeo])?|credito?|charge|cargar|pag(?:ar|[ou]e?)|pay"
 _MONTH_AND_YEAR = rb"(?:0[1-9]|1[0-2]) ?/ ?(?:20)?[2-4]\d"
-# Either of the two patterns after this one matches only where this one does.
-PAYMENT_SIGN = re.compile(_PAYMENT_WORDS + rb"|" + _MONTH_AND_YEAR)
+# The outline of whatever the next two patterns match holds one of these.
+PAYMENT_SIGNS = frozenset(
+    {b"cobr", b"debit", b"credit", b"charge", b"cargar", b"pag", b"pay", b"00/", b"00 /"}
+)
 PAYMENT_BEFORE = re.compile(rb"(?<![a-z0-9])(?:" + _PAYMENT_WORDS + rb")(?: [^\n\"_]{0,24}|[:,] ?)\Z")
 EXPIRY_AFTER = re.compile(
     rb"[\s,;.?|/-]{1,4}(?:(?:[a-z]{1,4} ){0,2}(?:val|venc|exp|cad|good)[a-z]{0,9}(?: [a-z]{1,5})?[\s.:]{1,3})?"

@@ -4,6 +4,7 @@ It must never pass something that those rules would change. A property test chec
 """
 
 import re
+from bisect import bisect_left
 from string import ascii_lowercase
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
@@ -12,7 +13,7 @@ from apps.core.masking import cards, credentials, shapes, vocabulary
 from apps.core.masking.folding import CONTROL, FOLDED, fold
 
 _LOWER_CASE = frozenset(ascii_lowercase)
-_BACKSLASH, _ZERO = b"\\0"
+_BACKSLASH = ord("\\")
 _HIDING_ESCAPE = re.compile(rb"\\[ubf/]")
 _FOLDED_OUTLINES = FOLDED.translate(cards.OUTLINES)
 
@@ -31,12 +32,11 @@ _CARD_SIGNS = {*vocabulary.CARD_WORDS, *vocabulary.CARD_NAMES, *cards.PRINTED_PA
 _WORDS = _SECRET_WORDS | _CARD_SIGNS
 _SCHEMES = {b"bearer ", b"basic "}
 _LONG_NUMBER = b"0" * 14
-# Read from the text itself, where most long numbers show at once that no card starts like them.
-_CARD_LIKE = re.compile(r"(?:4|5[0-5]|2[2-7]|3[04-8]|6[02-5]|[^\0-\x7f]|.[^\0-\x7f])\d{12,15}+(?!\d)")
+_DIGITS = re.compile(rb"0+")
 _ANCHORS = {anchor.decode() for anchor in shapes.ANCHORS}
 _ANCHOR_OUTLINES = {anchor.translate(_FOLDED_OUTLINES) for anchor in shapes.ANCHORS}
 
-_SOUGHT = sorted({*_WORDS, *_SCHEMES, _LONG_NUMBER, *_ANCHOR_OUTLINES})
+_SOUGHT = sorted({*_WORDS, *_SCHEMES, *cards.PAYMENT_SIGNS, *_ANCHOR_OUTLINES})
 _scan = BytesAhoCorasick(_SOUGHT, implementation=Implementation.DFA).find_matches_as_indexes
 
 
@@ -52,15 +52,11 @@ def is_suspect(text: str) -> bool:
         return True
     if not (matches := _scan(outline, True)):
         return False
-    found, has_anchor = set(), False
+    found, payment_signs, has_anchor = set(), [], False
     for number, start, end in matches:
         sought = _SOUGHT[number]
-        if sought is _LONG_NUMBER:
-            # A longer number matches again at each further digit.
-            if start and outline[start - 1] == _ZERO:
-                continue
-            if (digits := _CARD_LIKE.match(text, start)) and _may_be_paid_with(text, start, digits.end()):
-                return True
+        if sought in cards.PAYMENT_SIGNS:
+            payment_signs.append(start)
         elif sought in _WORDS:
             # The "pin" of "pinCode" counts, and that of "shipping" does not.
             if text[end : end + 1] not in _LOWER_CASE or not text[start + 1 : end].islower():
@@ -69,6 +65,8 @@ def is_suspect(text: str) -> bool:
             found.add(sought)
         else:
             has_anchor = has_anchor or text[start:end] in _ANCHORS
+    if payment_signs and _has_a_card_near(text, outline, payment_signs):
+        return True
     if has_anchor and shapes.may_be_in(text):
         return True
     return bool(found) and _meets_a_rule(found, text, outline)
@@ -83,8 +81,13 @@ def _meets_a_rule(found: set[bytes], text: str, outline: bytes) -> bool:
     return bool(found & _CARD_SIGNS) and any(cards.candidates(fold(text)))
 
 
-def _may_be_paid_with(text: str, start: int, end: int) -> bool:
-    """Looks twice as far as the full rule does, because JSON's escapes make a text longer."""
-    if not cards.is_issued(fold(text[start:end])):
-        return False
-    return cards.PAYMENT_SIGN.search(fold(text[max(0, start - 80) : end + 80])) is not None
+def _has_a_card_near(text: str, outline: bytes, signs: list[int]) -> bool:
+    """Looks further than the full rule does, because JSON's escapes make a text longer."""
+    start = outline.find(_LONG_NUMBER)
+    while start >= 0 and (number := _DIGITS.match(outline, start)):
+        nearest = bisect_left(signs, start - 80)
+        is_near = nearest < len(signs) and signs[nearest] < start + 100
+        if is_near and cards.is_issued(fold(text[start : number.end()])):
+            return True
+        start = outline.find(_LONG_NUMBER, number.end())
+    return False
