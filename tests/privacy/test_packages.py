@@ -131,6 +131,14 @@ def test_damaged_link_does_not_hide_that_a_conversation_is_shared(world, officer
     assert "not theirs" not in str(files_of(export(officer)))
 
 
+def test_user_id_that_is_an_email_is_exported_as_one(world, officer):
+    user_id = {"type": "app_user_id", "value": EMAIL["value"].upper(), "scope": "shop"}
+    world.agent.send_events(message(handles=[user_id]), message(handles=[EMAIL]))
+    world.agent.send(turn())
+    counts = export(officer, EMAIL)["counts"]
+    assert (counts["shared"], counts["messages"], counts["turns"]) == (0, 2, 1)
+
+
 def test_household_email_does_not_make_two_people_one(world, officer):
     world.agent.send_events(
         message("mine"),

@@ -7,7 +7,7 @@ from django.contrib import messages
 from django.http import FileResponse, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path
-from django.utils.translation import get_language
+from django.utils.translation import get_language, gettext
 from django.utils.translation import gettext_lazy as _
 
 from apps.access.rules import Action
@@ -42,7 +42,7 @@ class PackageForm(TargetForm):
             return people[0] if people else found
         choices = {person: person.label for person in people}
         return self.ask_which(
-            choices, _("several handles were seen in this conversation. Choose who is asking")
+            choices, gettext("several handles were seen in this conversation. Choose who is asking")
         )
 
 

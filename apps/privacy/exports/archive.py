@@ -84,7 +84,7 @@ def _said(said: Said) -> dict[str, Any]:
 
 
 def _work(work: Work) -> dict[str, Any]:
-    values = [
+    values: list[tuple[Any, Value | None]] = [
         (f"{call.name} · {part}", value)
         for call in work.tool_calls
         for part, value in (
