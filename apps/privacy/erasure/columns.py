@@ -1,7 +1,7 @@
 """Takes an erased handle out of the tables that are neither turns nor messages.
 
 People type a customer's phone or address into a scenario's name or a ticket's reason, and runners quote turns.
-`tests/privacy/inventory.toml` classifies every column, and fails when one that could name a customer is not here.
+`tests/privacy/inventory.toml` classifies every column, and a test fails when one that should be here is not.
 """
 
 from collections import Counter
