@@ -4,6 +4,7 @@ A trace is usually one exchange. It is several when it spans a voice call or a s
 several traces when nothing but the model's client is instrumented.
 """
 
+from collections import Counter
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -59,9 +60,11 @@ def exchanges_of(work: list[Work]) -> list[Exchange]:
     """`work` is in order of time, and so is the result within each trace."""
     sequences: dict[tuple[str, str], _Sequence] = {}
     first_talks = {one.run: one.talk for one in reversed(work) if one.talk}
+    in_trace = Counter(one.trace_id for one in work)
     for one in work:
         thread = one.conversation_id or (one.talk and one.talk.first_tool_call)
-        key = ("lone calls", thread) if thread and one.part.is_lone_call else ("trace", one.trace_id)
+        is_alone = one.part.is_lone_call and in_trace[one.trace_id] == 1
+        key = ("lone calls", thread) if thread and is_alone else ("trace", one.trace_id)
         if key not in sequences:
             sequences[key] = _Sequence(first_talks)
         sequences[key].add(one)

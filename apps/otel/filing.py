@@ -19,6 +19,7 @@ from apps.otel.grouping import Group, Grouping
 from apps.otel.models import UnusedSpans
 from apps.otel.parts import Part, task_of
 from apps.otel.pool import Pool, StoredTurn
+from apps.otel.repeats import mark_repeats
 from apps.otel.sampling import defer_sample
 from apps.otel.talk import Reader
 from apps.otel.threads import Place, Threads
@@ -70,6 +71,7 @@ class Filing:
         grouping = Grouping(self._pool.parts.values())
         silenced = _mark_speakers(grouping, self._pool)
         erased = ErasedPlaces(self._source, self._handles_by_place(grouping))
+        mark_repeats(self._space, list(grouping.groups.values()), self._pool.lines)
         self._store_turns(grouping, known_turn_ids)
         self._store_messages(grouping, silenced, erased)
         unused = Tally(self._source)

@@ -30,7 +30,7 @@ from apps.spaces.models import Source, Space
 
 _LONGEST_TEXT = 200_000
 # A span's messages are dated within this of its start and its end.
-_MARGIN = timedelta(milliseconds=2)
+MARGIN = timedelta(milliseconds=2)
 
 
 class Placed(Protocol):
@@ -110,7 +110,7 @@ class Threads:
             event.task_id = old.task_id if held and old.task_id else new.task_id
             event.conversation_id, event.idempotency_key = (
                 new.conversation_id,
-                message_key(self._space, new, key),
+                message_key(self._space, new, event.idempotency_key.split(":", 2)[2]),
             )
             self._moved.append(event)
             if not held or old.task_id:
@@ -209,4 +209,4 @@ def _recent_keys(parts: Iterable[Part]) -> set[str]:
 
 def _during(parts: Collection[Part]) -> Q:
     start, end = min(part.start for part in parts), max(part.end for part in parts)
-    return Q(occurred_at__range=(moment(start) - _MARGIN, moment(end) + _MARGIN))
+    return Q(occurred_at__range=(moment(start) - MARGIN, moment(end) + MARGIN))

@@ -78,6 +78,12 @@ def test_each_run_of_an_agent_is_a_turn_and_a_handoff_is_not(world):
     assert shapes() == [(False, 2), (False, 1)]
 
 
+def test_calls_of_one_trace_with_no_parent_are_one_turn(world):
+    named = {"session.id": "c1"}
+    for _ in in_every_order(world, [tool(2, named, parent=None)], [chat(3, named, parent=None)]):
+        assert shapes() == [(False, 2)]
+
+
 def test_two_customers_in_one_trace_share_no_turn(world):
     store_values(world)
     calls = [chat(2 + n, said([f"I am {who}"]) | {"session.id": who}) for n, who in enumerate("ab")]
@@ -235,3 +241,21 @@ def test_history_with_a_nan_or_half_an_emoji_is_still_read_as_messages(world):
     history = [{"role": "tool", "content": float("nan")}, {"role": "user", "content": "Hi \ud83d"}]
     export(world.agent, chat(2, {"gen_ai.input.messages": json.dumps(history)}))
     assert [text for *_, text in messages()] == ["Hi ?"]
+
+
+@pytest.mark.parametrize("window", [1, 2])
+@pytest.mark.parametrize("together", [True, False])
+def test_words_said_again_are_stored_again_when_the_history_is_trimmed(world, window, together):
+    store_values(world)
+    words = ["Hi", "Refund it?", "yes", "Sure?", "yes", "Sure?", "no", "Done"]
+    calls = []
+    for n in range(0, len(words), 2):
+        history = [{"role": ["user", "assistant"][k % 2], "content": words[k]} for k in range(n + 1)][
+            -window:
+        ]
+        talk = said([], [words[n + 1]]) | {"gen_ai.input.messages": json.dumps(history), "session.id": "c1"}
+        calls.append(chat(2 + n, talk, trace=f"{n + 1:032x}", at=2000 * n))
+    for spans in ([calls] if together else [[call] for call in calls]) * 2:
+        export(world.agent, *spans)
+    assert [text for *_, text in messages()] == words
+    assert len({key for record in records() for key in record.output.event_keys}) == 4
