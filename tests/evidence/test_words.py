@@ -6,7 +6,7 @@ from apps.audit.words import ACTIONS
 from apps.console.people import wording as people_words
 
 APPS = Path(__file__).parents[2] / "apps"
-WRITERS = re.compile(r"_?write_(request_)?receipt|record_read|_record")
+WRITERS = re.compile(r"_?write_(request_|package_)?receipt|record_read|_record")
 KNOWN = {action for words in ACTIONS.values() for action in words}
 
 
@@ -14,6 +14,8 @@ def actions_in_the_code():
     for file in APPS.rglob("*.py"):
         for call in ast.walk(ast.parse(file.read_text())):
             match call:
+                case ast.Call(ast.Name("write_target_receipt"), [_, _, ast.Constant(str(action))]):
+                    yield action
                 case ast.Call(ast.Name(name), [_, ast.Constant(str(action)), *_]):
                     if name in ("record_change", "record_roles"):
                         yield f"person.{action}"
