@@ -46,8 +46,9 @@ def rename_model(space: Space, name: str, new_name: str) -> None:
 
 def _hand_over(cohort: Cohort, successor: Cohort) -> None:
     """Points the daily totals and the change log, and any other table of the kind, at the successor."""
-    for relation in Cohort._meta.get_fields(include_hidden=True):
-        model: Any = relation.related_model
+    relations: Any = Cohort._meta.get_fields(include_hidden=True)
+    for relation in relations:
+        model = relation.related_model
         if (
             relation.concrete
             or model in (Turn, IndexEntry)

@@ -96,7 +96,8 @@ def _plan(struct: type) -> tuple[Callable[[Any], Any] | None, tuple[str, ...]]:
     """Returns a getter for the fields that can be encoded as JSON directly, and the names of the other
     fields.
     """
-    plain, nested = [], []
+    plain: list[str] = []
+    nested: list[str] = []
     for name, shape, declared in walked_members(struct):
         may_be_unset = not declared.required and declared.default is declared.default_factory is NODEFAULT
         is_entered = shape.has_structs and shape.category is not Category.TEXT

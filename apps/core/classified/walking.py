@@ -36,7 +36,8 @@ def drop_text(struct: Any) -> None:
 
 
 def _struct(struct: Any, category: Category | None, rule: Rule) -> Any:
-    members = walked_members(type(struct), category)
+    kind: type = type(struct)
+    members = walked_members(kind, category)
     # The names are read first, because the loop below may change the field that holds one.
     names = {one.name: getattr(struct, one.shape.named_by) for one in members if one.shape.named_by}
     for member in members:

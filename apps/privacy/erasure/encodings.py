@@ -57,7 +57,8 @@ def edits_through_escapes(
 
 def apply_edits(text: str, edits: Iterable[Edit]) -> str:
     """Edits that overlap become one, with the replacement of the first."""
-    pieces, reached = [], 0
+    pieces: list[str] = []
+    reached = 0
     for start, end, replacement in sorted(edits, key=lambda edit: (edit.start, -edit.end)):
         if start >= reached:
             pieces += text[reached:start], replacement
