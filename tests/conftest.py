@@ -80,6 +80,8 @@ def _flush_past_the_guards():
     flush = TransactionTestCase._fixture_teardown
 
     def unguarded_flush(case):
+        # The flush ends by making a new data key and a first receipt, which must not use the old key.
+        vault_of.cache_clear()
         with guards_off():
             flush(case)
         vault_of.cache_clear()

@@ -2,6 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 from django.contrib.sessions.models import Session
+from django.core import signing
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
@@ -73,11 +74,18 @@ def test_keys_of_another_space_are_not_found(world, pages):
     assert not (Erasure.objects.exists() or LegalHold.objects.exists())
 
 
-def test_stale_sign_in_is_asked_again_and_keeps_no_reason_in_the_session(pages):
+class AsBytes:
+    loads = staticmethod(bytes)
+
+
+def test_stale_sign_in_is_asked_again_and_keeps_no_reason_in_clear(pages):
     url = preview_of(pages, "conversation", "c")
     with after(minutes=6):
         assert "reauthenticate" in pages.post(url, CONFIRMED | {"reason": "canary"}).url
-    assert "canary" not in str([session.get_decoded() for session in Session.objects.all()])
+    session = pages.session
+    as_stored = signing.loads(Session.objects.get().session_data, salt=session.key_salt, serializer=AsBytes)
+    assert "canary" in str(session.load())
+    assert b"canary" not in as_stored
     assert not Erasure.objects.exists()
 
 
