@@ -40,7 +40,12 @@ def read_pins(attributes: Attributes) -> Pins | None:
             pin in ("model", "assembler") or (pin == "corpus_digest" and _DIGEST.fullmatch(text))
         ):
             pins[pin] = text
-    return wire.convert(pins, Pins, "niadra.build") if pins else None
+    if not pins:
+        return None
+    declared = wire.convert(pins, Pins, "niadra.build")
+    # The names of prompts and tools are the sender's text too.
+    mask_struct(declared, {})
+    return declared
 
 
 def read_exposures(span: Span) -> list[Presented]:

@@ -1,6 +1,7 @@
 """Plants a canary in every classified field, and then searches every column and every answer for it."""
 
 import base64
+import json
 import random
 import re
 from contextlib import suppress
@@ -17,7 +18,10 @@ from apps.core.classified import Category
 from apps.privacy.drops import run_drops
 from apps.privacy.sweep import sweep_all
 from apps.turns.records.record import TurnRecord
+from tests.otel import stored
+from tests.otel.spans import agent, chat, export, said, tool
 from tests.support.canaries import Everything, Filler
+from tests.support.details import keep_prompts
 from tests.support.encodings import ESCAPES, WRAPPERS
 from tests.support.privacy import SOMEONE_ELSE, ago
 from tests.support.records import blob
@@ -138,3 +142,25 @@ def test_drop_takes_all_text_and_no_reference(everything, world, officer, mode):
     assert (call["effect_key"], call["observations"][0]["ref"]) == ("kept", "contact:crm:kept")
     [event] = [item for item in map(open_message, Message.objects.all()) if isinstance(item, Event)]
     assert event.content.media_ref == "kept"
+
+
+@pytest.mark.parametrize("planted", [MAIL["value"], "password: quorzel22"], ids=["erased", "masked"])
+def test_nothing_is_left_of_a_canary_in_spans_even_after_a_late_one(everything, world, officer, planted):
+    keep_prompts(world)
+    names = dict.fromkeys(
+        ["gen_ai.agent.name", "niadra.build.assembler", f"niadra.build.prompt.{planted}"], planted
+    )
+    of_tool = dict.fromkeys(["gen_ai.tool.name", "gen_ai.tool.call.id"], planted)
+    export(
+        world.agent,
+        agent(extra=names),
+        chat(extra=said([planted], [planted]) | {"gen_ai.request.model": planted}),
+        tool(extra=of_tool, args=json.dumps({planted: planted}), result=planted, error=planted),
+        resource={"service.name": planted, "service.version": planted},
+    )
+    officer.forget(handle=MAIL)
+    export(world.agent, tool(4))
+    sweep_all(actor=operator())
+    assert len(stored.record(world)["calls"]) == 3
+    # The failed call made it a kept turn, and the day's seal has a kept turn's agent name.
+    assert everything.columns_with(has_canary) == ({"turns.Cohort.agent"} if "@" in planted else set())
