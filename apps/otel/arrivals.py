@@ -170,7 +170,7 @@ def _part(span: Span, activity: Activity, own: Attributes) -> Part:
     if activity.conversation not in (None, ""):
         part.conversation_id = str(
             wire.convert(activity.conversation, _ConversationId, "gen_ai.conversation.id")
-        )  # type: ignore[arg-type]
+        )
     # A framework has many steps for each call, and they repeat what the calls say.
     if part.role not in ("step", "other") or part.failed or own:
         part.agent, part.service = label(activity.agent), label(span.attributes.get("service.name"))

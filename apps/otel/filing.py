@@ -16,14 +16,14 @@ from apps.otel.arrivals import Arrival
 from apps.otel.assembly import Draft
 from apps.otel.erased_history import ErasedPlaces
 from apps.otel.grouping import Group, Grouping
-from apps.otel.models import UnusedSpans
+from apps.otel.leads import join_leads, trace_leads
 from apps.otel.parts import Part, task_of
 from apps.otel.pool import Pool, StoredTurn
 from apps.otel.repeats import mark_repeats
 from apps.otel.sampling import defer_sample
 from apps.otel.talk import Reader
 from apps.otel.threads import Place, Threads
-from apps.otel.trails import Lead, Trails, joining_trails, trace_trail
+from apps.otel.trails import Trails, joining_trails, trace_trail
 from apps.otel.unused import Tally
 from apps.spaces.documents import ContentMode
 from apps.spaces.models import Source
@@ -33,11 +33,6 @@ from apps.turns.ingest.preparation import Prepared
 from apps.turns.ingest.revising import lock_turns, revise_turns, withdraw_turns
 from apps.turns.storage.macs import update_turns
 from apps.turns.storage.rewriting import Rewrite
-
-# How many turns a trail leads to. A late span for an older one finds that turn by its id.
-_TURNS_OF_A_TRACE = 200
-_TURNS_OF_A_JOIN = 8
-_MAX_WAITING = 2000
 
 
 class TurnsAlreadyStored(Exception):
@@ -76,7 +71,8 @@ class Filing:
         self._store_messages(grouping, silenced, erased)
         unused = Tally(self._source)
         unused.add_logs(unused_logs)
-        self._trails.save(self._trace_leads(grouping, unused) | self._join_leads(grouping))
+        leads = trace_leads(grouping, self._pool, self._trails.found, self._arrivals, unused)
+        self._trails.save(leads | join_leads(grouping, self._pool, self._trails.found, self._joins))
         unused.save()
 
     def _gather(self, known_turn_ids: Collection[str]) -> None:
@@ -112,9 +108,8 @@ class Filing:
         for group in groups:
             draft, earlier = Draft(group, grouping.tree, pool), pool.stored.get(group.turn_id)
             if not earlier:
-                new.append(
-                    built.setdefault(group, draft.prepared(self._source, self._mode(homes[group]), now))
-                )
+                built[group] = draft.prepared(self._source, self._mode(homes[group]), now)
+                new.append(built[group])
             elif earlier.parts:
                 built[group] = draft.prepared(
                     self._source, self._mode({earlier, *homes[group]}), earlier.row.arrived_at
@@ -229,17 +224,13 @@ class Filing:
                     moves[Place(None, task_of(part.trace_id)), self._place(groups[0])].append(part)
         return {(old, new): parts for (old, new), parts in moves.items() if old != new}
 
-    def _whole_record(self, group: Group) -> StoredTurn | None:
-        stored = self._pool.stored.get(group.turn_id)
-        return stored if stored and not stored.parts else None
-
     def _place(self, group: Group) -> Place:
-        whole = self._whole_record(group)
+        whole = self._pool.sent_whole(group.turn_id)
         return Place.of(whole.frame.record if whole else group)
 
     def _place_of_messages(self, group: Group) -> Place | None:
         """None where the SDK sent the turn, since it sends the messages too, unless the spans say where."""
-        return None if self._whole_record(group) and not group.conversation_id else Place.of(group)
+        return None if self._pool.sent_whole(group.turn_id) and not group.conversation_id else Place.of(group)
 
     def _places_of_customer(self, part: Part, grouping: Grouping) -> set[Place]:
         groups = (
@@ -252,44 +243,6 @@ class Filing:
             {Place(part.conversation_id, None)} if part.conversation_id and part.role == "other" else set()
         )
 
-    def _trace_leads(self, grouping: Grouping, unused: Tally) -> dict[str, Lead]:
-        leads: dict[str, Lead] = {}
-        producers = {arrival.part.key: arrival.producer for arrival in self._arrivals}
-        for trace_id in {trace_id for trace_id, _span_id in self._pool.parts}:
-            groups = grouping.of_trace.get(trace_id, [])
-            # The parts of a turn that the SDK sent are not stored with it.
-            waiting = [
-                part for group in groups if self._whole_record(group) for part in group.parts + group.guests
-            ]
-            waiting = [part for part in waiting if part.trace_id == trace_id][:_MAX_WAITING]
-            leads[trace_id] = Lead(_turn_ids(groups, _TURNS_OF_A_TRACE), waiting)
-            earlier = self._trails.found.get(trace_trail(trace_id))
-            if earlier and groups:
-                for cause in earlier.counted.values():
-                    unused.take_back(cause)
-            elif earlier:
-                leads[trace_id].counted = dict(earlier.counted)
-        for part in grouping.tree.parts:
-            if part.trace_id in grouping.of_trace:
-                continue
-            lead, counted = leads[part.trace_id], {}
-            if part.key in self._pool.changed:
-                reason = UnusedSpans.Reason.UNKNOWN if part.role == "other" else UnusedSpans.Reason.NO_CALL
-                counted[part.span_id] = unused.add(producers[part.key], reason.value)
-            if len(lead.waiting) < _MAX_WAITING:
-                lead.waiting.append(part)
-                lead.counted |= counted
-        return {trace_trail(trace_id): lead for trace_id, lead in leads.items()}
-
-    def _join_leads(self, grouping: Grouping) -> dict[str, Lead]:
-        leads = {}
-        for name, arrivals in self._joins.items():
-            earlier = self._trails.found.get(name, Lead()).turn_ids
-            groups = [grouping.groups[turn_id] for turn_id in earlier if turn_id in grouping.groups]
-            groups += [grouping.owner[self._pool.parts[arrival.part.key]] for arrival in arrivals]
-            leads[name] = Lead(_turn_ids(groups, _TURNS_OF_A_JOIN))
-        return leads
-
 
 def _mark_speakers(grouping: Grouping, pool: Pool) -> list[Part]:
     """Returns the parts whose messages were stored and are now known not to be the conversation's."""
@@ -299,10 +252,3 @@ def _mark_speakers(grouping: Grouping, pool: Pool) -> list[Part]:
         part.speaks = part in speakers
         pool.changed.add(part.key)
     return silenced
-
-
-def _turn_ids(groups: list[Group], most: int) -> list[str]:
-    """The first turn, which has the spans that the others share, and the latest ones with their sub-turns."""
-    tops = list(dict.fromkeys(group.top for group in groups))
-    kept = tops[:1] + tops[1:][-most:]
-    return [group.turn_id for top in kept for group in top.family()]

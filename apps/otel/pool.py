@@ -57,6 +57,11 @@ class Pool:
         self.add_earlier(stored.parts)
         return stored.parts
 
+    def sent_whole(self, turn_id: str) -> StoredTurn | None:
+        """The stored turn, if it is the SDK's own record and was not made from spans."""
+        stored = self.stored.get(turn_id)
+        return stored if stored and not stored.parts else None
+
     def add_earlier(self, parts: Iterable[Part]) -> None:
         self.parts |= {part.key: part for part in parts}
 

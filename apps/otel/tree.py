@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
+from apps.otel.dialects.activity import MODEL_OPERATIONS
 from apps.otel.parts import Part
 
 
@@ -134,4 +135,6 @@ def _is_same_call(outer: Part, inner: Part) -> bool:
     if outer.kind == inner.kind == "tool":
         same_id = outer.call_id == inner.call_id or not (outer.call_id and inner.call_id)
         return same_id and (outer.name, outer.retrieval) == (inner.name, inner.retrieval)
-    return outer.kind == inner.kind and outer.operation == inner.operation
+    # An operation that a framework made up is only a step if there is a model call inside it.
+    is_wrapper = outer.operation == inner.operation or outer.operation not in MODEL_OPERATIONS
+    return outer.kind == inner.kind and is_wrapper

@@ -167,6 +167,21 @@ def test_http_span_between_two_spans_of_a_call_makes_no_second_call(world):
     assert shapes() == [(False, 1)]
 
 
+def test_step_that_names_a_model_is_no_call_when_the_call_is_inside_it(world):
+    step = chat(2, {"gen_ai.operation.name": "think"})
+    export(world.agent, step, chat(3, parent=2), span(4, {}), resource={"gen_ai.request.model": "model-1"})
+    assert shapes() == [(False, 1)]
+
+
+def test_prompt_of_a_span_around_a_call_reaches_the_sdks_record_after_the_call(world):
+    keep_prompts(world)
+    named = {"niadra.turn.id": "turn-1"}
+    world.agent.send(turn(turn_id="turn-1"))
+    export(world.agent, chat(3, named, parent=2))
+    export(world.agent, chat(2, said(["Hi"], ["Hello"]) | named))
+    assert [len(one.messages) for one in details()] == [1]
+
+
 def test_repeated_call_id_is_two_calls(world):
     store_values(world)
     same = {"gen_ai.tool.call.id": "call_0"}

@@ -24,6 +24,7 @@ Role = Literal[
 ]
 
 CHAT = "chat"
+MODEL_OPERATIONS = (CHAT, "embeddings", "rerank")
 
 
 @dataclass(slots=True)

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import UNSET
 
 from apps.otel.dialects import chat
-from apps.otel.dialects.activity import CHAT, Activity, Role
+from apps.otel.dialects.activity import CHAT, MODEL_OPERATIONS, Activity, Role
 from apps.otel.dialects.attributes import as_dict, as_list, document, first, numbered, parsed
 from apps.otel.spans import Attributes, Event, Span
 
@@ -19,9 +19,12 @@ _ROLES: dict[str, Role] = {
     "invoke_workflow": "workflow",
     "create_agent": "step",
     "plan": "step",
+    # These are not in the conventions, but OpenLLMetry and the Vercel AI SDK use them.
+    "execute_task": "step",
+    "handoff": "step",
+    "agent_step": "step",
 }
 _CHAT_OPERATIONS = ("chat", "generate_content", "text_completion", "completion")
-_OTHER_MODEL_OPERATIONS = ("embeddings", "rerank")
 _USAGE = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens")
 _MODELS = ("gen_ai.response.model", "gen_ai.request.model")
 _MESSAGES = ("gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.prompt", "gen_ai.completion")
@@ -54,12 +57,15 @@ def _role(span: Span) -> Role | None:
     operation = attributes.get("gen_ai.operation.name")
     if span.logged:
         return "model" if _has_content(span.events[0]) else None
-    if operation in _CHAT_OPERATIONS or operation in _OTHER_MODEL_OPERATIONS:
+    if operation in _CHAT_OPERATIONS or operation in MODEL_OPERATIONS:
         return "model"
     if operation and (role := _ROLES.get(str(operation))):
         return role
     # Frameworks make up operations for their own steps. Such a span is a call only if it names a model.
-    if not attributes.keys().isdisjoint(_MODELS if operation else _USAGE + _MODELS):
+    if (operation or "gen_ai.system" in attributes) and not attributes.keys().isdisjoint(_MODELS):
+        return "model"
+    # Before the conventions had operations, tokens were what showed a call.
+    if not operation and not attributes.keys().isdisjoint(_USAGE):
         return "model"
     if any(map(_has_content, span.events)) or not attributes.keys().isdisjoint(
         _MESSAGES + _NUMBERED_MESSAGES

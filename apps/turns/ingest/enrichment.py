@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from operator import attrgetter
 
+from msgspec.structs import replace
+
 from apps.spaces.models import Source
 from apps.turns.ingest.preparation import Prepared, prepare
 from apps.turns.models import Turn, TurnBody
@@ -31,10 +33,16 @@ def _enriched(
     frame = open_frame(source.space.vault, turn_id, body.frame)
     contents = open_contents(source.space.vault, turn_id, body.contents)
     stored = read_details(contents)
-    if frame.record.content_mode != "stored" or arriving.keys() <= stored.keys():
+    # The stored ones win, since an erasure or the second pass may have changed them. But a call's prompt may
+    # follow its span, in log records or in a span around it.
+    news = {
+        span_id: replace(detail, error=stored.get(span_id, detail).error)
+        for span_id, detail in arriving.items()
+        if span_id not in stored or (detail.has_prompt and not stored[span_id].has_prompt)
+    }
+    if frame.record.content_mode != "stored" or not news:
         return None
-    # The stored ones win, since an erasure or the second pass may have changed them.
-    merged = (arriving | stored).values()
+    merged = (stored | news).values()
     write_details(frame, contents, merged)
     _link(frame.record, merged)
     return prepare(source, frame, contents)
