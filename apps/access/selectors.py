@@ -4,6 +4,8 @@ from datetime import datetime, timedelta
 from uuid import UUID
 
 from allauth.mfa.models import Authenticator
+from django.conf import settings
+from django.contrib.auth.hashers import UNUSABLE_PASSWORD_PREFIX
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
@@ -38,6 +40,14 @@ def holders(space: Space | None, roles: Iterable[str]) -> QuerySet[User]:
 
 def organisation_admins() -> QuerySet[User]:
     return holders(None, ["admin"])
+
+
+def admins_who_can_sign_in() -> QuerySet[User]:
+    """Leaves out an admin who was only invited, or whose only way in is a provider that is no longer used."""
+    has_a_way_in = ~Q(password__startswith=UNUSABLE_PASSWORD_PREFIX)
+    if settings.SSO:
+        has_a_way_in |= Q(identity__issuer=settings.SSO.issuer)
+    return organisation_admins().filter(has_a_way_in)
 
 
 def recently_reset_by(actor_id: str) -> set[UUID]:

@@ -6,6 +6,7 @@ from django.db import transaction
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
+from apps.access import lockouts
 from apps.access.bindings import Binding
 from apps.access.gate import Person
 from apps.access.models import Invitation, User
@@ -84,6 +85,7 @@ def accept(token: str, *, password: str, email: str = "") -> User:
     invitation.delete()
     user.set_password(password)
     user.save(update_fields=["password"])
+    lockouts.forget_wrong_passwords(user)
     if invitation.is_reset and invitation.issuer:
         # The issuer may have used the link themselves. So the 7 days in which this person cannot approve the
         # issuer's changes start again now.

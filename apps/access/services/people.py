@@ -1,4 +1,5 @@
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import msgspec
 from allauth.mfa.models import Authenticator
@@ -9,9 +10,10 @@ from django.db.models import F
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
+from apps.access import lockouts
 from apps.access.bindings import Binding, bindings_of, replace_grants
 from apps.access.models import AccessChange, Invitation, User
-from apps.access.selectors import organisation_admins
+from apps.access.selectors import admins_who_can_sign_in, organisation_admins
 from apps.access.services.history import record_change
 from apps.audit.actors import Actor
 from apps.core.db.locks import lock
@@ -62,8 +64,8 @@ def set_roles(
     reason = clean_reason(reason) if reason else ""
     lock("people")
     before = bindings_of([user])[user.id]
-    replace_grants(user, bindings, actor=actor)
-    _require_an_admin()
+    with _leaving_an_admin(user):
+        replace_grants(user, bindings, actor=actor)
     return record_roles(user, "roles_changed", before, actor=actor, reason=reason)
 
 
@@ -88,8 +90,8 @@ def deactivate(user: User, *, reason: str, actor: Actor) -> User:
         raise Conflict(_("You cannot deactivate yourself. Ask another admin."))
     if not user.is_active:
         raise Conflict(_("This person is already deactivated."))
-    User.objects.filter(id=user.id).update(is_active=False, deactivated_at=timezone.now())
-    _require_an_admin()
+    with _leaving_an_admin(user):
+        User.objects.filter(id=user.id).update(is_active=False, deactivated_at=timezone.now())
     user.invitations.all().delete()
     _void_links_unless_admin(user)
     _end_sessions(user)
@@ -128,6 +130,7 @@ def reset_second_factor(user: User, *, reason: str, actor: Actor) -> AccessChang
     reason = clean_reason(reason)
     lock_person(user)
     Authenticator.objects.filter(user=user).delete()
+    lockouts.forget_wrong_codes(user)
     _end_sessions(user)
     return record_change(user, "second_factor_reset", actor=actor, reason=reason)
 
@@ -138,14 +141,27 @@ def lock_person(user: User) -> None:
     user.refresh_from_db()
 
 
-def _require_an_admin() -> None:
-    if not organisation_admins().exists():
-        raise Conflict(_("The organisation would have no active admin left."))
+def _is_admin(user: User) -> bool:
+    return organisation_admins().filter(id=user.id).exists()
+
+
+@contextmanager
+def _leaving_an_admin(user: User) -> Iterator[None]:
+    """Refuses a change that ends this person's time as an admin, unless another admin can sign in."""
+    was_admin = _is_admin(user)
+    yield
+    if was_admin and not _is_admin(user) and not admins_who_can_sign_in().exists():
+        raise Conflict(
+            _(
+                "The organisation would have no active admin left. Someone who was invited counts once they "
+                "have accepted."
+            )
+        )
 
 
 def _void_links_unless_admin(user: User) -> None:
     """Deletes the links that a former admin issued, since they could use one to sign in as someone else."""
-    if not organisation_admins().filter(id=user.id).exists():
+    if not _is_admin(user):
         Invitation.objects.filter(issuer__id=str(user.id)).delete()
 
 

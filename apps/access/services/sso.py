@@ -14,7 +14,7 @@ from django.utils.translation import gettext as _
 from apps.access.bindings import bindings_of, grant_role
 from apps.access.models import Grant, Identity, User
 from apps.access.rules import Role
-from apps.access.selectors import organisation_admins
+from apps.access.selectors import admins_who_can_sign_in
 from apps.access.services.history import record_change
 from apps.access.services.people import (
     clean_email,
@@ -137,7 +137,7 @@ def _follow_groups(user: User, claims: Claims) -> None:
         for group, role, target in _mapped(claims)
     ]
     lost = Grant.objects.filter(user=user, from_sso=True).exclude(pk__in=kept)
-    if not organisation_admins().exclude(id=user.id).exists():
+    if not admins_who_can_sign_in().exclude(id=user.id).exists():
         lost = lost.exclude(permission__codename=Role.ADMIN, content_type__model="organisation")
     lost.delete()
     record_roles(user, "sso_roles_synced", before, actor=PROVIDER)
