@@ -5,7 +5,6 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path
-from django.utils.text import slugify
 from django.utils.translation import gettext_lazy as _
 
 from apps.access.rules import Action
@@ -39,12 +38,8 @@ class ProjectSettingsForm(EditForm):
 def projects(request: PageRequest) -> HttpResponse:
     form = ProjectForm.of(request)
     if form.is_valid():
-        typed = form.cleaned_data
-        slug = typed["slug"] or slugify(typed["name"]).replace("_", "-")[:32].strip("-")
         with form.showing_refusals():
-            project = create_project(
-                name=typed["name"], slug=slug, region=typed["region"], actor=request.person.actor
-            )
+            project = create_project(**form.cleaned_data, actor=request.person.actor)
             return redirect("setup", project.spaces.get(environment=Space.Environment.SANDBOX).slug)
     return render(request, "projects/list.html", {"form": form})
 
