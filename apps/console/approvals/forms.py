@@ -10,6 +10,7 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext_lazy as _
 
 from apps.approvals.changes import FEATURE_NAMES, MODE_NAMES
+from apps.console import number_fields
 from apps.console.forms import Form, reason_field
 from apps.core import wire
 from apps.core.errors import Invalid
@@ -96,7 +97,9 @@ Normalizers = forms.formset_factory(NormalizerForm, max_num=200, absolute_max=20
 def _days_field(member: str, label: Any, help_text: Any) -> forms.IntegerField:
     fields = msgspec.inspect.type_info(documents.Recording).fields  # type: ignore[attr-defined]
     bounds = next(field.type for field in fields if field.name == member)
-    return forms.IntegerField(label=label, help_text=help_text, min_value=bounds.ge, max_value=bounds.le)
+    return number_fields.IntegerField(
+        label=label, help_text=help_text, min_value=bounds.ge, max_value=bounds.le
+    )
 
 
 class RecordingForm(DocumentForm):
@@ -112,7 +115,7 @@ class RecordingForm(DocumentForm):
     scenario_days = _days_field(
         "scenario_days", _("Days that scenario turns stay"), _("Counted from the last run. 7 to 365.")
     )
-    sample_rate = forms.DecimalField(
+    sample_rate = number_fields.DecimalField(
         label=_("Conversations sampled, in percent"),
         help_text=_("Whole conversations, kept with no flag. 0 to 100."),
         min_value=0,
@@ -129,7 +132,7 @@ class RecordingForm(DocumentForm):
     def __init__(
         self, data: QueryDict | None, space: Space, document: documents.Recording, **initial: Any
     ) -> None:
-        percent = f"{(Decimal(str(document.sample_rate)) * 100).normalize():f}"
+        percent = (Decimal(str(document.sample_rate)) * 100).normalize()
         super().__init__(data, space, document, sample_rate=percent, **initial)
         self.sources = list(space.sources.filter(revoked_at=None).order_by("name"))
         choices = [("", _("Follow the default"))]

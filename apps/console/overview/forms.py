@@ -4,6 +4,7 @@ from typing import Any
 from django import forms
 from django.utils.translation import gettext_lazy as _
 
+from apps.console import number_fields
 from apps.console.forms import Form, reason_field
 from apps.spaces.models import Source
 
@@ -40,7 +41,7 @@ class FilterForm(forms.Form):
 
 
 def _dollars(label: Any, *, required: bool = False, help_text: Any = "") -> forms.FloatField:
-    return forms.FloatField(
+    return number_fields.FloatField(
         label=label, min_value=0, max_value=1_000_000, required=required, help_text=help_text
     )
 

@@ -4,6 +4,7 @@ from typing import Any
 from django import forms
 from django.utils.translation import gettext_lazy as _
 
+from apps.console import number_fields
 from apps.console.forms import Form
 from apps.console.posting.edits import EditForm
 from apps.replay.assertions import Assertion, Kind, check_arguments
@@ -67,7 +68,7 @@ def _tool() -> forms.Field:
 
 
 def _limit(label: Any) -> forms.Field:
-    return forms.IntegerField(label=label, min_value=0, required=False)
+    return number_fields.IntegerField(label=label, min_value=0, required=False)
 
 
 def _language() -> dict[str, forms.Field]:
@@ -87,7 +88,7 @@ def _language() -> dict[str, forms.Field]:
 ARGUMENT_FIELDS: dict[Kind, Callable[[], dict[str, forms.Field]]] = {
     "tool_called": lambda: {
         "tool": _tool(),
-        "min": forms.IntegerField(label=_("Fewest calls"), min_value=1, required=False),
+        "min": number_fields.IntegerField(label=_("Fewest calls"), min_value=1, required=False),
     },
     "tool_not_called": lambda: {"tool": _tool()},
     "lexicon": lambda: {"must_include": Lines(_("Must say")), "must_not_include": Lines(_("Must not say"))},
@@ -108,12 +109,14 @@ ARGUMENT_FIELDS: dict[Kind, Callable[[], dict[str, forms.Field]]] = {
         "max_tool_calls": _limit(_("Most tool calls")),
         "max_model_calls": _limit(_("Most model calls")),
         "max_tokens": _limit(_("Most tokens")),
-        "max_cost_usd": forms.FloatField(label=_("Highest cost, in US dollars"), min_value=0, required=False),
+        "max_cost_usd": number_fields.FloatField(
+            label=_("Highest cost, in US dollars"), min_value=0, required=False
+        ),
         "max_latency_ms": _limit(_("Longest time, in milliseconds")),
     },
     "expected_in_topk": lambda: {
         "ref": forms.CharField(label=_("Object"), max_length=810, help_text=_("As type:namespace:id.")),
-        "k": forms.IntegerField(label=_("Lowest position"), min_value=1),
+        "k": number_fields.IntegerField(label=_("Lowest position"), min_value=1),
         "list_id": forms.CharField(label=_("List"), max_length=512, required=False),
     },
     "tools_offered_match": lambda: {"tools": Lines(_("Tools"), required=True)},
