@@ -66,3 +66,11 @@ def test_generated_requests_find_no_server_error(installation):
         )
         assert done.returncode == 0, done.stdout[-6000:] + done.stderr + installation.log.read_text()[-3000:]
         assert re.search(r"[1-9]\d* generated", done.stdout)
+
+
+def test_the_reference_shows_code_as_code_and_is_linked(world):
+    pages = world.pages()
+    shown = pages.get("/api/").text
+    assert "`" not in shown
+    assert "<code>grace_seconds</code> more" in shown
+    assert 'href="/api/"' in pages.get("/account/tokens/").text

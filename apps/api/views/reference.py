@@ -1,11 +1,14 @@
 """Serves the OpenAPI document as JSON and as a page. Both are public, since they hold no stored data."""
 
+import re
 from collections import defaultdict
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import path
+from django.utils.html import escape
+from django.utils.safestring import SafeString
 from django.views.decorators.http import require_safe
 
 from apps.api.responses import json_response
@@ -30,7 +33,7 @@ def reference(request: HttpRequest) -> HttpResponse:
         for method, operation in methods.items():
             areas[operation["tags"][0]].append(_operation(route, method, operation))
     shapes = [
-        {"name": name, "description": schema.get("description"), "members": _members(schema)}
+        {"name": name, "description": _with_code(schema.get("description", "")), "members": _members(schema)}
         for name, schema in document["components"]["schemas"].items()
     ]
     return render(request, "api/reference.html", {"areas": sorted(areas.items()), "shapes": shapes})
@@ -42,6 +45,8 @@ def _operation(route: str, method: str, operation: dict[str, Any]) -> dict[str, 
 
     return operation | {
         "route": route,
+        "summary": _with_code(operation.get("summary", "")),
+        "description": _with_code(operation.get("description", "")),
         "method": method.upper(),
         "members": [
             parameter | {"type": _type_of(parameter["schema"])} for parameter in operation["parameters"]
@@ -49,6 +54,11 @@ def _operation(route: str, method: str, operation: dict[str, Any]) -> dict[str, 
         "body": json_of(operation.get("requestBody", {})),
         "answers": [(status, json_of(answer)) for status, answer in sorted(operation["responses"].items())],
     }
+
+
+def _with_code(text: str) -> SafeString:
+    """Turns a docstring into HTML in which whatever stood between backticks is code."""
+    return SafeString(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
 
 
 def _members(schema: dict[str, Any]) -> list[dict[str, Any]]:
