@@ -1,15 +1,21 @@
 from django.conf import settings
+from django.core.cache import cache
 from django.http import HttpRequest
 
 DEFAULT_BIND = "127.0.0.1:8000"
+_SERVED_AT = "served-at"
 
 
 def public_url(request: HttpRequest | None = None) -> str:
-    """Where people and agents reach this console, with no slash at the end."""
+    """Returns where people and agents reach this console, with no slash at the end."""
     if settings.PUBLIC_URL:
         return settings.PUBLIC_URL
-    return (
-        f"{request.scheme}://{request.META.get('HTTP_HOST', DEFAULT_BIND)}"
-        if request
-        else f"http://{DEFAULT_BIND}"
-    )
+    if request:
+        return f"{request.scheme}://{request.META.get('HTTP_HOST', DEFAULT_BIND)}"
+    return cache.get(_SERVED_AT, f"http://{DEFAULT_BIND}")
+
+
+def remember_served_at(url: str) -> None:
+    """Tells workers and commands, which have no request to read it from, the address that the server bound."""
+    if cache.get(_SERVED_AT) != url:
+        cache.set(_SERVED_AT, url, timeout=None)

@@ -18,3 +18,10 @@ def test_malformed_request_is_logged_as_json_without_its_text_or_address(install
 
     refused = installation.run("serve", "--bind", "127.0.0.1:0", "--workers", "0", check=False)
     assert "--workers" in refused.stderr
+
+
+@pytest.mark.one_database
+def test_commands_print_links_to_the_address_that_is_served(installation):
+    installation.serve("--no-jobs", "--workers", "1")
+    printed = installation.run("bootstrap", "--project", "acme", "--admin", "admin@example.com").stdout
+    assert json.loads(printed)["invitation_url"].startswith(f"{installation.url}/invitation/")

@@ -8,7 +8,7 @@ from django.conf import settings
 from django.core.management import CommandError
 
 from apps.access.services.invitations import first_admin_link
-from apps.core.links import DEFAULT_BIND
+from apps.core.links import DEFAULT_BIND, remember_served_at
 from apps.operations.management.base import ConsoleCommand
 from niadra_console.processes import WebServer, run_jobs, supervise
 
@@ -29,6 +29,7 @@ class Command(ConsoleCommand):
         host = reachable_host(bind)
         settings.ALLOWED_HOSTS.append(host)
         url = settings.PUBLIC_URL or f"http://{host}:{listener.getsockname()[1]}"
+        remember_served_at(url)
         self.stdout.write(f"Niadra Console is at {url}")
         if link := first_admin_link():
             self.stdout.write(f"Create the first admin with this one-use link: {url}{link.path}")
