@@ -32,8 +32,28 @@ const controls = {
   },
 };
 
+function closeOtherMenus({ target }) {
+  for (const menu of document.querySelectorAll(".dropdown[open]")) menu.open = menu.contains(target);
+}
+
+function keepMenuOnScreen({ target }) {
+  if (!target.matches(".dropdown[open]")) return;
+  const MARGIN = 16;
+  const list = target.lastElementChild;
+  list.style.translate = "";
+  const { left, right } = list.getBoundingClientRect();
+  const room = document.body.clientWidth - MARGIN - right;
+  list.style.translate = `${Math.max(MARGIN - left, Math.min(0, room))}px`;
+}
+
+addEventListener("toggle", keepMenuOnScreen, true);
+addEventListener("focusin", closeOtherMenus);
+
+// A refused form may be far down the page, where nobody would see why it was refused.
+document.querySelector("main [aria-invalid=true]:is(input, select, textarea)")?.focus();
+
 addEventListener("click", (event) => {
-  for (const menu of document.querySelectorAll(".dropdown[open]")) menu.open = menu.contains(event.target);
+  closeOtherMenus(event);
   for (const [selector, act] of Object.entries(controls)) {
     const control = event.target.closest(selector);
     if (control) act(control);

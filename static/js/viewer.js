@@ -6,6 +6,7 @@ async function load(details) {
   if (!details.matches("[data-loads][open]") || details.querySelector(":scope > [data-loaded=yes]")) return;
   const body = details.querySelector(":scope > div") ?? details.appendChild(element("div", ""));
   body.dataset.loaded = "yes";
+  body.ariaBusy = "true";
   body.replaceChildren(element("p", "muted", texts.loading));
   // A redirect is the sign-in page.
   const response = await fetch(details.dataset.loads, { redirect: "error" }).catch(() => null);
@@ -14,19 +15,13 @@ async function load(details) {
     body.dataset.loaded = "no";
     body.replaceChildren(element("p", "notice error", texts.failed));
   }
+  body.ariaBusy = "false";
 }
 
 function openLinkedCall() {
   // Not `:target`, which matches nothing yet while the page is loading.
   const call = document.getElementById(location.hash.slice(1));
   if (call?.matches(".call")) Object.assign(call, { open: true, hidden: false });
-}
-
-function keepOnScreen(menu) {
-  if (!menu.matches(".chip[open]")) return;
-  menu.classList.remove("end");
-  const { right } = menu.lastElementChild.getBoundingClientRect();
-  menu.classList.toggle("end", right > document.documentElement.clientWidth);
 }
 
 function showSelection(form) {
@@ -43,7 +38,6 @@ function showSelection(form) {
 }
 
 addEventListener("toggle", (event) => load(event.target), true);
-addEventListener("toggle", (event) => keepOnScreen(event.target), true);
 document.querySelectorAll("[data-loads][open]").forEach(load);
 addEventListener("hashchange", openLinkedCall);
 openLinkedCall();

@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
 from apps.turns.models import Turn
-from tests.support.browser import screenshot, sign_in, squeezed_words
+from tests.support.browser import layout_faults, screenshot, sign_in
 from tests.support.records import message, turn
 
 
@@ -35,7 +35,7 @@ def test_support_finds_keeps_and_refers_a_conversation(live_world, new_page):
     expect(page.get_by_text("Rows that matched: 1.")).to_be_visible()
     screenshot(page, "complaints-list")
     page.set_viewport_size({"width": 390, "height": 800})
-    assert squeezed_words(page) == []
+    assert layout_faults(page) == []
     page.get_by_role("button", name="Keep 1 conversation").click()
     expect(page.get_by_text("1 conversation is kept for 30 days.")).to_be_visible()
     page.get_by_role("link", name="Promotions").click()

@@ -15,6 +15,7 @@ FIND_VIOLATIONS = """async (runOnly) => {
     const { violations } = await axe.run({ runOnly, resultTypes: ["violations"] });
     return { violations };
 }"""
+FIND_LAYOUT_FAULTS = Path(__file__).with_name("layout_faults.js").read_text()
 NO_BACKGROUND_TRAFFIC = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -73,16 +74,9 @@ def sign_in(page, url, user):
     return page
 
 
-def squeezed_words(page):
-    """The words of ordinary length that a table has broken across lines."""
-    return page.evaluate("""() => [...document.querySelectorAll("main :is(th, th > code)")]
-        .flatMap((cell) => [...cell.childNodes].filter((node) => node instanceof Text))
-        .flatMap((text) => [...text.data.matchAll(/\\b\\w{4,14}\\b/g)].filter((word) => {
-            const range = new Range();
-            range.setStart(text, word.index);
-            range.setEnd(text, word.index + word[0].length);
-            return range.getClientRects().length > 1;
-        }).map(([word]) => word))""")
+def layout_faults(page):
+    """What is off the screen, clipped, squeezed or out of the keyboard's reach. Leaves every fold open."""
+    return page.evaluate(FIND_LAYOUT_FAULTS)
 
 
 def screenshot(page, name):

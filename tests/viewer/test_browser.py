@@ -5,7 +5,7 @@ from functools import partial
 from playwright.sync_api import expect
 
 from apps.turns.records.details import Failure
-from tests.support.browser import screenshot, sign_in, squeezed_words
+from tests.support.browser import layout_faults, screenshot, sign_in
 from tests.support.details import add_details, asks_for, detail, keep_prompts, returns, says
 from tests.support.records import message, turn
 
@@ -49,7 +49,7 @@ def test_list_turn_comparison_conversation_and_a_checked_file(live_world, new_pa
     screenshot(page, "comparison")
 
     page.set_viewport_size({"width": 390, "height": 800})
-    assert squeezed_words(page) == []
+    assert layout_faults(page) == []
     page.goto(f"{turns}digests/", wait_until="networkidle")
     requests = []
     page.on("request", lambda request: requests.append(request.url))
@@ -164,5 +164,5 @@ def test_failed_turn_shows_its_reason_its_timeline_and_what_was_new_in_each_prom
     expect(page.locator("#call-3").get_by_text(question)).to_be_hidden()
     screenshot(page, "turn-prompts")
     page.set_viewport_size({"width": 390, "height": 800})
-    assert (squeezed_words(page), page.evaluate("document.documentElement.scrollWidth")) == ([], 390)
+    assert layout_faults(page) == []
     screenshot(page, "turn-prompts-narrow")

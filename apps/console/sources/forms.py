@@ -83,8 +83,9 @@ class KeyForm(Form):
         super().__init__(*args)
         self.initial = {"scopes": defaults}
         offered = dict.fromkeys([*SCOPE_USES, *defaults])
+        unused_here = _("only a memory engine uses it")
         self.fields["scopes"].choices = [  # type: ignore[attr-defined]
-            (scope, f"{scope}: {SCOPE_USES.get(scope, _('only a memory engine uses it'))}")
+            (scope, f"{scope}: {SCOPE_USES.get(scope, unused_here)}")
             for scope in offered
             if may_hold(source.audience, scope) and person.may_hand_out([scope], source.space)
         ]
