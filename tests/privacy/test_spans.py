@@ -9,8 +9,11 @@ from niadra.turns.digest import digest
 from apps.privacy import second_pass
 from apps.privacy.drops import run_drops
 from apps.turns.models import TurnBody
+from tests.otel.captured import exports_of, items_of, send
+from tests.otel.producers import shop
 from tests.otel.spans import TURN, agent, chat, export, span, store_values, tool
-from tests.otel.stored import record
+from tests.otel.stored import messages, record
+from tests.support.details import keep_prompts
 from tests.support.privacy import CUSTOMER, ago
 from tests.support.records import PHONE
 
@@ -74,3 +77,14 @@ def test_late_span_undoes_nothing_of_the_second_pass(world, quoting, pii_extra, 
     export(world.agent, chat())
     second_pass.run_second_pass()
     assert arguments(world) == (2, {"to": "[phone_1]"}, digest({"to": "[phone_1]"})[0])
+
+
+@pytest.mark.parametrize("name", ["openllmetry-openai-client", "google-adk-content", "vercel-ai-7"])
+def test_erasing_the_email_that_a_producer_names_leaves_no_turn_and_no_message(world, officer, name):
+    keep_prompts(world)
+    items = items_of(exports_of(name))
+    send(world.agent, items)
+    assert TurnBody.objects.count() == 5
+    officer.forget(handle={"type": "email", "value": shop.CUSTOMER})
+    send(world.agent, items)
+    assert (TurnBody.objects.count(), messages()) == (0, [])

@@ -12,7 +12,8 @@ from tests.support import outsider
 from tests.support.installation import ROOT
 
 PUBLIC_KEY = "1a23abd3c6068a197961b3653cfe3a970429123f03c3e431ab17ede31699e439"
-# Runs several commands in one process, then saves a case file. The samples' last open day has ended by then.
+# Runs several commands in one process, then saves a case file and sends a late span.
+# The samples' last open day has ended by then.
 UPGRADE = f"""
 import datetime, json, os, pathlib, sys, django, time_machine
 sys.path.insert(0, {str(ROOT)!r})
@@ -29,6 +30,15 @@ from apps.spaces.models import Space
 space = Space.objects.get(slug="acme-sandbox")
 case = export_case(space, conversation_key(space, "disputed-0.1.0"), actor=operator())
 pathlib.Path("case.zip").write_bytes(case.data)
+from apps.otel.intake import take_spans
+from apps.otel.spans import Span
+traced = space.turns.get(conversation_id=conversation_key(space, "traced-0.1.0"))
+start, before = int(traced.started_at.timestamp() * 1e9) + 10**7, (traced.tool_calls, traced.model_calls)
+tool = {{"gen_ai.operation.name": "execute_tool"}}
+late = Span(traced.turn_id.removeprefix("otel-"), "9" * 16, f"{{1:016x}}", start, start, False, False, tool, [])
+take_spans(traced.cohort.source, [late])
+traced.refresh_from_db()
+print("Calls before and after a late span:", before, (traced.tool_calls, traced.model_calls))
 """
 
 
@@ -38,6 +48,8 @@ def check_upgrade(installation, *first_commands, kept_turns):
     commands = [*first_commands, ["verify"], ["seal"], ["retain"], ["verify"]]
     output = installation.run(json.dumps(commands)).stdout
     assert output.count("Everything verifies.") == output.count(f" {kept_turns} kept turns (") == 2
+
+    assert "a late span: (1, 1) (2, 1)" in output
 
     case = (installation.folder / "case.zip").read_bytes()
     assert offline.verify_file(case, PUBLIC_KEY).failures == []
