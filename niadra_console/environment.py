@@ -122,7 +122,10 @@ def database(folder: Path) -> dict[str, Any]:
         raise ImproperlyConfigured(
             "DATABASE_URL is not a valid URL. Percent-encode any of : / ? # [ ] @ in its password."
         ) from None
-    return config | {"OPTIONS": POSTGRESQL_TIMEOUTS | config.get("OPTIONS", {})}
+    return config | {
+        "ENGINE": "apps.core.db.postgresql",
+        "OPTIONS": POSTGRESQL_TIMEOUTS | config.get("OPTIONS", {}),
+    }
 
 
 def broker_url() -> str:

@@ -20,8 +20,10 @@ from django.db import close_old_connections, connections
 from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
 
-from apps.operations.server_log import ServerLogger
+from apps.core.db.deadlines import set_query_deadline
 from apps.operations.spool.draining import drainer
+from apps.operations.web.front import Front
+from apps.operations.web.log import ServerLogger
 from niadra_console.celery import app
 from niadra_console.wsgi import application
 
@@ -30,6 +32,7 @@ logger = logging.getLogger(__name__)
 SHUTDOWN_SECONDS = 10
 # There are more threads than slow jobs, so that an erasure never waits for a free thread.
 JOB_THREADS = 8
+JOB_QUERY_SECONDS = 15 * 60
 
 
 class WebServer(BaseApplication):
@@ -37,8 +40,10 @@ class WebServer(BaseApplication):
         self.options = {
             "bind": f"fd://{os.dup(listener.fileno())}",
             "workers": workers,
-            "worker_class": "gthread",
-            "threads": 4,
+            "worker_class": "apps.operations.web.worker.Worker",
+            "asgi_lifespan": "off",
+            # The SDK reuses a connection for up to 120 seconds, and must be the one to close it.
+            "keepalive": 130,
             "graceful_timeout": SHUTDOWN_SECONDS - 2,
             "logger_class": ServerLogger,
             "loglevel": "warning",
@@ -52,7 +57,7 @@ class WebServer(BaseApplication):
             self.cfg.set(name, value)
 
     def load(self) -> Any:
-        return application
+        return Front(application)
 
 
 def run_jobs() -> None:
@@ -67,10 +72,11 @@ def run_jobs() -> None:
     def keep_django_logging(**_: Any) -> None:
         """Celery leaves logging alone when this signal has a receiver."""
 
-    def drop_broken_connection(**_: Any) -> None:
+    def prepare_connection(**_: Any) -> None:
+        set_query_deadline(JOB_QUERY_SECONDS)
         close_old_connections()
 
-    task_prerun.connect(drop_broken_connection)
+    task_prerun.connect(prepare_connection)
     # Celery warns about running as root and suggests an option of the `celery` command, which we do not use.
     warnings.filterwarnings("ignore", category=SecurityWarning)
     setup_logging.connect(keep_django_logging)

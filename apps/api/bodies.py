@@ -19,9 +19,6 @@ LARGE = MIB
 # Each process handles at most two large bodies at once, because parsing one takes several times its size in
 # memory.
 _large_bodies = threading.BoundedSemaphore(2)
-# We read and discard up to this much of a refused body. Otherwise a client that is still sending would see a
-# reset connection instead of our answer.
-_MOST_DRAINED = 32 * MIB
 
 
 @dataclass(frozen=True)
@@ -33,15 +30,9 @@ class Limits:
 
 @contextmanager
 def body_of(request: HttpRequest, limits: Limits) -> Iterator[bytes]:
-    # Django reads nothing from a chunked request; the server's own stream knows where it ends.
-    stream = request.META["wsgi.input"] if request.META.get("wsgi.input_terminated") else request
     with ExitStack() as slots:
         reader = _Reader(limits, slots)
-        try:
-            body = reader.read(stream, limits.sent, "as sent")
-        except (TooLarge, RateLimited):
-            _drain(stream)
-            raise
+        body = reader.read(request, limits.sent, "as sent")
         encoding = request.META.get("HTTP_CONTENT_ENCODING", "").strip().lower()
         if encoding not in ("", "identity"):
             try:
@@ -81,9 +72,3 @@ def _decoding(body: bytes, encoding: str) -> IO[bytes] | gzip.GzipFile:
             body, read_across_frames=True
         )
     raise Invalid("header.Content-Encoding", "expected gzip, zstd or none")
-
-
-def _drain(stream: Any) -> None:
-    for _ in range(_MOST_DRAINED // MIB):
-        if not stream.read(MIB):
-            return

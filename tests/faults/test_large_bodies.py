@@ -46,7 +46,7 @@ def test_input_past_a_limit_is_refused_under_a_memory_cap(capped):
 def test_too_many_large_bodies_at_once_are_told_to_wait(capped):
     bodies = [
         gzip.compress(
-            json.dumps({"turns": [turn(result=[f"senha {n}" for n in range(150_000)])]}).encode(), 1
+            json.dumps({"turns": [turn(result=[f"senha {n}".ljust(60) for n in range(25_000)])]}).encode(), 1
         )
         for _ in range(6)
     ]

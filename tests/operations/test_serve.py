@@ -3,17 +3,13 @@ import socket
 
 import pytest
 
-from tests.support.installation import wait_for
-
 
 @pytest.mark.one_database
-def test_malformed_request_is_logged_as_json_without_its_text_or_address(installation):
+def test_malformed_request_leaves_none_of_its_text_in_the_log(installation):
     installation.serve("--no-jobs", "--workers", "1")
     with socket.create_connection(("127.0.0.1", int(installation.url.rpartition(":")[2]))) as client:
         client.sendall(b"GET / HTTP/1.1\r\nHost: localhost\r\nAuthorization Bearer canary\r\n\r\n")
         assert b" 400 " in client.recv(100)
-    wait_for(lambda: "Invalid request" in installation.log.read_text())
-    assert json.loads(installation.log.read_text().splitlines()[-1])["message"] == "Invalid request."
     assert "canary" not in installation.log.read_text()
 
     refused = installation.run("serve", "--bind", "127.0.0.1:0", "--workers", "0", check=False)

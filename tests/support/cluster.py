@@ -6,7 +6,7 @@ import signal
 import socket
 import subprocess
 import tempfile
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -67,6 +67,22 @@ class Cluster:
         self.process.wait()
         self.process = None
         wait_for(lambda: not any(map(_is_alive, backends)))
+
+    @contextmanager
+    def frozen(self):
+        """Stops the server and its backends. The kernel still accepts connections and acknowledges packets."""
+        server = psutil.Process(self.process.pid)
+        server.suspend()
+        backends = server.children(recursive=True)
+        try:
+            for process in backends:
+                with suppress(psutil.NoSuchProcess):
+                    process.suspend()
+            yield
+        finally:
+            for process in (*backends, server):
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
 
     def close(self):
         if self.process:

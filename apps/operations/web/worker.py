@@ -1,0 +1,49 @@
+"""gunicorn's event-loop worker, with two things that it lacks for facing the network with no proxy."""
+
+import resource
+from contextlib import suppress
+from typing import Any
+
+from gunicorn.asgi.protocol import ASGIProtocol
+from gunicorn.workers import gasgi
+
+FIRST_HEADERS_SECONDS = 20
+_open: set["_Connection"] = set()
+
+
+class _Connection(ASGIProtocol):
+    """gunicorn limits the wait for a connection's later requests, but not for its first."""
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)
+        _open.add(self)
+        self._first_headers = self.worker.loop.call_later(FIRST_HEADERS_SECONDS, self._close_if_unused)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        _open.discard(self)
+        self._first_headers.cancel()
+        super().connection_lost(exc)
+
+    def _close_if_unused(self) -> None:
+        if self.req_count <= 1:
+            self.close_if_idle()
+
+    def close_if_idle(self) -> None:
+        if self._awaiting_request:
+            self._keepalive_timeout()
+
+
+class Worker(gasgi.ASGIWorker):
+    def init_process(self) -> None:
+        gasgi.ASGIProtocol = _Connection
+        # Each connection is an open file, and the usual limit of 1,024 is easy to fill.
+        with suppress(ValueError):
+            most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+        super().init_process()
+
+    async def _shutdown(self) -> None:
+        """Idle connections would otherwise hold up every stop for the whole grace period."""
+        for connection in list(_open):
+            connection.close_if_idle()
+        await super()._shutdown()
