@@ -57,7 +57,7 @@ def page(action: Action | None, methods: tuple[str, ...] = GET) -> Callable[[Vie
                 response = view(request, **path)
             except Problem as problem:
                 response = refusal_page(request, problem)
-            return results.redirect_to_result(request, response, request.space and request.space.id)
+            return results.redirect_to_result(request, response, request.space.id if request.space else None)
 
         gated.action = action  # type: ignore[attr-defined]
         gated.methods = methods  # type: ignore[attr-defined]

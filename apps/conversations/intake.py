@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from typing import Any
 from uuid import UUID
 
 import msgspec
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from apps.conversations import erased_keys
@@ -29,7 +31,9 @@ from apps.core import wire
 from apps.core.classified import drop_text
 from apps.core.classified.masking import mask_struct
 from apps.core.db import bulk
+from apps.core.db.compiled import Compiled
 from apps.core.db.locks import lock_content
+from apps.core.db.round_trips import shared_round_trips
 from apps.core.errors import ItemError, Problem, TooLarge
 from apps.core.masking import Counts, mentions_card
 from apps.spaces.models import Key, Source, Space
@@ -68,7 +72,7 @@ def take_batch(key: Key, body: bytes) -> BatchResult:
                 incoming.append(prepare_item(source.space, item, now))
         except Problem as problem:
             errors.append(ItemError(index, problem.code, problem.detail))
-    with transaction.atomic():
+    with transaction.atomic(), shared_round_trips():
         result = store_items(source, incoming, keep_text=source.content_mode != "hash_only")
         count_refusals(source, (error.code for error in errors))
     result.errors = errors
@@ -148,13 +152,12 @@ def handles_of(item: StoredItem) -> list[Handle]:
 def _mask(incoming: list[Incoming]) -> None:
     """In order of time, since a message that speaks of a card changes how the next one is read."""
     times = [entry.item.occurred_at for entry in incoming]
-    stored = Message.objects.filter(
-        conversation_id__in={entry.anchor.key for entry in incoming},
-        kind="message",
-        occurred_at__range=(min(times) - CARD_TALK_LASTS, max(times)),
-    ).exclude(id__in=[entry.id for entry in incoming])
+    stored = _messages_between(
+        {entry.anchor.key for entry in incoming}, min(times) - CARD_TALK_LASTS, max(times)
+    )
+    repeated = {entry.id for entry in incoming}
     timeline: list[tuple[UUID, datetime, bool | Incoming]] = [
-        *stored.values_list("conversation_id", "occurred_at", "mentions_card"),
+        *((key, at, mentions) for message_id, key, at, mentions in stored if message_id not in repeated),
         *((entry.anchor.key, entry.item.occurred_at, entry) for entry in incoming),
     ]
     card_talk: dict[UUID, datetime | None] = {}
@@ -169,6 +172,14 @@ def _mask(incoming: list[Incoming]) -> None:
         mask_struct(entry.item, entry.masked, after_card_talk=after_card_talk)
         if is_message:
             card_talk[key] = at if entry.mentions_card else None
+
+
+@Compiled
+def _messages_between(keys: set[UUID], since: datetime, until: datetime) -> QuerySet[Any, Any]:
+    messages = Message.objects.filter(
+        conversation_id__in=keys, kind="message", occurred_at__gte=since, occurred_at__lte=until
+    )
+    return messages.values_list("id", "conversation_id", "occurred_at", "mentions_card")
 
 
 def _message_row(source: Source, entry: Incoming, now: datetime) -> bulk.Row:

@@ -3,9 +3,10 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 from uuid import UUID
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from apps.conversations.customers import all_keys_of, conversations_of
 from apps.conversations.identity import LinkKeys
@@ -14,6 +15,7 @@ from apps.conversations.selectors import Anchor, alias_groups, with_aliases
 from apps.conversations.services import ensure_conversations
 from apps.core.chunks import in_chunks
 from apps.core.db import bulk
+from apps.core.db.compiled import Compiled
 from apps.core.db.locks import lock
 from apps.spaces.models import Space
 
@@ -61,7 +63,8 @@ def spread(space: Space, ties: Sequence[Ties], now: datetime) -> None:
     Needs the space's content lock. It costs one query unless an item has an alias or a marked handle.
     """
     handle_keys = {key for tie in ties for key in tie.handle_keys}
-    handles = HandleMark.objects.in_bulk(handle_keys)
+    marked = [key for (key,) in _marked_handles(handle_keys)]
+    handles = HandleMark.objects.in_bulk(marked) if marked else {}
     ties = [tie for tie in ties if tie.alias_keys or not handles.keys().isdisjoint(tie.handle_keys)]
     if not ties:
         return
@@ -106,6 +109,11 @@ def spread(space: Space, ties: Sequence[Ties], now: datetime) -> None:
     bulk.insert_new(
         LateLink, [{"space_id": space.id, "key": key, "erased_key": through} for key, through in sorted(late)]
     )
+
+
+@Compiled
+def _marked_handles(keys: set[UUID]) -> QuerySet[Any, Any]:
+    return HandleMark.objects.filter(id__in=keys).values_list("id")
 
 
 def _widen_holds(space: Space, ties: Sequence[Ties], held: set[UUID]) -> None:

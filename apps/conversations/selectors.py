@@ -1,6 +1,6 @@
 from collections.abc import Iterable
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.db.models import Q, QuerySet
@@ -11,6 +11,7 @@ from apps.conversations.models import Alias, Conversation, HandleLink, Message
 from apps.core import wire
 from apps.core.chunks import in_chunks
 from apps.core.crypto.vault import Vault, vault_of
+from apps.core.db.compiled import Compiled
 from apps.spaces.models import Space
 
 
@@ -88,10 +89,13 @@ def is_held(space: Space) -> Q:
 def marked_conversations(anchors: Iterable[Anchor]) -> dict[UUID, Conversation]:
     """Returns the conversations that are held, erased or keeping later turns, which intake treats differently."""
     keys = {key for anchor in anchors for key in anchor.keys}
+    return Conversation.objects.in_bulk([key for (key,) in marked]) if (marked := _marked_among(keys)) else {}
+
+
+@Compiled
+def _marked_among(keys: set[UUID]) -> QuerySet[Any, Any]:
     marked = Q(erased_at__isnull=False) | Q(keeps_later_turns=True) | Q(held=True)
-    return {
-        conversation.id: conversation for conversation in Conversation.objects.filter(marked, id__in=keys)
-    }
+    return Conversation.objects.filter(marked, id__in=keys).values_list("id")
 
 
 def is_straggler(anchor: Anchor, marked: dict[UUID, Conversation], dated: datetime, now: datetime) -> bool:

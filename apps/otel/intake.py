@@ -7,6 +7,7 @@ from itertools import islice
 
 from django.db import transaction
 
+from apps.core.db.round_trips import shared_round_trips
 from apps.core.errors import Conflict, Invalid, Problem
 from apps.otel.arrivals import Arrival, ArrivalReader
 from apps.otel.filing import Filing, TurnsAlreadyStored
@@ -70,7 +71,7 @@ def _file(source: Source, arrivals: list[Arrival], reader: Reader, unused_logs: 
     while True:
         filing = Filing(source, arrivals, reader)
         try:
-            with transaction.atomic():
+            with transaction.atomic(), shared_round_trips():
                 filing.run(known_turn_ids, unused_logs)
         except TurnsAlreadyStored as found:
             known_turn_ids |= found.turn_ids

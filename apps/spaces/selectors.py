@@ -1,9 +1,13 @@
+from itertools import islice
+from typing import Any
 from uuid import UUID
 
+from django.db import DEFAULT_DB_ALIAS
 from django.db.models import Max, Q, QuerySet, Sum
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
+from apps.core.db.compiled import Compiled
 from apps.core.errors import NotFound
 from apps.spaces.documents import Feature
 from apps.spaces.models import DocumentVersion, Key, Source, Space
@@ -47,3 +51,28 @@ def document_history(space: Space, document_type: str | None = None) -> QuerySet
 def live_keys(space: Space) -> QuerySet[Key]:
     unexpired = Q(expires_at=None) | Q(expires_at__gt=timezone.now())
     return Key.objects.filter(unexpired, source__space=space, revoked_at=None)
+
+
+def key_with_fingerprint(fingerprint: str) -> Key | None:
+    """Reads the key, its source and their space, with the documents in force, in one query."""
+    for row in _key_rows(fingerprint):
+        cells = iter(row)
+        key, source, space = (
+            model.from_db(DEFAULT_DB_ALIAS, names, list(islice(cells, len(names))))
+            for model, names in _COLUMNS
+        )
+        key.source, source.space = source, space
+        return key
+    return None
+
+
+_COLUMNS: list[tuple[Any, list[str]]] = [
+    (model, [field.attname for field in model._meta.concrete_fields]) for model in (Key, Source, Space)
+]
+
+
+@Compiled
+def _key_rows(fingerprint: str) -> QuerySet[Any, Any]:
+    paths = zip(("", "source__", "source__space__"), _COLUMNS, strict=True)
+    columns = [path + name for path, (_model, names) in paths for name in names]
+    return Key.objects.filter(fingerprint=fingerprint).values_list(*columns)

@@ -59,11 +59,12 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "apps.core.middleware.request_id",
     "django.middleware.security.SecurityMiddleware",
+    "django.middleware.locale.LocaleMiddleware",
+    "apps.api.middleware.skip_page_middleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
     "apps.console.posting.repeats.act_once",
     "django.contrib.sessions.middleware.SessionMiddleware",
-    "django.middleware.locale.LocaleMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
@@ -154,7 +155,8 @@ CONTENT_SECURITY_POLICY = {
 
 # API
 
-RATE_LIMIT = environment.positive_integer("NIADRA_RATE_LIMIT", 200)
+# The default is more than a process can serve, so it refuses nothing that the machine could take.
+RATE_LIMIT = environment.positive_integer("NIADRA_RATE_LIMIT", 5000)
 METRICS_TOKEN = os.environ.get("NIADRA_METRICS_TOKEN", "").strip()
 
 REST_FRAMEWORK = {"UNAUTHENTICATED_USER": None, "DEFAULT_SCHEMA_CLASS": "apps.api.openapi.ContractSchema"}

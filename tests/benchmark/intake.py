@@ -9,39 +9,80 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from statistics import median
+from http.client import HTTPConnection
+from statistics import median, quantiles
 
 from tests.benchmark.servers import Console, ConsoleOnSqlite, ConsoleThroughOtlp, Mlflow
-from tests.benchmark.workload import SIZES, make_turns
+from tests.benchmark.workload import SIZES, as_live_requests, make_turns
 
 CONNECTIONS = 4
 ROUNDS = 3
 
 
-def requests_for(server, turns, batch):
-    """The bodies, and how many turns they hold."""
+class Sender:
+    """One kept-alive connection. It is plain `http.client`, because the senders share the servers' cores."""
+
+    def __init__(self, server):
+        with server.client() as client:
+            self.server, self.headers = server, {"Authorization": client.headers.get("Authorization", "")}
+            self.connection = HTTPConnection(client.base_url.host, client.base_url.port, timeout=300)
+
+    def send(self, sent):
+        """A body for the server's own route, or the (path, headers, body) of several requests."""
+        steps = sent if isinstance(sent, list) else [(self.server.path, self.server.headers, sent)]
+        for path, headers, body in steps:
+            while True:
+                self.connection.request("POST", path, body, self.headers | headers)
+                response = self.connection.getresponse()
+                answer = response.read()
+                if response.status != 429:
+                    break
+                time.sleep(0.02)
+            assert response.status == 200, answer
+
+
+def requests_for(server, turns, batch, *, live=False):
+    """What to send, and how many turns it holds."""
+    if live and type(server) in (Console, ConsoleOnSqlite):
+        return list(map(as_live_requests, turns)), len(turns)
     return [server.encode(turns[start : start + batch]) for start in range(0, len(turns), batch)], len(turns)
 
 
-def turns_a_second(server, bodies, count):
-    clients, before = [server.client() for _ in range(CONNECTIONS)], server.stored_turns()
-    queue = iter(bodies)
+def turns_a_second(server, bodies, count, pace=None):
+    """`pace` holds the senders to so many of the bodies a second."""
+    senders, before = [Sender(server) for _ in range(CONNECTIONS)], server.stored_turns()
+    queue = enumerate(bodies)
 
-    def send(client):
-        with client:
-            for body in queue:
-                while (
-                    response := client.post(server.path, content=body, headers=server.headers)
-                ).status_code == 429:
-                    time.sleep(0.02)
-                assert response.status_code == 200, response.text
+    def send(sender):
+        with closing(sender.connection):
+            for number, body in queue:
+                if pace:
+                    time.sleep(max(started + number / pace - time.perf_counter(), 0))
+                sender.send(body)
 
     with ThreadPoolExecutor(CONNECTIONS) as pool:
         started = time.perf_counter()
-        list(pool.map(send, clients))
+        list(pool.map(send, senders))
         seconds = time.perf_counter() - started
     assert server.stored_turns() - before == count, "acknowledged, but not committed"
     return count / seconds
+
+
+def report_context_reads(server, pace, seconds=15):
+    """Times one more agent's context reads while live turns arrive at a steady pace."""
+    turns, reader, waits = list(make_turns(pace * seconds, seed="paced")), Sender(server), []
+    read = as_live_requests(turns[0])[1:2]
+    with ThreadPoolExecutor(1) as pool:
+        traffic = pool.submit(turns_a_second, server, *requests_for(server, turns, 1, live=True), pace)
+        while not traffic.done():
+            started = time.perf_counter()
+            reader.send(read)
+            waits.append((time.perf_counter() - started) * 1000)
+            time.sleep(0.02)
+    print(
+        f"Beside {traffic.result():.0f} live turns a second, {len(waits)} context reads took "
+        f"{median(waits):.1f} ms at the median and {quantiles(waits, n=100)[-1]:.1f} ms at the 99th percentile."
+    )
 
 
 def measure(servers, count, workload):
@@ -79,7 +120,9 @@ def main():
     parser.add_argument("--mlflow", required=True, help="the mlflow program, in an environment of its own")
     parser.add_argument("--turns", type=int, default=3000, help="in each round")
     parser.add_argument("--size", choices=SIZES, default="usual")
+    parser.add_argument("--shape", choices=["backlog", "single", "live"], default="backlog")
     options = parser.parse_args()
+    live = options.shape == "live"
     server_url = os.environ["DATABASE_URL"]
     with ExitStack() as stack:
 
@@ -88,16 +131,18 @@ def main():
             return stack.enter_context(closing(kind(folder, server_url, *arguments)))
 
         servers = [
-            *map(started, (Console, ConsoleThroughOtlp, ConsoleOnSqlite)),
+            *map(started, (Console, *[ConsoleThroughOtlp] * (not live), ConsoleOnSqlite)),
             started(Mlflow, options.mlflow),
         ]
-        batch = SIZES[options.size][1]
+        batch = SIZES[options.size][1] if options.shape == "backlog" else 1
 
         def workload(count, seed):
-            turns = list(make_turns(count or batch * CONNECTIONS * 2, options.size, seed))
-            return lambda server: requests_for(server, turns, batch)
+            turns = list(make_turns(count or batch * CONNECTIONS * 8, options.size, seed))
+            return lambda server: requests_for(server, turns, batch, live=live)
 
         report(servers, measure(servers, options.turns, workload))
+        if live:
+            report_context_reads(servers[0], pace=200)
 
 
 if __name__ == "__main__":

@@ -40,7 +40,6 @@ class Console(Server):
 
     def __init__(self, folder, server_url):
         self.installation = Installation(folder, server_url)
-        self.installation.env["NIADRA_RATE_LIMIT"] = "10000"
         self.process = self.installation.serve()
         self.key = self.installation.start_recording()
 

@@ -6,12 +6,13 @@ Every turn has Portuguese text, floats and long digit runs, and one in fifty has
 import gzip
 import json
 import random
+import zlib
 from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from tests.support.records import CARD, blob
+from tests.support.records import CARD, blob, message
 
 # Products in each of a turn's two results, and turns in a request.
 SIZES = {"tiny": (0, 50), "usual": (8, 50), "25kb": (48, 50), "1mb": (2000, 2)}
@@ -129,6 +130,28 @@ def make_turns(count, size="usual", seed=0):
 def as_records(turns):
     """Gzipped, as the SDK sends them."""
     return gzip.compress(json.dumps({"turns": turns}, ensure_ascii=False).encode())
+
+
+def as_live_requests(turn):
+    """What the SDK sends for one turn of a conversation: the question, a context read, the answer and the record."""
+    chance, conversation = random.Random(turn["turn_id"]), turn["conversation_id"]
+    handle = {"type": "phone_e164", "value": f"+55119{zlib.crc32(conversation.encode()) % 10**8:08}"}
+    asked, answered = (
+        {
+            "items": [
+                message(_sentence(chance, words), role=role, conversation_id=conversation, handles=[handle])
+            ]
+        }
+        for role, words in (("customer", 12), ("ai_agent", 35))
+    )
+    context = {"subject": handle, "view": "chat", "verification": "V0", "conversation_id": conversation}
+    plain = {"Content-Type": "application/json"}
+    return [
+        ("/v1/batch", plain, json.dumps(asked).encode()),
+        ("/v1/context", plain, json.dumps(context).encode()),
+        ("/v1/batch", plain, json.dumps(answered).encode()),
+        ("/v1/turns", plain | {"Content-Encoding": "gzip"}, as_records([turn])),
+    ]
 
 
 def as_spans(turns):

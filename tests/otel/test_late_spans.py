@@ -102,7 +102,7 @@ def test_turn_is_the_same_however_its_spans_are_split_ordered_or_resent(world, s
                 "kept_reason",
             )
             links = sorted(HandleLink.objects.values_list("handle_key", "conversation_id"))
-            rows = list(Turn.objects.values(*columns))
+            rows = list(Turn.objects.order_by("turn_id").values(*columns))
             found = (
                 served,
                 rows,

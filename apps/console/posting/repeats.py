@@ -8,13 +8,13 @@ import hashlib
 import time
 from datetime import timedelta
 from http.cookies import SimpleCookie
+from itertools import chain
 
 import msgspec
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.middleware.csrf import CSRF_TOKEN_LENGTH
 from django.shortcuts import render
-from django.utils import translation
 from django.utils.cache import add_never_cache_headers
 
 from apps.console.middleware import NOT_PAGES
@@ -69,7 +69,7 @@ def _name_of(request: HttpRequest) -> str | None:
     content = hashlib.sha256(
         repr((secret, session, request.get_full_path(), list(request.POST.lists()))).encode()
     )
-    for upload in request.FILES.values():
+    for upload in chain.from_iterable(map(request.FILES.getlist, request.FILES)):
         for chunk in upload.chunks():
             content.update(chunk)
         upload.seek(0)
@@ -83,7 +83,6 @@ def _repeat(request: HttpRequest, first: _Answer) -> HttpResponse:
             response.cookies.update(SimpleCookie(cookie))
     else:
         # The first answer's messages may have stopped being true since, so they are not shown again.
-        with translation.override(translation.get_language_from_request(request)):
-            response = render(request, "posting/already_sent.html", {"location": first.location}, status=409)
+        response = render(request, "posting/already_sent.html", {"location": first.location}, status=409)
     add_never_cache_headers(response)
     return response

@@ -5,23 +5,35 @@ key, or overlapping batches would deadlock.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import msgspec
 from django.db import DEFAULT_DB_ALIAS, connection, connections
 from django.db.models import Model
 
+from apps.core.db import round_trips
+
 Row = dict[str, Any]
 
 _SQLITE_MAX_VARIABLES = 32_000
+# A COPY takes round trips of its own.
+_BYTES_WORTH_A_COPY = 16_384
 
 
 def insert_new(
     model: type[Model], rows: Sequence[Row], returning: Sequence[str] = ()
 ) -> list[tuple[Any, ...]]:
     """Inserts the rows that do not exist yet, and returns their `returning` columns as the driver gives them."""
-    suffix = f" RETURNING {_names(returning)}" if returning else ""
-    return _insert(model, rows, "ON CONFLICT DO NOTHING" + suffix)
+    if not returning:
+        _insert(model, rows, "ON CONFLICT DO NOTHING")
+        return []
+    returned = []
+    for statement in _statements(model, rows, f"ON CONFLICT DO NOTHING RETURNING {_names(returning)}"):
+        with connection.cursor() as cursor:
+            cursor.execute(*statement)
+            returned += cursor.fetchall()
+    return returned
 
 
 def add_to(model: type[Model], rows: Sequence[Row], key: Sequence[str], latest: Sequence[str] = ()) -> None:
@@ -53,10 +65,12 @@ def set_each(model: type[Model], column: str, values: Mapping[Any, Any]) -> None
 
 
 def copy_in(model: type[Model], rows: Sequence[Row]) -> None:
-    """Inserts new rows with COPY on PostgreSQL, which is the fastest way for rows that are mostly bytes."""
-    if connection.vendor != "postgresql" or not rows:
+    """Inserts new rows with COPY on PostgreSQL, which is the fastest way for many rows that are mostly bytes."""
+    size = sum(len(cell) for row in rows for cell in row.values() if isinstance(cell, bytes))
+    if size < _BYTES_WORTH_A_COPY or connection.vendor != "postgresql":
         _insert(model, rows, "")
         return
+    round_trips.send_waiting()
     columns = list(rows[0])
     types = {field.column: field.db_type(connection) for field in model._meta.concrete_fields}
     with (
@@ -69,19 +83,16 @@ def copy_in(model: type[Model], rows: Sequence[Row]) -> None:
             copy.write_row(tuple(row.values()))
 
 
-def _insert(model: type[Model], rows: Sequence[Row], suffix: str) -> list[tuple[Any, ...]]:
-    if not rows:
-        return []
-    sources = _as_recordset if connection.vendor == "postgresql" else _as_values
-    returned = []
-    with connection.cursor() as cursor:
+def _insert(model: type[Model], rows: Sequence[Row], suffix: str) -> None:
+    for statement in _statements(model, rows, suffix):
+        round_trips.execute(*statement)
+
+
+def _statements(model: type[Model], rows: Sequence[Row], suffix: str) -> Iterator[tuple[str, list[Any]]]:
+    if rows:
+        sources = _as_recordset if connection.vendor == "postgresql" else _as_values
         for source, parameters in sources(model, rows):
-            cursor.execute(
-                f"INSERT INTO {model._meta.db_table} ({_names(rows[0])}) {source} {suffix}", parameters
-            )
-            if cursor.description:
-                returned += cursor.fetchall()
-    return returned
+            yield f"INSERT INTO {model._meta.db_table} ({_names(rows[0])}) {source} {suffix}", parameters
 
 
 def _as_recordset(model: type[Model], rows: Sequence[Row]) -> Iterator[tuple[str, list[Any]]]:
@@ -114,11 +125,15 @@ def _as_values(model: type[Model], rows: Sequence[Row]) -> Iterator[tuple[str, l
 
 
 def _columns_of_type(model: type[Model], rows: Sequence[Row], internal_type: str) -> list[str]:
+    return [name for name in _all_columns_of_type(model, internal_type) if name in rows[0]]
+
+
+@cache
+def _all_columns_of_type(model: Any, internal_type: str) -> list[str]:
     return [
         field.attname
         for field in model._meta.concrete_fields
-        if field.attname in rows[0]
-        and getattr(field, "target_field", field).get_internal_type() == internal_type
+        if getattr(field, "target_field", field).get_internal_type() == internal_type
     ]
 
 

@@ -9,13 +9,14 @@ from uuid import UUID
 
 from django.db import connection
 
+from apps.core.db import round_trips
+
 
 def lock(name: str, *, shared: bool = False) -> None:
     assert connection.in_atomic_block, "a lock outside a transaction would end at once"
     if connection.vendor == "postgresql":
         number = int.from_bytes(blake2b(name.encode(), digest_size=8).digest(), signed=True)
-        with connection.cursor() as cursor:
-            cursor.execute(f"SELECT pg_advisory_xact_lock{'_shared' if shared else ''}(%s)", [number])
+        round_trips.execute(f"SELECT pg_advisory_xact_lock{'_shared' if shared else ''}(%s)", [number])
 
 
 def lock_content(space_id: UUID, *, shared: bool = False) -> None:

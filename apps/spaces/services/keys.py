@@ -15,6 +15,7 @@ from apps.core.errors import Conflict, Forbidden, Invalid
 from apps.core.text import clean_reason
 from apps.core.wire import check_moment
 from apps.spaces.models import Key, Source
+from apps.spaces.selectors import key_with_fingerprint
 from apps.spaces.services.sources import lock_live_source
 from apps.spaces.vocabulary import DEFAULT_SCOPES, may_hold
 
@@ -101,9 +102,7 @@ def use_key(secret: str) -> Key | None:
     """Returns the active key with this secret. It is never cached, so a revocation applies at once
     everywhere.
     """
-    try:
-        key = Key.objects.select_related("source__space").get(fingerprint=fingerprint(secret))
-    except Key.DoesNotExist:
+    if not (key := key_with_fingerprint(fingerprint(secret))):
         return None
     if key.status != "active" or key.source.revoked_at:
         return None
