@@ -19,6 +19,8 @@ class User(AbstractBaseUser):
     created_at = models.DateTimeField(default=timezone.now)
     deactivated_at = models.DateTimeField(null=True)
     invited_by = models.CharField(max_length=320)
+    # The language in which they last read a page. Their mail is written in it.
+    language = models.CharField(max_length=16, default="en", db_default="en")
     # Adding 1 to it ends all their sessions, and any sign-in that is still waiting for its second factor.
     session_epoch = models.PositiveIntegerField(default=0)
 

@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from apps.approvals import traffic
 from apps.approvals.models import Diff
+from apps.conversations.selectors import is_held
 from apps.core.days import start_of
 from apps.core.errors import Conflict
 from apps.measurement.pricing import rates_of
@@ -30,10 +31,10 @@ from apps.spaces.models import Refusal, Space
 from apps.turns.models import Cohort, DailyTokens
 from apps.turns.records.usage import Usage
 from apps.turns.storage.cohorts import blockers_of
-from apps.turns.storage.retention import expired_turns, live_turns
+from apps.turns.storage.retention import expired_turns, kept_messages, live_turns, messages_expired_by
 from apps.turns.storage.totals import TOKEN_COLUMNS, TOKEN_KEY
 
-# In a space with up to this many turns, the consequences are quick enough to load with the page.
+# In a space with up to this many turns and as many messages, the consequences are quick enough to load with the page.
 FEW_TURNS = 5000
 PRICED_DAYS = 30
 
@@ -107,7 +108,9 @@ class Consequences(Struct):
     # a day.
     refused_sources: list[SourceTraffic] = []
     turns_deleted: int = 0
+    messages_deleted: int = 0
     turns_kept_longer: int = 0
+    messages_kept_longer: int = 0
     turns_stop_being_replayable: int = 0
     turns_start_being_replayable: int = 0
     replayable_a_day_before: float = 0
@@ -133,7 +136,7 @@ def consequences_of(diff: Diff) -> Consequences:
 
 
 def are_quick(diff: Diff) -> bool:
-    return not diff.space.turns.all()[FEW_TURNS:].exists()
+    return not any(rows.all()[FEW_TURNS:].exists() for rows in (diff.space.turns, diff.space.messages))
 
 
 def _recording(space: Space, before: Recording, after: Recording) -> Consequences:
@@ -191,8 +194,10 @@ def _add_retention(found: Consequences, space: Space, before: Recording, after: 
     if after.kept_days < before.kept_days or after.scenario_days < before.scenario_days:
         live = live_turns(space)
         found.turns_deleted = sum((tier & live).count() for tier in expired_turns(space, after))
+        found.messages_deleted = messages_expired_by(space, after).count()
     longer = Q()
     if after.kept_days > before.kept_days:
+        found.messages_kept_longer = kept_messages(space).exclude(is_held(space)).count()
         longer |= Q(kept_since__isnull=False)
     if after.scenario_days > before.scenario_days:
         longer |= Q(kept_since__isnull=False, last_run_at__isnull=False)

@@ -87,6 +87,10 @@ class Diff(models.Model):
         return self.is_pending and not self.is_stale
 
     @property
+    def changes_nothing(self) -> bool:
+        return self.document == self.before
+
+    @property
     def is_in_force(self) -> bool:
         return self.applied_version == self.space.version_of(self.type)
 
@@ -119,12 +123,26 @@ class Comment(models.Model):
         return f"Comment on diff {self.diff_id}"
 
 
+class Unread(models.Model):
+    """Marks a diff that was decided or commented on since a person who takes part in it last opened it."""
+
+    diff = models.ForeignKey(Diff, models.CASCADE, related_name="unread")
+    reader = models.ForeignKey(User, models.CASCADE, related_name="+", db_index=False)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["reader", "diff"], name="one_unread_mark_a_diff")]
+
+    def __str__(self) -> str:
+        return f"Unread activity on diff {self.diff_id}"
+
+
 class Notice(models.Model):
     """An e-mail that waits to be sent. Its text is made when it is sent, from the diff as it is then."""
 
     class Kind(models.TextChoices):
         PROPOSED = "proposed"
         DECIDED = "decided"
+        COMMENTED = "commented"
 
     diff = models.ForeignKey(Diff, models.CASCADE, related_name="+")
     recipient = models.ForeignKey(User, models.CASCADE, related_name="+")

@@ -1,5 +1,6 @@
-"""Sends e-mail about diffs. A request only queues it and a job sends it, so no request waits for a mail
-server.
+"""Tells people what happened to a diff, in their inbox and by e-mail.
+
+A request only queues the e-mail and a job sends it, so no request waits for a mail server.
 """
 
 import logging
@@ -9,11 +10,12 @@ from django.conf import settings
 from django.core.mail import EmailMessage
 from django.template.loader import render_to_string
 from django.urls import reverse
-from django.utils import timezone
+from django.utils import timezone, translation
 
 from apps.access.gate import Person
+from apps.access.models import User
 from apps.approvals import policy
-from apps.approvals.models import Diff, Notice
+from apps.approvals.models import Diff, Notice, Unread
 from apps.core.links import public_url
 
 logger = logging.getLogger(__name__)
@@ -27,7 +29,7 @@ BATCH = 20
 
 
 def queue_proposal(diff: Diff) -> None:
-    if not settings.EMAIL_HOST:
+    if not settings.EMAIL_HOST or diff.changes_nothing:
         return
     approvers = policy.approvers(diff)
     due_at = timezone.now() + (OWN_APPROVAL_GRACE if diff.author in approvers else timedelta())
@@ -38,11 +40,22 @@ def queue_proposal(diff: Diff) -> None:
     )
 
 
-def queue_decision(diff: Diff) -> None:
-    if settings.EMAIL_HOST and diff.decided_by_id != diff.author_id:
-        Notice.objects.create(
-            diff=diff, recipient_id=diff.author_id, kind=Notice.Kind.DECIDED, due_at=timezone.now()
+def announce(diff: Diff, kind: Notice.Kind, *, by: User) -> None:
+    """Tells the diff's authors, and those who commented on it, of someone else's decision or comment."""
+    authors = diff.author_ids - {by.id}
+    readers = sorted(authors.union(diff.comments.exclude(author=by).values_list("author_id", flat=True)))
+    Unread.objects.bulk_create((Unread(diff=diff, reader_id=one) for one in readers), ignore_conflicts=True)
+    if settings.EMAIL_HOST:
+        Notice.objects.bulk_create(
+            Notice(diff=diff, recipient_id=one, kind=kind, due_at=timezone.now())
+            for one in (authors if kind == Notice.Kind.DECIDED else readers)
         )
+
+
+def mark_read(diff: Diff, reader: User) -> None:
+    # It is looked up first, so that opening a page usually needs no write.
+    if mark := diff.unread.filter(reader=reader).first():
+        mark.delete()
 
 
 def send_due() -> None:
@@ -69,7 +82,8 @@ def _send_or_give_up(notice: Notice) -> bool:
     if not _is_still_wanted(notice):
         return True
     try:
-        _message(notice).send()
+        with translation.override(notice.recipient.language):
+            _message(notice).send()
     except (OSError, ValueError) as error:
         # A mail server's answer may quote the recipient, so only the type of the error is logged.
         logger.warning(

@@ -88,6 +88,12 @@ def why_not_approver(
     return _("The author reset your credentials in the last 7 days, so someone else must approve this.")
 
 
+def may_reject(person: Person, diff: Diff) -> bool:
+    """Rejecting takes the role that approving does, or an integrator could block security's emergency stop."""
+    roles = SECURITY_ROLES if needs_security(diff) else proposing_roles(diff)
+    return person.user.id == diff.author_id or bool(person.roles_in(diff.space) & roles)
+
+
 def standing_of(user: User, space: Space, roles: Iterable[str]) -> Standing:
     """Describes how the person came to hold one of `roles`, using the oldest of their matching grants."""
     grants = grants_reaching(space, roles).filter(user=user).select_related("permission")

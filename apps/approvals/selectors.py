@@ -1,13 +1,14 @@
+from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils.translation import gettext as _
 
 from apps.access.gate import Person
 from apps.approvals import policy
 from apps.approvals.merging import carry_over
-from apps.approvals.models import Comment, Diff
+from apps.approvals.models import Comment, Diff, Unread
 from apps.core.errors import NotFound
 from apps.spaces import documents
 from apps.spaces.models import Space
@@ -31,21 +32,42 @@ def diff_for(person: Person, space: Space, diff_id: UUID) -> Diff:
     return diff
 
 
-def pending_for(person: Person) -> list[Diff]:
-    """Returns the pending diffs that the person may read in any space, oldest first."""
-    return _pending_among(person, Diff.objects.select_related("author").order_by(*OLDEST_FIRST))
+@dataclass
+class Inbox:
+    """The diffs that concern one person, in all their spaces, oldest first. Each is in one list only."""
+
+    # They can approve these now.
+    waiting: list[Diff] = field(default_factory=list)
+    # Someone decided or commented on these since the person last opened them.
+    unread: list[Diff] = field(default_factory=list)
+    stale: list[Diff] = field(default_factory=list)
+    others: list[Diff] = field(default_factory=list)
+
+
+def inbox_of(person: Person) -> Inbox:
+    spaces = {space.id: space for space in person.spaces}
+    marked = Q(id__in=Unread.objects.filter(reader=person.user).values("diff_id"))
+    found = Diff.objects.filter(marked | Q(status=Diff.Status.PENDING), space_id__in=spaces)
+    diffs = []
+    for diff in found.annotate(is_unread=marked).select_related("author").order_by(*OLDEST_FIRST):
+        diff.space = spaces[diff.space_id]
+        if diff.type in policy.readable_types(person, diff.space) and not diff.changes_nothing:
+            diffs.append(diff)
+
+    inbox, approvable = Inbox(), set(policy.approvable_by(person, diffs))
+    for diff in diffs:
+        if diff.is_unread:
+            inbox.unread.append(diff)
+        elif diff in approvable:
+            inbox.waiting.append(diff)
+        else:
+            (inbox.stale if diff.is_stale else inbox.others).append(diff)
+    return inbox
 
 
 def count_waiting_for(person: Person) -> int:
-    return len(policy.approvable_by(person, _pending_among(person, Diff.objects.all())))
-
-
-def _pending_among(person: Person, diffs: QuerySet[Diff]) -> list[Diff]:
-    spaces = {space.id: space for space in person.spaces}
-    pending = [diff for diff in diffs.filter(status=Diff.Status.PENDING) if diff.space_id in spaces]
-    for diff in pending:
-        diff.space = spaces[diff.space_id]
-    return [diff for diff in pending if diff.type in policy.readable_types(person, diff.space)]
+    inbox = inbox_of(person)
+    return len(inbox.waiting) + len(inbox.unread)
 
 
 def open_diffs(space: Space, document_type: str) -> QuerySet[Diff]:

@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 from apps.access.gate import Person
 from apps.approvals import notices, policy, sandbox, selectors
 from apps.approvals.changes import changes_between, is_sensitive
-from apps.approvals.models import Comment, Diff
+from apps.approvals.models import Comment, Diff, Notice
 from apps.audit.services import write_receipt
 from apps.core.crypto.canonical import digest
 from apps.core.errors import Conflict, Forbidden, Invalid
@@ -48,10 +48,16 @@ def propose(
     *,
     reason: str,
     base_version: int | None = None,
+    must_change: bool = False,
     author: Person,
 ) -> Diff:
-    """`body` is the whole new document. `base_version` is the version that the author edited."""
+    """`body` is the whole new document. `base_version` is the version that the author edited.
+
+    Forms pass `must_change`. The API does not, because a script may propose the same document on every run.
+    """
     diff = draft(lock_documents(space.id), document_type, body, author=author)
+    if must_change:
+        _require_a_change(diff)
     return _submit(diff, clean_reason(reason), base_version, author)
 
 
@@ -70,7 +76,7 @@ def restore(
     space = lock_documents(space.id)
     diff = _draft_of(space, document_type, selectors.document_at(space, document_type, version), author)
     diff.restores_version = version
-    diff.rollback_of = space.diffs.filter(applied_version=diff.base_version).first()
+    diff.rollback_of = space.diffs.filter(applied_version=diff.base_version).order_by("decided_at").first()
     return _submit(diff, clean_reason(reason), base_version, author)
 
 
@@ -118,7 +124,11 @@ def approve(diff: Diff, *, approver: Person) -> Diff:
         raise Conflict(_("This diff is stale: the document has changed since it was proposed."))
     before, document = diff.sides
     _check_applicable(diff.space, before, document)
-    diff.applied_version = put_in_force(diff.space, diff.type, document, diff.id)
+    if diff.changes_nothing:
+        # A new version would make the other pending diffs stale, and anyone can approve this one.
+        diff.applied_version = diff.base_version
+    else:
+        diff.applied_version = put_in_force(diff.space, diff.type, document, diff.id)
     if diff.type == WEBHOOK_DOCUMENT:
         follow_document(diff.space, before, document)
     return _decide(diff, Diff.Status.APPLIED, approver)
@@ -126,7 +136,10 @@ def approve(diff: Diff, *, approver: Person) -> Diff:
 
 @transaction.atomic
 def reject(diff: Diff, *, reason: str | None = None, reviewer: Person) -> Diff:
-    return _decide(_lock_pending(diff, reviewer), Diff.Status.REJECTED, reviewer, reason)
+    diff = _lock_pending(diff, reviewer)
+    if not policy.may_reject(reviewer, diff):
+        raise Forbidden(_("This change is sensitive, so it needs someone with the security role."))
+    return _decide(diff, Diff.Status.REJECTED, reviewer, reason)
 
 
 @transaction.atomic
@@ -140,6 +153,7 @@ def withdraw(diff: Diff, *, reason: str | None = None, author: Person) -> Diff:
 def comment(diff: Diff, text: str, *, author: Person) -> Comment:
     policy.require_reader(author, diff.space, diff.type)
     added = diff.comments.create(author=author.user, text=clean_reason(text, "text"))
+    notices.announce(diff, Notice.Kind.COMMENTED, by=author.user)
     write_receipt(
         diff.space_id,
         "config.commented",
@@ -154,9 +168,13 @@ def comment(diff: Diff, text: str, *, author: Person) -> Comment:
 def _draft_of(space: Space, document_type: str, document: Any, author: Person) -> Diff:
     """Drafts a diff from a restored or copied document, and refuses it if it would change nothing."""
     diff = draft(space, document_type, documents.as_json(document), author=author)
-    if diff.document == diff.before:
-        raise Conflict(_("These settings are already in force."))
+    _require_a_change(diff)
     return diff
+
+
+def _require_a_change(diff: Diff) -> None:
+    if diff.changes_nothing:
+        raise Conflict(_("These settings are already in force."))
 
 
 def _check_applicable(space: Space, before: Any, document: Any) -> None:
@@ -205,7 +223,7 @@ def _decide(diff: Diff, status: Diff.Status, person: Person, reason: str | None 
     diff.status, diff.decision_reason = status.value, clean_reason(reason) if reason else ""
     diff.decided_by, diff.decided_at = person.user, timezone.now()
     diff.save()
-    notices.queue_decision(diff)
+    notices.announce(diff, Notice.Kind.DECIDED, by=person.user)
     standing = {f"decider_{name}": value for name, value in diff.decider_standing.items()}
     _record(diff, f"config.{status.value}", person, diff.decision_reason, standing)
     return diff

@@ -8,11 +8,13 @@ from allauth.core.exceptions import ReauthenticationRequired
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponseBase, HttpResponseNotAllowed
 from django.shortcuts import redirect
+from django.utils.translation import get_language
 from django.utils.translation import gettext as _
 
 from apps.access.gate import Person
 from apps.access.models import User
 from apps.access.rules import Action
+from apps.access.services.people import remember_language
 from apps.access.sessions import signed_in_recently
 from apps.console.middleware import refusal_page
 from apps.console.posting import results, unsent
@@ -45,6 +47,7 @@ def page(action: Action | None, methods: tuple[str, ...] = GET) -> Callable[[Vie
             if not (request.method in methods or wants_result):
                 return HttpResponseNotAllowed(methods)
             request.person = Person(request.user)
+            remember_language(request.user, get_language())
             request.space = None
             if "space" in path:
                 request.space = path["space"] = _space_of(request.person, path["space"])

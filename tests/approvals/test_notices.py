@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from apps.approvals.models import Notice
 from apps.approvals.notices import MAX_ATTEMPTS, send_due
+from apps.core.links import remember_served_at
 from niadra_console.settings import mail as mail_settings
 from tests.approvals.diffs import approve, edit, page_of, path_of, propose
 
@@ -59,6 +60,24 @@ def test_those_who_can_decide_are_told_once_and_the_author_hears_back(world, smt
     assert [(mail["To"], mail["Subject"]) for mail in smtp.received[2:]] == [
         (author.email, "[acme-sandbox] Recording: your change was rejected")
     ]
+
+
+def test_mail_is_in_the_readers_language_and_links_to_the_address_that_is_served(world, smtp):
+    author = world.person("integration")
+    world.pages(author).get("/account/tokens/", headers={"Accept-Language": "pt-BR"})
+    remember_served_at("http://127.0.0.1:8123")
+    edit(world.api(author), world.space)
+    assert not Notice.objects.exists()
+    proposal = edit(world.api(author), world.space, kept_days=60)
+    world.api().post(path_of(proposal, "comments"), {"text": "A private remark"})
+    send_due()
+    mails = {mail["To"]: mail for mail in smtp.received}
+    assert "waits for your approval" in mails[world.admin.email]["Subject"]
+    assert "Gravação" in mails[author.email]["Subject"]
+    text = mails[author.email].get_content()
+    assert "30 dias → 60 dias" in text
+    assert f"http://127.0.0.1:8123{page_of(proposal, world.space)}" in text
+    assert "private remark" not in text
 
 
 def test_a_webhook_address_is_not_mailed(world, smtp):

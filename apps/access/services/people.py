@@ -135,6 +135,11 @@ def reset_second_factor(user: User, *, reason: str, actor: Actor) -> AccessChang
     return record_change(user, "second_factor_reset", actor=actor, reason=reason)
 
 
+def remember_language(user: User, language: str) -> None:
+    if user.language != language:
+        User.objects.filter(id=user.id).update(language=language)
+
+
 def lock_person(user: User) -> None:
     """Keeps everyone's access from changing until the transaction ends, and reads `user` afresh."""
     lock("people")

@@ -45,7 +45,7 @@ def _edit(request: PageRequest, space: Space, form_class: type[DocumentForm]) ->
     if diff and form.cleaned_data["base_version"] < diff.base_version:
         form = form_class(None, space, diff.sides[1], reason=form["reason"].value())
         verdict["carried_over"] = True
-    elif diff and diff.document == diff.before:
+    elif diff and diff.changes_nothing:
         form.add_error(None, _("Nothing differs from the settings in force."))
     elif diff and form.is_valid():
         with form.showing_refusals():

@@ -12,7 +12,7 @@ from django.urls import path
 from django.utils.translation import gettext_lazy as _
 
 from apps.access.rules import Action
-from apps.approvals import consequences, policy, selectors, services
+from apps.approvals import consequences, notices, policy, selectors, services
 from apps.approvals.changes import changes_between, json_difference
 from apps.approvals.models import Diff
 from apps.console.approvals.forms import CommentForm, RejectionForm
@@ -26,17 +26,13 @@ from apps.spaces.models import Space
 
 @page(Action.CONFIGURE)
 def inbox(request: PageRequest, space: Space) -> HttpResponse:
-    person = request.person
-    pending = selectors.pending_for(person)
-    prefetch_related_objects(person.spaces, "sources")
-    theirs = set(policy.approvable_by(person, pending))
+    found = selectors.inbox_of(request.person)
+    prefetch_related_objects(request.person.spaces, "sources")
     context = {
         # The inbox covers every space, so the banner that names one space is hidden.
         "space": None,
         "here": space,
-        "waiting": [row_of(diff) for diff in pending if diff in theirs],
-        "stale": [row_of(diff) for diff in pending if diff.is_stale],
-        "others": [row_of(diff) for diff in pending if diff.is_open and diff not in theirs],
+        **{name: [row_of(diff) for diff in diffs] for name, diffs in vars(found).items()},
     }
     return render(request, "approvals/inbox.html", context)
 
@@ -125,8 +121,10 @@ def _act(
 
 def _show(request: PageRequest, diff: Diff, *, status: int = 200, **shown: Any) -> HttpResponse:
     space = diff.space
+    notices.mark_read(diff, request.user)
     context = approval_context(diff, request.person) | {
         "may_write": diff.type in policy.writable_types(request.person, space),
+        "may_reject": policy.may_reject(request.person, diff),
         "json_lines": json_difference(*diff.sides),
         "activity": activity_of(diff),
         "replacement": space.diffs.filter(replaces=diff).first(),

@@ -81,7 +81,13 @@ def prices(request: PageRequest, space: Space) -> HttpResponse:
         with form.showing_refusals():
             body = typed | {"prices": rows.prices()}
             diff = propose(
-                space, "measurement", body, reason=reason, base_version=base_version, author=request.person
+                space,
+                "measurement",
+                body,
+                reason=reason,
+                base_version=base_version,
+                must_change=True,
+                author=request.person,
             )
             return redirect("diff", space.slug, diff.id)
     return render(request, "overview/prices.html", {"form": form, "rows": rows, "unpriced": unpriced})

@@ -115,6 +115,13 @@ def expired_messages(space: Space) -> QuerySet[Message]:
     return space.messages.filter(arrived_at__lte=now - SHORT_TIER).exclude(_conversation_stays(space, now))
 
 
+def messages_expired_by(space: Space, recording: Recording) -> QuerySet[Message]:
+    """Returns the messages that are readable now, and would have expired if `recording` were in force."""
+    now = timezone.now()
+    old = kept_messages(space).filter(arrived_at__lte=now - SHORT_TIER)
+    return old.exclude(_conversation_stays(space, now, recording))
+
+
 def expired_messages_among(space: Space, ids: Sequence[UUID]) -> QuerySet[Message]:
     now = timezone.now()
     old = Message.objects.filter(id__in=ids, arrived_at__lte=now - SHORT_TIER)
@@ -126,8 +133,8 @@ def _still_kept(recording: Recording, now: datetime) -> Q:
     return condition(_STILL_KEPT, **columns, **_cutoffs(recording, now))
 
 
-def _conversation_stays(space: Space, now: datetime) -> Q:
-    cutoffs = _cutoffs(space.recording, now)
+def _conversation_stays(space: Space, now: datetime, recording: Recording | None = None) -> Q:
+    cutoffs = _cutoffs(recording or space.recording, now)
     return is_held(space) | condition(_CONVERSATION_IS_KEPT, key=F("conversation_id"), **cutoffs)
 
 
