@@ -52,3 +52,18 @@ def test_only_a_new_second_factor_lifts_the_lockout_on_codes(world):
     people.reset_second_factor(world.admin, reason="Lost phone", actor=operator())
     TOTP.activate(world.admin, TOTP_SECRET)
     assert give_code(give_password(world.admin, NEW_PASSWORD)[0]).status_code == 302
+
+
+def test_a_long_password_that_is_easy_to_guess_is_refused(world):
+    link = invite_again(world.admin, actor=operator())
+    for weak in (
+        "123456789012",
+        "830174926503",
+        "a" * 12,
+        "abcdefghijkl",
+        "Password1234!",
+        "qwertyuiop[]",
+        "ab" * 500,
+    ):
+        assert "password" in use_link(link.token, weak)[1].context["form"].errors, weak
+    assert use_link(link.token, NEW_PASSWORD * 4)[1].status_code == 302
