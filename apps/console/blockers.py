@@ -12,6 +12,8 @@ class Explanation:
     label: str
     cause: str
     remedy: str
+    # False when there is nothing for the integrator to mend.
+    is_fault: bool = True
 
 
 def explain(blocker: Blocker) -> Explanation:
@@ -38,11 +40,16 @@ def explain(blocker: Blocker) -> Explanation:
                 "size limit, a refused mode, or pointer mode with no store."
             ),
         )
+    if blocker.reason == "sub_turn":
+        return Explanation(
+            _("with its outer turn"),
+            _("A sub-turn is replayed as part of the turn around it, and needs no pins of its own."),
+            _("Make the scenario from that turn."),
+            is_fault=False,
+        )
     return Explanation(
         _("no %(value)s pin") % facts,
         _("It does not say which “%(value)s” it ran with, and this space requires that pin.") % facts,
-        _(
-            "Open the turn with build=Niadra.build(%(value)s=...), or stop requiring the pin under Recording. A sub-turn needs no pins: it is replayed as part of the turn around it."
-        )
+        _("Open the turn with build=Niadra.build(%(value)s=...), or stop requiring the pin under Recording.")
         % facts,
     )

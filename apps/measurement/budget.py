@@ -7,7 +7,7 @@ from django.db import DatabaseError
 from msgspec import Struct
 
 from apps.conversations.selectors import belonging_to, conversation_key, task_key, with_aliases
-from apps.measurement.turn_costs import COST_COLUMNS, cost_of_turn
+from apps.measurement.turn_costs import COST_COLUMNS, cost_of_turn, without_wrappers
 from apps.spaces.models import Source
 from apps.turns.queries.usage import usage_by_row
 from apps.turns.storage.retention import live_turns
@@ -58,7 +58,8 @@ def _use(source: Source, keys: set[UUID]) -> tuple[Use, int]:
     turns = live_turns(space).filter(belonging_to(keys))
     rows = list(turns.values_list(*COST_COLUMNS, "tool_calls", "cohort__source_id", named=True))
     own = [turn for turn in rows if turn.cohort__source_id == source.id]
-    use, usage = Use(turns=len(own)), usage_by_row(space, own)
+    ids = {turn.turn_id for turn in own}
+    use, usage = Use(turns=sum(turn.parent_turn_id not in ids for turn in own)), usage_by_row(space, own)
     for turn in own:
         use.model_calls += turn.model_calls
         use.tool_calls += turn.tool_calls
@@ -66,6 +67,7 @@ def _use(source: Source, keys: set[UUID]) -> tuple[Use, int]:
             use.tokens_in += used.tokens_in
             use.tokens_cached += used.tokens_cached
             use.tokens_out += used.tokens_out
+    for turn in without_wrappers(own):
         cost = cost_of_turn(space, turn, usage[turn.id])
         use.cost_usd += cost.usd or 0
         use.unpriced_turns += cost.usd is None or cost.partial

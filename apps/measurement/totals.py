@@ -16,7 +16,7 @@ from apps.measurement.pricing import Rates, rates_of
 from apps.spaces.models import Space
 from apps.turns.models import Cohort, DailyTokens, DailyTotal
 from apps.turns.records.usage import Usage
-from apps.turns.storage.cohorts import blockers_of
+from apps.turns.storage.cohorts import BLOCKER_COLUMNS, blockers_of
 from apps.turns.storage.totals import LATENCY_BOUNDS, LATENCY_COLUMNS, TOKEN_COLUMNS, TOKEN_KEY, TURN_COLUMNS
 
 # What totals can be narrowed and grouped by, and where a cohort has it.
@@ -37,10 +37,17 @@ _TURN_SUMS = {column: Sum(column) for column in TURN_COLUMNS} | {
     ),
 }
 
+# A sub-turn happens within its outer turn, so these sums are kept apart for sub-turns, as `sub_turns` and so on.
+_BY_LEVEL = {"turns", "replayable", "unmeasured", "latency_ms", *LATENCY_COLUMNS}
+
 
 @dataclass
 class Totals:
-    """A figure is None when no turn reported what it needs."""
+    """A figure is None when no turn reported what it needs.
+
+    Calls, tokens, cost and errors include those of sub-turns. Everything else is about top-level turns, unless
+    there are only sub-turns, as for an agent that other agents call.
+    """
 
     counts: Counter[str] = field(default_factory=Counter)
     estimated_usd: float = 0
@@ -62,13 +69,17 @@ class Totals:
         for model, used in part.models.items():
             self.models[model].add(used)
 
+    def _of_top_level(self, name: str) -> int:
+        return self.counts[name if self.counts["turns"] else f"sub_{name}"]
+
     @property
     def turns(self) -> int:
-        return self.counts["turns"]
+        return self._of_top_level("turns")
 
     @property
     def errors(self) -> int:
-        return self.counts["errors"]
+        """A turn and its sub-turn that both failed count twice, since totals do not say which belong together."""
+        return min(self.counts["errors"], self.turns)
 
     def per_turn(self, amount: float | None) -> float | None:
         return amount / self.turns if self.turns and amount is not None else None
@@ -79,17 +90,17 @@ class Totals:
 
     @property
     def replayable_share(self) -> float | None:
-        return self.per_turn(self.counts["replayable"])
+        return self.per_turn(self._of_top_level("replayable"))
 
     @property
     def mean_latency_ms(self) -> float | None:
-        timed = sum(self.counts[column] for column in LATENCY_COLUMNS)
-        return self.counts["latency_ms"] / timed if timed else None
+        timed = sum(self._of_top_level(column) for column in LATENCY_COLUMNS)
+        return self._of_top_level("latency_ms") / timed if timed else None
 
     @property
     def p95_within_ms(self) -> float | None:
         """The first bound that 95% of turns finish within: infinite past the last."""
-        running = list(accumulate(self.counts[column] for column in LATENCY_COLUMNS))
+        running = list(accumulate(self._of_top_level(column) for column in LATENCY_COLUMNS))
         bounds = zip((*LATENCY_BOUNDS, float("inf")), running, strict=True)
         return next((bound for bound, count in bounds if count and count * 100 >= running[-1] * 95), None)
 
@@ -124,7 +135,7 @@ class Totals:
 
     @property
     def cost_is_estimate(self) -> bool:
-        return self.counts["reporting"] < self.turns
+        return self.counts["reporting"] < self.counts["turns"] + self.counts["sub_turns"]
 
     @property
     def unpriced_calls(self) -> int:
@@ -133,7 +144,9 @@ class Totals:
 
     @property
     def cost_is_partial(self) -> bool:
-        return self.unpriced_calls > 0 or self.counts["unmeasured"] > 0 or bool(self.unpriced_models)
+        # A turn with no model call of its own may have left them all to a sub-turn.
+        unmeasured = self.counts["sub_unmeasured"] > 0 or self.counts["unmeasured"] > self.counts["sub_turns"]
+        return self.unpriced_calls > 0 or unmeasured or bool(self.unpriced_models)
 
 
 class Scope:
@@ -154,8 +167,10 @@ class Scope:
         found: dict[tuple[Any, ...], Totals] = defaultdict(Totals)
         turns = _turn_sums(by).filter(within).annotate(replayable=Sum("turns", filter=self._replayable))
         for row in turns:
-            counts = zip((*_TURN_SUMS, "replayable"), row[len(by) :], strict=True)
-            found[row[: len(by)]].counts.update({name: int(count or 0) for name, count in counts})
+            is_sub_turn, *sums = row[len(by) :]
+            counts = found[row[: len(by)]].counts
+            for name, count in zip((*_TURN_SUMS, "replayable"), sums, strict=True):
+                counts[f"sub_{name}" if is_sub_turn and name in _BY_LEVEL else name] += int(count or 0)
         for (key, model, reports_cost, rates), days in self._priced_usage(within, by).items():
             used = _token_totals(model, days, rates, reports_cost=reports_cost)
             found[key].add(used)
@@ -175,7 +190,7 @@ class Scope:
     @cached_property
     def _replayable(self) -> Q:
         """Under the pins required now, as in the turn list."""
-        shapes = self.space.cohorts.values("content_mode", "fidelity", "completeness", "pin_set").distinct()
+        shapes = self.space.cohorts.values(*BLOCKER_COLUMNS).distinct()
         condition = Q(turns__lt=0)
         for shape in shapes:
             if not blockers_of(Cohort(**shape), self.space.recording.required_pins):
@@ -199,7 +214,7 @@ def _token_totals(model: str, days: list[Usage], rates: Rates | None, *, reports
 
 @cache
 def _turn_sums(by: tuple[str, ...]) -> QuerySet[Any]:
-    rows = DailyTotal.objects.values_list(*(_GROUPS[name] for name in by))
+    rows = DailyTotal.objects.values_list(*(_GROUPS[name] for name in by), "cohort__is_sub_turn")
     return rows.annotate(**{f"sum_{name}": total for name, total in _TURN_SUMS.items()})
 
 

@@ -13,7 +13,7 @@ from apps.turns.records.record import Call, TurnRecord
 from apps.turns.records.usage import Usage, usage_of
 
 # The columns of a turn that `costs_of_turns` reads.
-COST_COLUMNS = ("id", "turn_id", "usage", "started_at", "model_calls", "cost_micro_usd")
+COST_COLUMNS = ("id", "turn_id", "parent_turn_id", "usage", "started_at", "model_calls", "cost_micro_usd")
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,20 @@ def costs_of_turns(space: Space, turns: Sequence[Any]) -> dict[int, Cost]:
     """By row id. `turns` are models, or named rows with `COST_COLUMNS`."""
     usage = usage_by_row(space, turns)
     return {turn.id: cost_of_turn(space, turn, usage[turn.id]) for turn in turns}
+
+
+def without_wrappers(turns: Sequence[Any]) -> list[Any]:
+    """Leaves out the turns that only hold others of these. Their own cost is nothing, not unknown."""
+    outer = {turn.parent_turn_id for turn in turns}
+    return [
+        turn
+        for turn in turns
+        if turn.turn_id not in outer or turn.model_calls or turn.cost_micro_usd is not None
+    ]
+
+
+def total_cost(space: Space, turns: Sequence[Any]) -> Cost:
+    return Cost.total(costs_of_turns(space, without_wrappers(turns)).values())
 
 
 def cost_of_turn(space: Space, turn: Any, usage: Iterable[Usage]) -> Cost:

@@ -12,7 +12,7 @@ from operator import attrgetter
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Min
+from django.db.models import Min, Q
 
 from apps.core.db.locks import lock
 from apps.replay.models import BuildScan, Stint, Switch
@@ -54,7 +54,9 @@ def _read_batch(after: int) -> tuple[int, bool]:
     lock("builds")
     turns = Turn.objects.filter(id__gt=after).order_by("id")
     rows = list(turns.values_list("id", "cohort_id", "started_at", "arrived_at")[:BATCH])
-    cohorts = Cohort.objects.exclude(build="{}").defer("build").in_bulk({row[1] for row in rows})
+    # The SDK pins a sub-turn's model by itself. That is a part of the outer turn's build, not another build.
+    unpinned = Q(build="{}") | Q(is_sub_turn=True, fidelity="gold", pin_set=",model,")
+    cohorts = Cohort.objects.exclude(unpinned).defer("build").in_bulk({row[1] for row in rows})
     by_agent: dict[tuple[UUID, str], list[_Sighting]] = defaultdict(list)
     for _id, cohort_id, started_at, arrived_at in rows:
         # Intake corrects such dates, but did not before 0.3.0.

@@ -25,7 +25,7 @@ from apps.turns.models import Turn
 from apps.turns.queries.reading import OpenTurn, open_turn, record_read
 from apps.turns.records.frames import open_contents, open_frame
 from apps.turns.records.record import DETAIL_KEYS, Build, Call, TurnId, TurnRecord
-from apps.turns.storage.cohorts import blockers_of
+from apps.turns.storage.cohorts import blockers_of, faults_among
 from apps.turns.storage.retention import live_turns
 
 # The protocol's bounds on a record.
@@ -69,7 +69,13 @@ def open_case(space: Space, asked: CaseRequest, *, actor: Actor) -> Case:
     turn = _turn_for(space, scenario, asked.turn_id)
     required = space.recording.required_pins
     if blockers := blockers_of(turn.cohort, required):
-        raise Invalid("turn_id", _("this turn cannot be replayed"), code="not_replayable", reasons=blockers)
+        faults = faults_among(blockers)
+        cause = (
+            _("this turn cannot be replayed")
+            if faults
+            else _("this is a sub-turn: replay the turn around it")
+        )
+        raise Invalid("turn_id", cause, code="not_replayable", reasons=faults)
     # The recorded pins were masked, so the same build must be masked too if it is to match them.
     mask_struct(asked.build, {})
     check_pins(turn.cohort.pins, msgspec.to_builtins(asked.build.pins), required, asked.vary)

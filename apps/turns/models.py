@@ -39,6 +39,8 @@ class Cohort(models.Model):
     # The model pin, or else the first model that was called.
     model = models.CharField(max_length=256, blank=True)
     reports_cost = models.BooleanField()
+    # Its turns were opened inside other turns. Sub-turns stored before 0.3.0 are in cohorts without this.
+    is_sub_turn = models.BooleanField(db_default=False)
     build_hash = models.CharField(max_length=64)
     # The canonical JSON that `build_hash` is the hash of.
     build = models.TextField()

@@ -8,6 +8,7 @@ from datetime import date, timedelta
 from uuid import UUID, uuid4
 
 from django.db import transaction
+from msgspec.structs import replace
 
 from apps.audit.actors import operator
 from apps.audit.models import Chain, ReceiptNote
@@ -17,6 +18,7 @@ from apps.conversations.selectors import conversation_key
 from apps.evidence.models import Seal, SealLeaves
 from apps.replay.scenarios import renew
 from apps.turns.models import Cohort, IndexEntry, Turn, TurnBody
+from apps.turns.storage.cohorts import cohort_of
 from tests.support.evidence import breaks_in, case_file, failures_of
 from tests.support.records import message, turn
 from tests.support.tampering import guards_off
@@ -116,3 +118,14 @@ def test_altered_date_or_cohort_never_goes_into_a_case_file_that_verifies(world,
             model.objects.update(**{column: another(getattr(model.objects.get(), column))})
             assert any("found it damaged" in line for line in failures_of(case_file(world))), column
             transaction.set_rollback(True)
+
+
+def test_sub_turn_in_a_cohort_of_an_earlier_release_still_verifies(world, history, monkeypatch):
+    def as_top_level(source, record):
+        return cohort_of(source, replace(record, agent=replace(record.agent, parent_turn_id=None)))
+
+    monkeypatch.setattr("apps.turns.ingest.preparation.cohort_of", as_top_level)
+    world.agent.send(turn(flags=["error"], agent={"name": "support", "parent_turn_id": "p"}))
+    history.end_day()
+    assert not Turn.objects.exclude(kept_at=None).get().cohort.is_sub_turn
+    assert not breaks_in(world.space.id)

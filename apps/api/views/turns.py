@@ -16,7 +16,7 @@ from apps.turns.queries.reading import read_turn, record_read
 from apps.turns.queries.search import TurnFilter, search_turns
 from apps.turns.records.record import Flag, Omission, TurnId, TurnRecord
 from apps.turns.storage import index
-from apps.turns.storage.cohorts import Blocker, blockers_of
+from apps.turns.storage.cohorts import Blocker, blockers_of, faults_among
 from apps.turns.storage.keeping import PromotionReason, PromotionResult, promote
 
 
@@ -25,6 +25,7 @@ class TurnView(Struct):
     tier: str
     kept_until: datetime | None
     replayable: bool
+    # Empty, though `replayable` is false, for a sub-turn that is only replayed with its outer turn.
     replay_blockers: list[Blocker]
     masked_blobs: list[str]
     # What intake left out of the record.
@@ -81,7 +82,7 @@ class OneTurn(ApiView):
             tier=opened.turn.tier,
             kept_until=opened.expires_at if opened.turn.kept_at and not opened.held else None,
             replayable=not opened.blockers,
-            replay_blockers=opened.blockers,
+            replay_blockers=faults_among(opened.blockers),
             masked_blobs=opened.frame.masked,
             omissions=opened.frame.record.omissions,
             sent_started_at=opened.frame.record.sent_started_at,

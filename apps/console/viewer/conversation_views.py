@@ -12,7 +12,7 @@ from apps.console.viewer.forms import keep_fields
 from apps.console.viewer.messages import line_of
 from apps.console.viewer.rows import Row, rows_of
 from apps.conversations.items import StoredItem
-from apps.measurement.turn_costs import COST_COLUMNS, Cost, costs_of_turns
+from apps.measurement.turn_costs import COST_COLUMNS, total_cost
 from apps.privacy.selectors import holds_on
 from apps.spaces.models import Space
 from apps.turns.queries.timeline import Step, read_conversation
@@ -25,7 +25,7 @@ def conversation(request: PageRequest, space: Space, key: UUID) -> HttpResponse:
     groups = timeline.summary.groups
     shown = rows_of(space, [item.turn for item in timeline.page.items if isinstance(item, Step)])
     rows = {row.turn.id: row for row in shown}
-    costs = costs_of_turns(space, list(timeline.turns.values_list(*COST_COLUMNS, named=True)))
+    turns = list(timeline.turns.values_list(*COST_COLUMNS, named=True))
     context = {
         "key": timeline.conversation.id,
         "timeline": timeline,
@@ -36,7 +36,7 @@ def conversation(request: PageRequest, space: Space, key: UUID) -> HttpResponse:
         "flags": [
             flag for flag in FLAGS if any(f",{flag}," in group["cohort__flag_set"] for group in groups)
         ],
-        "cost": ShownCost(Cost.total(costs.values())),
+        "cost": ShownCost(total_cost(space, turns)),
         "holds": [] if timeline.summary.last_loss_at else holds_on(space, timeline.conversation.id),
         "keep_fields": keep_fields(later_turns=True),
     }

@@ -50,6 +50,9 @@ class FilterForm(forms.Form):
     tier = forms.ChoiceField(
         label=_("Tier"), required=False, choices=[("kept", _("Kept")), ("short", _("Short"))]
     )
+    level = forms.ChoiceField(
+        label=_("Level"), required=False, choices=[("top", _("Top-level turns")), ("sub", _("Sub-turns"))]
+    )
     model = forms.CharField(label=_("Model"), required=False, max_length=256, strip=False)
     mode = forms.ChoiceField(
         label=_("Mode"), required=False, choices=[(mode, capfirst(name)) for mode, name in MODE_NAMES.items()]
@@ -114,7 +117,7 @@ class ListFilter:
             until=values.get("until"),
             **{
                 name: values.get(name, "")
-                for name in ("agent", "kind", "fidelity", "model", "blocker", "tier")
+                for name in ("agent", "kind", "fidelity", "model", "blocker", "level", "tier")
             },
         )
 

@@ -12,6 +12,7 @@ from apps.console.viewer.calls import call_context
 from apps.console.viewer.filters import ListFilter
 from apps.console.viewer.forms import keep_fields
 from apps.console.viewer.messages import line_of
+from apps.console.viewer.sub_turns import family_of
 from apps.console.viewer.turn import turn_context
 from apps.console.viewer.values import value_of
 from apps.conversations.models import Message
@@ -36,7 +37,10 @@ def turn_detail(request: PageRequest, space: Space, turn_id: str) -> HttpRespons
         "parent": parent,
         "sub_turns": sub_turns,
         "sub_turn_count": sub_turn_count,
-        "lines": [line_of(item) for item in exchange_of(space, opened, damage)],
+        "family": family_of(space, opened.turn) if sub_turns else None,
+        "lines": [
+            line_of(item) for item in exchange_of(space, opened, damage, has_sub_turns=bool(sub_turns))
+        ],
         "damage": damage,
         "keep_fields": keep_fields(),
     }

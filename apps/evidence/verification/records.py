@@ -157,4 +157,7 @@ def _row_matches(space: Space, entry: IndexEntry, turn: Turn, expected: Prepared
 
 def _cohort_matches(cohort: Cohort | None, expected: Prepared) -> bool:
     facts = expected.cohort._asdict()
+    if cohort and cohort.id != facts["id"]:
+        # Before 0.3.0, sub-turns shared the cohorts of top-level turns.
+        del facts["is_sub_turn"]
     return bool(cohort) and all(getattr(cohort, name) == facts[name] for name in facts if name != "id")

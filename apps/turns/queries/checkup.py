@@ -74,7 +74,9 @@ class Checkup(Struct):
     # The last day with a turn. It is known from the daily totals even after that turn has expired.
     last_turn_day: date | None
     window_days: int
+    # Sub-turns are part of the turns around them, and are counted apart.
     turns: int
+    sub_turns: int
     turns_by_mode: dict[str, int]
     replayable_turns: int
     # A turn with several blockers is counted under each.
@@ -103,6 +105,10 @@ def check_up(source: Source) -> Checkup:
     for cohort in cohorts:
         turns = turns_of.get(cohort.id, 0)
         blockers = blockers_of(cohort, source.space.recording.required_pins)
+        if cohort.is_sub_turn:
+            # What a sub-turn lacks is missing from the replay of the turn around it.
+            blocked.update({one: turns for one in blockers if one.reason == "completeness"})
+            continue
         by_mode[cohort.content_mode] += turns
         blocked.update(dict.fromkeys(blockers, turns))
         replayable += 0 if blockers else turns
@@ -116,6 +122,7 @@ def check_up(source: Source) -> Checkup:
         last_turn_day=day_of(newest.last_at) if newest else ever.aggregate(day=Max("day"))["day"],
         window_days=WINDOW_DAYS,
         turns=by_mode.total(),
+        sub_turns=sum(turns_of.values()) - by_mode.total(),
         turns_by_mode=dict(by_mode.most_common()),
         replayable_turns=replayable,
         blocked=[BlockedTurns(blocker, turns) for blocker, turns in blocked.most_common()],
@@ -137,9 +144,8 @@ def check_up(source: Source) -> Checkup:
 
 
 def recent_turns_by_source(space: Space) -> dict[UUID, int]:
-    return dict(
-        _recent_totals().filter(cohort__space=space).values_list("cohort__source_id").annotate(Sum("turns"))
-    )
+    totals = _recent_totals().filter(cohort__space=space, cohort__is_sub_turn=False)
+    return dict(totals.values_list("cohort__source_id").annotate(Sum("turns")))
 
 
 def recent_refusals_by_source(space: Space) -> dict[UUID, int]:
@@ -167,7 +173,7 @@ def _arrival_findings(source: Source, checkup: Checkup, keys: list[Key]) -> Iter
     elif any("track" in key.scopes for key in keys):
         if "turns" not in source.space.features:
             yield "recording_off"
-        elif not checkup.turns:
+        elif not (checkup.turns or checkup.sub_turns):
             yield "gone_quiet" if checkup.last_turn_day else "no_turns"
     if any(row.reason == "clock_ahead" for row in checkup.trimmed):
         yield "clock_ahead"

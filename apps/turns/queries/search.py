@@ -15,7 +15,7 @@ from apps.core.db.paging import Page, cursor_at, paginate
 from apps.spaces.models import Space
 from apps.turns.models import Turn
 from apps.turns.queries.listing import NEWEST_FIRST, OLDEST_FIRST, Order, page_of_cohorts
-from apps.turns.storage.cohorts import blockers_of
+from apps.turns.storage.cohorts import BLOCKER_COLUMNS, blockers_of, faults_among
 from apps.turns.storage.retention import live_turn, live_turns
 
 
@@ -30,8 +30,11 @@ class TurnFilter:
     kind: str = ""
     fidelity: str = ""
     model: str = ""
-    # A blocker's reason, "any" for a turn with one, or "none" for a replayable turn.
+    # A blocker's reason, "any" for a turn with one, or "none" for a replayable turn. A sub-turn that is only
+    # replayed with its outer turn matches neither of those two.
     blocker: str = ""
+    # "top" for top-level turns, or "sub" for the turns opened inside them.
+    level: str = ""
     tier: str = ""
     conversation_key: UUID | None = None
     since: datetime | None = None
@@ -125,6 +128,8 @@ def _matching_cohorts(space: Space, wanted: TurnFilter) -> list[int] | None:
     """
     names = ("source_id", "agent", "content_mode", "kind", "fidelity", "model")
     facts = {name: value for name in names if (value := getattr(wanted, name))}
+    if wanted.level:
+        facts["is_sub_turn"] = wanted.level == "sub"
     if not (facts or wanted.flags or wanted.blocker):
         return None
     cohorts = space.cohorts.filter(**facts)
@@ -134,8 +139,10 @@ def _matching_cohorts(space: Space, wanted: TurnFilter) -> list[int] | None:
         return list(cohorts.values_list("id", flat=True))
 
     matching = []
-    for cohort in cohorts.only("content_mode", "fidelity", "completeness", "pin_set", "space_id"):
-        reasons = {blocker.reason for blocker in blockers_of(cohort, space.recording.required_pins)}
-        if wanted.blocker in (*reasons, "any" if reasons else "none"):
+    for cohort in cohorts.only(*BLOCKER_COLUMNS, "space_id"):
+        blockers = blockers_of(cohort, space.recording.required_pins)
+        reasons = [blocker.reason for blocker in blockers]
+        verdict = "any" if faults_among(blockers) else "" if blockers else "none"
+        if wanted.blocker in (*reasons, verdict):
             matching.append(cohort.id)
     return matching

@@ -41,6 +41,7 @@ class Summary:
     # Sums of its turns, a row for each cohort, tier and hold.
     groups: list[dict[str, Any]]
     turns: int
+    sub_turns: int
     short_turns: int
     messages: int
     began_at: datetime
@@ -96,11 +97,13 @@ def read_conversation(space: Space, key: UUID, cursor: str = "", *, actor: Actor
     )
 
 
-def exchange_of(space: Space, opened: OpenTurn, damage: Damage[Message]) -> list[StoredItem]:
+def exchange_of(
+    space: Space, opened: OpenTurn, damage: Damage[Message], *, has_sub_turns: bool = False
+) -> list[StoredItem]:
     """The customer's unanswered messages as the turn ended, and the agent's answer.
 
-    The SDK names the messages of the answer. For a turn made from spans they are those sent while it ran.
-    The receipt of the read that gave `opened` covers them.
+    The SDK names the messages of the answer. For a turn made from spans, or one that left the answer to a
+    sub-turn, they are those sent while it ran. The receipt of the read that gave `opened` covers them.
     """
     turn, record = opened.turn, opened.frame.record
     messages = live_messages(space).filter(belonging_to(with_aliases([turn.conversation_id])))
@@ -117,7 +120,7 @@ def exchange_of(space: Space, opened: OpenTurn, damage: Damage[Message]) -> list
             items.append(item)
         elif item.occurred_at < turn.started_at:
             break
-        elif record.fidelity != "gold" and not own and not turn.parent_turn_id:
+        elif (record.fidelity != "gold" or has_sub_turns) and not own and not turn.parent_turn_id:
             items.append(item)
     return sorted(items, key=lambda item: item.occurred_at)
 
@@ -159,6 +162,7 @@ def _turn_sums(space: Space, keys: set[UUID]) -> list[dict[str, Any]]:
     return list(
         turns.values(*shared, short=Q(kept_since=None), held=is_held(space)).annotate(
             turns=Count("id"),
+            sub_turns=Count("id", filter=Q(parent_turn_id__gt="")),
             first=Min("started_at"),
             last=Max("started_at"),
             first_arrival=Min("arrived_at"),
@@ -173,7 +177,7 @@ def _message_sums(space: Space, keys: set[UUID]) -> list[dict[str, Any]]:
     messages: QuerySet[Any, Any] = live_messages(space).filter(belonging_to(keys))
     return list(
         messages.values(held=is_held(space)).annotate(
-            messages=Count("id"),
+            messages=Count("id", filter=Q(kind="message")),
             first=Min("occurred_at"),
             last=Max("occurred_at"),
             last_arrival=Max("arrived_at"),
@@ -201,7 +205,8 @@ def _summarise(space: Space, keys: set[UUID], conversations: list[Conversation])
     short = [row for row in groups if row["short"] and not row["held"]]
     return Summary(
         groups=groups,
-        turns=sum(row["turns"] for row in groups),
+        turns=sum(row["turns"] - row["sub_turns"] for row in groups),
+        sub_turns=sum(row["sub_turns"] for row in groups),
         short_turns=sum(row["turns"] for row in short),
         messages=sum(row["messages"] for row in said),
         began_at=min(span["first"] for span in spans),

@@ -29,14 +29,19 @@ class CohortFacts(NamedTuple):
     flag_set: str
     model: str
     reports_cost: bool
+    is_sub_turn: bool
     pin_set: str
     build_hash: str
     build: str
 
 
 class Blocker(msgspec.Struct, frozen=True):
-    reason: Literal["content_mode", "fidelity", "completeness", "missing_pin"]
+    reason: Literal["content_mode", "fidelity", "completeness", "missing_pin", "sub_turn"]
     value: str
+
+
+# A sub-turn without pins of its own is replayed as part of the turn around it, and cannot be replayed alone.
+WITH_OUTER_TURN = Blocker("sub_turn", "replay_outer_turn")
 
 
 def cohort_of(source: Source, record: TurnRecord) -> CohortFacts:
@@ -50,7 +55,8 @@ def cohort_of(source: Source, record: TurnRecord) -> CohortFacts:
         *(record.agent.name, record.kind, record.content_mode, record.fidelity, record.completeness),
         *(_between_commas(record.flags), model, record.cost is not None),
     )
-    return _cohort(source.space_id, source.id, shared, msgspec.json.encode(pins))
+    is_sub_turn = bool(record.agent.parent_turn_id)
+    return _cohort(source.space_id, source.id, shared, is_sub_turn, msgspec.json.encode(pins))
 
 
 def renamed_cohort(cohort: Cohort, agent: str, model: str, pins: Pins) -> CohortFacts:
@@ -59,22 +65,32 @@ def renamed_cohort(cohort: Cohort, agent: str, model: str, pins: Pins) -> Cohort
         *(agent, cohort.kind, cohort.content_mode, cohort.fidelity, cohort.completeness),
         *(cohort.flag_set, model, cohort.reports_cost),
     )
-    return _cohort(cohort.space_id, cohort.source_id, shared, msgspec.json.encode(pins))
+    return _cohort(cohort.space_id, cohort.source_id, shared, cohort.is_sub_turn, msgspec.json.encode(pins))
 
 
 @lru_cache(maxsize=512)
-def _cohort(space_id: UUID, source_id: UUID, shared: tuple, pins_json: bytes) -> CohortFacts:
+def _cohort(
+    space_id: UUID, source_id: UUID, shared: tuple, is_sub_turn: bool, pins_json: bytes
+) -> CohortFacts:
     pins = msgspec.json.decode(pins_json)
     build = canonical(pins)
     build_hash = hashlib.sha256(build).hexdigest()
-    identity = hashlib.sha256(msgspec.json.encode([source_id, shared, build_hash])).digest()
+    # Top-level turns keep the cohort ids that they had before sub-turns were told apart.
+    facts = [source_id, shared, build_hash, *(["sub_turn"] if is_sub_turn else [])]
+    identity = hashlib.sha256(msgspec.json.encode(facts)).digest()
     pin_set = _between_commas([pin for pin in PINS if pin in pins])
     number = int.from_bytes(identity[:8], signed=True)
-    return CohortFacts._make((number, space_id, source_id, *shared, pin_set, build_hash, build.decode()))
+    return CohortFacts._make(
+        (number, space_id, source_id, *shared, is_sub_turn, pin_set, build_hash, build.decode())
+    )
 
 
 def _between_commas(names: Sequence[str]) -> str:
     return f",{','.join(names)}," if names else ""
+
+
+# The columns that `blockers_of` reads.
+BLOCKER_COLUMNS = ("content_mode", "fidelity", "completeness", "pin_set", "is_sub_turn")
 
 
 def blockers_of(cohort: Cohort, required_pins: Sequence[str]) -> list[Blocker]:
@@ -89,6 +105,10 @@ def blockers_of(cohort: Cohort, required_pins: Sequence[str]) -> list[Blocker]:
         blockers.append(Blocker("fidelity", cohort.fidelity))
     if cohort.completeness != "complete":
         blockers.append(Blocker("completeness", cohort.completeness))
-    return blockers + [
-        Blocker("missing_pin", pin) for pin in required_pins if f",{pin}," not in cohort.pin_set
-    ]
+    missing = [Blocker("missing_pin", pin) for pin in required_pins if f",{pin}," not in cohort.pin_set]
+    return blockers + ([WITH_OUTER_TURN] if missing and cohort.is_sub_turn else missing)
+
+
+def faults_among(blockers: Sequence[Blocker]) -> list[Blocker]:
+    """The blockers that the integrator has to do something about."""
+    return [blocker for blocker in blockers if blocker != WITH_OUTER_TURN]
