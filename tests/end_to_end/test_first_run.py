@@ -29,17 +29,17 @@ def accept_invitation(page, link, email=None):
     page.get_by_role("link", name="Continue").click()
 
 
-def paste_into_a_terminal(script):
+def paste_into_a_terminal(script, folder):
     script = script.replace("pip install niadra\n", "")
     assert "NIADRA_BASE_URL=http://127.0.0.1:" in script
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     done = subprocess.run(
-        ["bash", "-ec", script], env=os.environ | {"PATH": path}, capture_output=True, timeout=120
+        ["bash", "-ec", script], env=os.environ | {"PATH": path}, cwd=folder, capture_output=True, timeout=120
     )
     assert (done.returncode, done.stderr) == (0, b"")
 
 
-def test_from_an_empty_installation_to_a_turn_in_the_browser(installation, new_page):
+def test_from_an_empty_installation_to_a_turn_in_the_browser(installation, new_page, tmp_path):
     installation.from_template = False
     installation.serve()
     link = re.search(r"one-use link: (\S+)", installation.log.read_text())[1]
@@ -55,9 +55,16 @@ def test_from_an_empty_installation_to_a_turn_in_the_browser(installation, new_p
     page.get_by_role("button", name="Approve").click()
     page.get_by_role("button", name="Issue key").click()
     expect(page.get_by_text("Waiting for the first turn")).to_be_visible()
-    paste_into_a_terminal("\n".join(page.locator("#issued-key pre, #snippet pre").all_inner_texts()))
+    page.get_by_label("Which framework").select_option(label="LangGraph")
+    expect(page.locator("#snippet")).to_contain_text("NiadraMiddleware")
+    screenshot(page, "first-framework")
+    page.get_by_label("Which framework").select_option(label="No framework")
+    expect(page.locator("#snippet")).to_contain_text("find_order")
+    paste_into_a_terminal(
+        "\n".join(page.locator("#issued-key pre, #snippet pre").all_inner_texts()), tmp_path
+    )
     expect(page.get_by_text("has arrived")).to_be_visible()
-    expect(page.locator(".steps > .done")).to_have_count(3)
+    expect(page.locator(".steps > .done, .steps > :has(.arrived)")).to_have_count(3)
     screenshot(page, "first-steps")
 
     page.get_by_role("link", name="Open the turn").click()

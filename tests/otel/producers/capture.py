@@ -51,17 +51,24 @@ def variables(url):
     return addresses | keys | off | {"OTEL_SERVICE_NAME": "shop", "PATH": os.environ["PATH"]}
 
 
-def command(folder, environment, *arguments):
+def installed(folder, environment):
+    """Returns the environment's own folder, after installing its libraries if they are not there."""
     home = folder / environment
     if environment == "node":
         shutil.copytree(HERE / "node", home, dirs_exist_ok=True)
         if not (home / "node_modules").exists():
             subprocess.run(["npm", "install"], cwd=home, check=True)
-        facts = {name: value for name, value in vars(shop).items() if name.isupper()}
-        return ["node", home / "vercel.mjs", *arguments, json.dumps(facts)]
-    if not home.exists():
+    elif not home.exists():
         subprocess.run([sys.executable, "-m", "venv", home], check=True)
         subprocess.run([home / "bin/pip", "install", "-r", HERE / f"{environment}.txt"], check=True)
+    return home
+
+
+def command(folder, environment, *arguments):
+    home = installed(folder, environment)
+    if environment == "node":
+        facts = {name: value for name, value in vars(shop).items() if name.isupper()}
+        return ["node", home / "vercel.mjs", *arguments, json.dumps(facts)]
     return [home / "bin/python", "-m", "tests.otel.producers.run", *arguments]
 
 
