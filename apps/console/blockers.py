@@ -42,7 +42,7 @@ def explain(blocker: Blocker) -> Explanation:
         )
     if blocker.reason == "sub_turn":
         return Explanation(
-            _("with its outer turn"),
+            _("in outer turn"),
             _("A sub-turn is replayed as part of the turn around it, and needs no pins of its own."),
             _("Make the scenario from that turn."),
             is_fault=False,

@@ -32,7 +32,7 @@ class FirstSourceForm(Form):
 
 
 class ChoiceForm(Form):
-    """The agent and the framework that the page is about. Both are kept in its address."""
+    """The agent and the framework that the page is about."""
 
     source = forms.ModelChoiceField(None, label=_("Agent"), required=False, empty_label=_("Choose an agent"))
     framework = forms.ChoiceField(
