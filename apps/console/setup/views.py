@@ -1,5 +1,6 @@
 """Get started: turn recording on, issue a key, send a turn from your framework, and keep its prompts."""
 
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -34,7 +35,9 @@ class FirstSourceForm(Form):
 class ChoiceForm(Form):
     """The agent and the framework that the page is about."""
 
-    source = forms.ModelChoiceField(None, label=_("Agent"), required=False, empty_label=_("Choose an agent"))
+    source: forms.ModelChoiceField = forms.ModelChoiceField(
+        None, label=_("Agent"), required=False, empty_label=_("Choose an agent")
+    )
     framework = forms.ChoiceField(
         label=_("Which framework do you use?"),
         required=False,
@@ -81,7 +84,7 @@ def setup(request: PageRequest, space: Space) -> HttpResponse:
         "has_key": live_keys(space).exists(),
         "choice": ChoiceForm(space, initial=choice),
         "framework": framework,
-        "script": framework.script(public_url(request)),
+        "script": partial(framework.script, public_url(request)),
         "arrival": arrival,
         **_prompts_context(space, arrival),
     }
