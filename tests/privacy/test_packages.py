@@ -408,3 +408,24 @@ def test_support_refers_and_security_makes_downloads_and_deletes(live_world, new
     page.get_by_text("What the agent did").click()
     expect(page.get_by_text('"status": "shipped"')).to_be_visible()
     screenshot(page, "privacy-package-transcript")
+
+
+def test_notes_and_other_customers_are_left_out_however_a_tool_writes_them(world, officer):
+    note, reason = "Cliente é golpista,\nnão reembolsar", "suspected fraudster"
+    handoff = {"type": "handoff", "target": "human", "reason": reason, "conversation_id": "conversation-1"}
+    world.agent.send_events(
+        message(note, role="human_agent", visibility="internal"),
+        handoff | {"idempotency_key": "handoff-1", "occurred_at": ago()},
+        message(conversation_id="other", handles=[SOMEONE_ELSE, EMAIL]),
+    )
+    withheld = [
+        *(json.dumps({"note": note}), {"reason": reason}),
+        *("?tel=%2B5511987654321", "+55.11.98765.4321", "(11) 98765-4321", "crm_5511987654321"),
+        *(r"customer\u0040example.com", "customer&#64;example.com", "_customer@example.com_"),
+        "customer@example.com.Thanks",
+    ]
+    given = ["Call (11) 91234-5678 or help@example.com", [1000 + n / 997 for n in range(300)]]
+    world.agent.send(*(turn(result=value) for value in withheld + given))
+    entries = conversations_in(export(officer))[0]["entries"]
+    results = [call["result"] for entry in entries for call in entry.get("tool_calls", [])]
+    assert [result["content"] for result in results if "left_out" not in result] == given

@@ -11,13 +11,14 @@ import msgspec
 from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
-from apps.conversations.items import Event, StoredItem
+from apps.conversations.items import Event, Handoff, StoredItem
 from apps.conversations.models import Conversation, Message
 from apps.conversations.selectors import alias_groups, belonging_to, open_message
 from apps.core.crypto.canonical import digest
 from apps.core.damage import Damage
 from apps.core.errors import TooLarge
 from apps.privacy.coverage import scope_of
+from apps.privacy.erasure.encodings import decodings
 from apps.privacy.exports.contents import Kept, Said, ToolCall, Transcript, Value, Work
 from apps.privacy.exports.ownership import ONLY_THE_OWNER, Owner
 from apps.privacy.targets import Target
@@ -52,13 +53,8 @@ class Gathering:
         in_order = messages.select_related("conversation", "task").order_by("occurred_at", "arrived_at")
         said = list(self.damage.readable(in_order, open_message))
         self.owner = Owner(space, target, (item for _message, item in said))
-        self._notes = {
-            msgspec.json.encode(item.text)[1:-1].decode()
-            for _message, item in said
-            if _is_internal(item)
-            and isinstance(item, Event)
-            and len(item.text or "") >= _SHORTEST_QUOTED_NOTE
-        }
+        notes = (_note_in(item) for _message, item in said)
+        self._notes = {_readings(note)[-1] for note in notes if len(note) >= _SHORTEST_QUOTED_NOTE}
         self._groups = {key: frozenset(group) for key, group in alias_groups(keys).items()}
         # The messages are asked as well as the links, because a damaged link names nobody.
         with_others = {message.conversation_id for message, item in said if self.owner.people_in(item).others}
@@ -184,9 +180,10 @@ class Gathering:
 
     def _screened(self, content: Any, sha256: str) -> Value:
         text = msgspec.json.encode(content).decode()
-        if any(note in text for note in self._notes):
+        readings = _readings(text)
+        if any(note in readings[-1] for note in self._notes):
             return Value(left_out="internal")
-        if self.owner.others_are_named_in(text):
+        if self.owner.others_are_named_in(*readings):
             return Value(left_out="other_people")
         if len(text) > self._bytes_left:
             return Value(sha256, left_out="too_large")
@@ -196,6 +193,17 @@ class Gathering:
 
 def _is_internal(item: StoredItem) -> bool:
     return isinstance(item, Event) and item.visibility == "internal"
+
+
+def _note_in(item: StoredItem) -> str:
+    if isinstance(item, Handoff):
+        return item.reason or ""
+    return (item.text or "") if isinstance(item, Event) and _is_internal(item) else ""
+
+
+def _readings(text: str) -> list[str]:
+    """The text as it is and after each round of decoding. White space is evened out, since escapes change it."""
+    return [" ".join(reading.split()) for reading in (text, *decodings(text))]
 
 
 def _longest(periods: Iterable[Kept]) -> Kept:

@@ -12,6 +12,8 @@ from itertools import chain, islice
 from typing import NamedTuple
 from uuid import UUID
 
+import phonenumbers
+
 from apps.conversations.customers import Customer, all_keys_of, customer_of, customers_in, links_of
 from apps.conversations.handles import Handle, normalised
 from apps.conversations.items import Event, Identify, StoredItem, Verify
@@ -23,10 +25,12 @@ from apps.turns.queries.resolver import resolve
 
 _OF_ORGANISATIONS = ("email_domain", "org_registry_hmac")
 _WHATSAPP_GROUP = "@g.us"
-_CONTACT = re.compile(
-    r"(?<![\w.+-])[\w.+-]{1,64}+@[\w-]++(?:\.[\w-]++)++|(?<![\w+])\+?\(?\d[\d ()-]{8,18}\d(?!\w)", re.ASCII
+_ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}+@[\w-]++(?:\.[\w-]++)++", re.ASCII)
+# With dots, a number needs at least three groups of digits. Otherwise every decimal would count.
+_NUMBER = re.compile(
+    r"(?<![A-Za-z\d+])(?<!\d\.)\+?(?:\(?\d[\d ()-]{8,18}\d|\d{2,3}(?:\.\d{1,5}){2,4}(?<=\d{4}))(?![A-Za-z\d])",
+    re.ASCII,
 )
-_ESCAPED_SPACE = re.compile(r"\\+[nrt]")
 # A value with more phones and addresses than this is taken for a list of other people, without looking them up.
 MOST_CONTACTS = 200
 
@@ -55,6 +59,9 @@ class Owner:
             if isinstance(item, Identify):
                 declared.update(named)
         self._own = _widened(set(self._spellings_of(target)), parties, declared)
+        self._country_codes = {
+            _country_code(one.value) for one in self.handles if one.type == "phone_e164"
+        } - {None}
 
     def is_alone_in(self, conversation_keys: Iterable[UUID]) -> bool:
         return set(customers_in(self._space, conversation_keys)) <= self._own | self._bystanders
@@ -63,16 +70,24 @@ class Owner:
         people = set(chain.from_iterable(self._parties(item)))
         return Named(owner=bool(people & self._own), others=bool(people - self._own))
 
-    def others_are_named_in(self, text: str) -> bool:
-        """Whether the text has the phone number or e-mail address of another stored customer."""
-        matches = _CONTACT.finditer(_ESCAPED_SPACE.sub(" ", text).replace("%40", "@"))
+    def others_are_named_in(self, *texts: str) -> bool:
+        """Whether one of the texts has the phone number or e-mail address of another stored customer."""
+        matches = (found for text in texts for kind in (_ADDRESS, _NUMBER) for found in kind.finditer(text))
         contacts = {found[0] for found in islice(matches, 100 * MOST_CONTACTS)}
         if len(contacts) > MOST_CONTACTS:
             return True
+        contacts = {meaning for contact in contacts for meaning in self._meanings_of(contact)}
         if unknown := sorted(contacts - self._is_other.keys()):
             for found in resolve(self._space, unknown):
                 self._is_other[found.text] = not set(found.customers) <= self._own | self._bystanders
         return any(self._is_other[contact] for contact in contacts)
+
+    def _meanings_of(self, contact: str) -> list[str]:
+        if "@" in contact:
+            # The pattern takes in Markdown's underscores, and a next sentence that lacks its space.
+            return [contact, contact.strip("_"), contact.rpartition(".")[0]]
+        # A number with no country code is most likely from the owner's country, even if the space has none set.
+        return [contact, *(f"+{code} {contact}" for code in self._country_codes if contact[0] != "+")]
 
     @property
     def handles(self) -> list[Handle]:
@@ -108,6 +123,12 @@ class Owner:
         if handle not in self._customers:
             self._customers[handle] = customer_of(self._space, normalised(handle))
         return self._customers[handle]
+
+
+def _country_code(number: str) -> int | None:
+    """No country code is the start of another, so at most one of these is a code."""
+    starts = (int(number[1 : 1 + length]) for length in (1, 2, 3))
+    return next((code for code in starts if code in phonenumbers.COUNTRY_CODE_TO_REGION_CODE), None)
 
 
 def _is_personal(handle: Handle, kind: str) -> bool:
