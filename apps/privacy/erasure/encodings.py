@@ -20,8 +20,8 @@ _ESCAPE = re.compile(
     r"|(?P<entity>&(?:#[0-9]{1,7}|#x[0-9a-f]{1,6}|[a-z]{2,10});)"
     # A form writes a space as a plus sign. Before an encoded @, a real plus sign would be encoded too.
     r"|(?P<plus>\+(?=[\w.+-]{1,64}%40))"
-    # The line break of quoted-printable mail, and the marks that come along when a number is pasted.
-    r"|(?P<invisible>=\r?\n|[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff])"
+    # The line break of quoted-printable mail, a terminal's colours, and the marks that come with a pasted number.
+    r"|(?P<invisible>=\r?\n|\x1b\[[0-9;]{0,20}m|[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff])"
     r"|(?P<dash>[\u2010-\u2015\u2212])"
     r"|[\u00a0\u2002-\u200a\u202f\uff01-\uff5e]",
     re.IGNORECASE,

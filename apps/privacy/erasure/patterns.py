@@ -17,7 +17,10 @@ _UNMISTAKABLE_ID = 16
 
 # Scripts that are written without spaces are left out, since their letters touch an address without extending it.
 _LETTER = "[0-9A-Za-zÀ-ÖØ-öø-ɏ]"
-_WHOLE_WORD_START = rf"(?<!{_LETTER})(?<!{_LETTER}[._+'-])(?<!{_LETTER}\\[._+-])"
+# An apostrophe joins the parts of a name such as o'neil, but not Python's b'...' and u'...' to their text.
+_WHOLE_WORD_START = (
+    rf"(?<!{_LETTER})(?<!{_LETTER}[._+-])(?<!{_LETTER}\\[._+-])(?:(?<!{_LETTER}')|(?<=(?<!{_LETTER})[bu]'))"
+)
 _GAP = r"[ \t()./+-]{0,3}"
 _TOP_LEVEL_DOMAINS = [
     *sorted(region.lower() for region in phonenumbers.SUPPORTED_REGIONS),
@@ -25,7 +28,7 @@ _TOP_LEVEL_DOMAINS = [
     *("online", "site", "store", "tech", "cloud", "example", "invalid", "local", "test"),
 ]
 # `.br` makes another address. `.Thanks`, `.It` and `.pdf` do not.
-_MORE_DOMAIN = rf"(?:\\?[.-][0-9A-Za-z]+){{0,8}}\\?\.(?:{'|'.join(_TOP_LEVEL_DOMAINS)}|[A-Z]{{2,3}}(?<!PDF))(?!{_LETTER})"
+_MORE_DOMAIN = rf"(?:\\?[.-][0-9A-Za-z]+){{0,8}}\\?\.(?:{'|'.join(_TOP_LEVEL_DOMAINS)}|[A-Z]{{2,3}}(?<!PDF)(?<!OK))(?!{_LETTER})"
 _COUNTRY_CODE = re.compile(rf"(?<!{_LETTER})\+[1-9][0-9]{{0,2}}[ (.-]{{1,2}}\Z")
 _PLUS_SIGN = re.compile(rf"(?<!{_LETTER})\+\Z")
 _DIGEST_OR_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32,}", re.IGNORECASE)
