@@ -12,7 +12,7 @@ _REASONS = {
     "invalid": _("The value was not valid, and was left out or replaced."),
     "missing": _("The record refers to a value that it does not have."),
     "unknown_field": _("It had a field that the protocol does not define."),
-    "erased": _("The conversation was erased earlier, and a prompt would bring its messages back."),
+    "erased": _("Something was erased or dropped from this conversation, and a prompt would bring it back."),
     "clock_ahead": _("It was in the future, so the time of arrival was used."),
     "clock_behind": _("It was before 2020, so the time of arrival was used."),
 }

@@ -7,6 +7,7 @@ from typing import Any
 from uuid import UUID
 
 from django.db.models import Q, QuerySet
+from django.utils import timezone
 
 from apps.conversations.customers import all_keys_of, conversations_of
 from apps.conversations.identity import LinkKeys
@@ -51,6 +52,11 @@ def mark_erased(space: Space, keys: Collection[UUID], moment: datetime) -> None:
     _ensure(space, keys)
     for chunk in in_chunks(keys):
         Conversation.objects.filter(erased_before(moment), id__in=chunk).update(erased_at=moment)
+
+
+def mark_edited(keys: Collection[UUID]) -> None:
+    for chunk in in_chunks(keys):
+        Conversation.objects.filter(id__in=chunk).update(edited_at=timezone.now())
 
 
 def erased_before(moment: datetime) -> Q:

@@ -45,6 +45,8 @@ class Conversation(Marked):
     # A promotion sets these two.
     promoted_at = models.DateTimeField(null=True)
     keeps_later_turns = models.BooleanField(db_default=False)
+    # When an erased mention or a drop last took something out of it. Its agent still has that in its prompts.
+    edited_at = models.DateTimeField(null=True)
 
     class Meta:
         indexes = [

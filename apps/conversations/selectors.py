@@ -87,14 +87,16 @@ def is_held(space: Space) -> Q:
 
 
 def marked_conversations(anchors: Iterable[Anchor]) -> dict[UUID, Conversation]:
-    """Returns the conversations that are held, erased or keeping later turns, which intake treats differently."""
+    """Returns the conversations that are held, erased, edited or keeping later turns. Intake treats them apart."""
     keys = {key for anchor in anchors for key in anchor.keys}
     return Conversation.objects.in_bulk([key for (key,) in marked]) if (marked := _marked_among(keys)) else {}
 
 
 @Compiled
 def _marked_among(keys: set[UUID]) -> QuerySet[Any, Any]:
-    marked = Q(erased_at__isnull=False) | Q(keeps_later_turns=True) | Q(held=True)
+    marked = (
+        Q(erased_at__isnull=False) | Q(edited_at__isnull=False) | Q(keeps_later_turns=True) | Q(held=True)
+    )
     return Conversation.objects.filter(marked, id__in=keys).values_list("id")
 
 

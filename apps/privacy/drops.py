@@ -20,6 +20,7 @@ from apps.audit.actors import Actor, system
 from apps.audit.services import write_receipt
 from apps.conversations.intake import CLOCK_SKEW
 from apps.conversations.items import StoredItem
+from apps.conversations.marks import mark_edited
 from apps.conversations.models import Message
 from apps.conversations.receipt_links import link_request
 from apps.conversations.selectors import is_held, open_message
@@ -153,14 +154,12 @@ def _run(drop: ValueDrop) -> None:
     for cohort_id in set(turns.values_list("cohort_id", flat=True).distinct()):
         for ids in candidates(turns.filter(cohort_id=cohort_id).exclude(held), "started_at", BATCH):
             with locked_batch(drop.space_id):
-                _link(drop, Turn.objects.filter(id__in=ids))
+                _note_touched(drop, Turn.objects.filter(id__in=ids))
                 row.update(turns=F("turns") + _drop_from_turns(drop.source, ids, damage))
-                delete_packages_copying(drop.space, Turn.objects.filter(id__in=ids), "value_drop")
     for ids in candidates(messages.exclude(held), "arrived_at", BATCH):
         with locked_batch(drop.space_id):
-            _link(drop, Message.objects.filter(id__in=ids))
+            _note_touched(drop, Message.objects.filter(id__in=ids))
             row.update(messages=F("messages") + _drop_from_messages(drop.source, ids, damage))
-            delete_packages_copying(drop.space, Message.objects.filter(id__in=ids), "value_drop")
 
     counter = _Counter(drop.space)
     retained = {
@@ -185,8 +184,12 @@ def _run(drop: ValueDrop) -> None:
     batches.empty_write_ahead_log()
 
 
-def _link(drop: ValueDrop, rows: QuerySet) -> None:
-    link_request(drop.space_id, "values.drop_requested", owners_of(rows), drop_id=drop.id)
+def _note_touched(drop: ValueDrop, rows: QuerySet) -> None:
+    """Tells Audit and intake of these rows' conversations, and deletes the packages that copy them."""
+    touched = owners_of(rows)
+    link_request(drop.space_id, "values.drop_requested", touched, drop_id=drop.id)
+    mark_edited(touched)
+    delete_packages_copying(drop.space, rows, "value_drop")
 
 
 def _drop_from_turns(source: Source, ids: list[int], damage: Damage[Any]) -> int:

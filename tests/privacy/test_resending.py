@@ -7,9 +7,10 @@ import pytest
 
 from apps.audit.actors import operator
 from apps.conversations.models import Conversation, ErasedKey
+from apps.privacy.drops import run_drops
 from apps.privacy.sweep import sweep_all
-from tests.otel.spans import START, agent, chat, export, said, store_values
-from tests.otel.stored import messages
+from tests.otel.spans import START, agent, chat, export, said, store_values, tool
+from tests.otel.stored import details, messages
 from tests.support.canaries import Everything
 from tests.support.details import keep_prompts
 from tests.support.privacy import CUSTOMER, after, ago, ids, stored_turn_ids
@@ -106,3 +107,32 @@ def test_events_and_turns_that_are_sent_again_with_a_new_date_stay_erased(
     assert world.agent.send_events(event | {"occurred_at": ago()}, message("Hello")).json()["accepted"] == 2
     assert world.agent.send(record | {"started_at": ago()}, new := turn()).json()["accepted"] == 2
     assert (texts(), stored_turn_ids(), erased_words()) == (["Hello"], ids(new), set())
+
+
+def test_erased_mention_does_not_come_back_in_someone_elses_prompt(monkeypatch, world, officer):
+    everything, history = Everything(monkeypatch), [f"Call my wife on {PHONE}", "I will", "Thanks"]
+    keep_prompts(world)
+    exchange(world, history[:1], history[1], IN_CONVERSATION)
+    officer.forget(handle=CUSTOMER)
+    exchange(world, history, "Bye", IN_CONVERSATION)
+    assert texts() == ["Call my wife on [erased]", "I will", "Thanks", "Bye"]
+    assert everything.columns_with(lambda text: PHONE in text) == set()
+
+
+def test_dropped_words_do_not_come_back_in_a_prompt(erased_words, world, officer):
+    keep_prompts(world)
+    exchange(world, HISTORY[:3], HISTORY[3], IN_CONVERSATION)
+    drop = {"source_id": str(world.source.id), "since": ago(days=1), "until": ago(hours=-1)}
+    officer.api.post("/v1/retention/drops", drop | {"with_messages": True, "reason": "Health data"})
+    run_drops()
+    exchange(world, [*HISTORY, "Thanks"], "Bye", IN_CONVERSATION)
+    assert (texts()[-2:], erased_words()) == (["Thanks", "Bye"], set())
+
+
+def test_late_span_takes_no_prompt_from_a_held_turn_that_awaits_erasure(world, officer):
+    keep_prompts(world)
+    export(world.agent, agent(), chat(2, said(["I am diabetic"], ["Noted"])))
+    officer.hold(conversation_id="conversation-1")
+    officer.forget(conversation_id="conversation-1")
+    export(world.agent, tool())
+    assert "diabetic" in str([detail.messages for detail in details()])

@@ -14,6 +14,7 @@ from django.utils import timezone
 
 from apps.audit.actors import Actor
 from apps.conversations.handles import Handle
+from apps.conversations.marks import mark_edited
 from apps.conversations.models import Message
 from apps.conversations.receipt_links import link_request
 from apps.conversations.selectors import is_held, open_message
@@ -144,6 +145,7 @@ def erase_mentions(erasure: Erasure, ids: list[int], *, actor: Actor) -> int:
     messages = Message.objects.filter(id__in=mentions.values("message_key"))
     touched = owners_of(turns.exclude(held), messages.exclude(held))
     link_request(space.id, "privacy.forget", touched, request_id=erasure.id)
+    mark_edited(touched)
 
     changed = [
         pair for pair in readable(messages.exclude(held), open_message) if spelling.erase_from(pair[1])

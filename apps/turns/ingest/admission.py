@@ -27,7 +27,7 @@ def admit(space: Space, turn: Prepared, marked: dict[UUID, Conversation], now: d
     if is_straggler(turn.anchor, marked, started_at, now):
         return False
     conversations = [marked[key] for key in turn.anchor.keys if key in marked]
-    if DETAILS in turn.record.blobs and erased_keys.was_erased(turn.anchor, marked):
+    if DETAILS in turn.record.blobs and _may_bring_back_history(conversations, started_at):
         _leave_out_history(space, turn)
     recording = space.recording
     if not KEEPING_FLAGS.isdisjoint(turn.record.flags):
@@ -49,8 +49,16 @@ def erased_before(space: Space, turns: Iterable[Prepared], marked: dict[UUID, Co
     return {turn_ids[key] for key in erased_keys.among(turn_ids)}
 
 
+def _may_bring_back_history(conversations: list[Conversation], started_at: datetime) -> bool:
+    """An agent that carries on after an erasure or a drop still has what was removed in every prompt."""
+    removals = [moment for one in conversations for moment in (one.erased_at, one.edited_at) if moment]
+    if any(one.held for one in conversations):
+        # A hold keeps the prompts of earlier turns, and a late span must not take them away.
+        return any(moment < started_at for moment in removals)
+    return bool(removals)
+
+
 def _leave_out_history(space: Space, turn: Prepared) -> None:
-    """An agent that carries on after an erasure still has the erased messages in every prompt."""
     turn_id = turn.record.turn_id
     frame = open_frame(space.vault, turn_id, turn.body.frame)
     contents = open_contents(space.vault, turn_id, turn.body.contents)
