@@ -14,14 +14,24 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from uuid import UUID
 
+import msgspec
 from django.db.models import Min, Q, QuerySet
 
 from apps.conversations.handles import Handle, handle_key
-from apps.conversations.identity import DOCUMENT_TYPES, bare_document, standard, value_key
+from apps.conversations.identity import (
+    DOCUMENT_TYPES,
+    LinkKeys,
+    as_ids,
+    bare_document,
+    contact_in,
+    standard,
+    value_key,
+)
 from apps.conversations.models import HandleLink
-from apps.conversations.selectors import open_handle
+from apps.conversations.selectors import conversation_key, open_handle
 from apps.core.chunks import in_chunks
 from apps.core.crypto.vault import Unreadable
+from apps.core.db import bulk
 from apps.spaces.models import Space
 
 
@@ -96,6 +106,17 @@ def _opened(space: Space, links: Iterable[HandleLink]) -> Iterator[tuple[HandleL
     for link in links:
         with suppress(Unreadable):
             yield link, customer_of(space, open_handle(space, link))
+
+
+def link_row(space: Space, handle: Handle, keys: LinkKeys, conversation: UUID) -> bulk.Row:
+    payload = space.vault.encrypt(msgspec.json.encode(handle), f"handle:{keys.handle_key}")
+    return {**keys._asdict(), "conversation_id": conversation, "payload": payload}
+
+
+def conversations_named_after(space: Space, handle: Handle | None) -> set[UUID]:
+    """The keys of the conversations, stored or not, whose id would plainly be this phone number or address."""
+    names = as_ids(handle) if handle else []
+    return {conversation_key(space, name) for name in names if contact_in(name)}
 
 
 def links_of(keys: Collection[UUID]) -> QuerySet[HandleLink]:

@@ -40,6 +40,16 @@ _EMAIL = re.compile(r"(?:mailto:)?([^@\s:]+@(?!g\.us$)[^@\s.]+(?:\.[^@\s.]+)+)")
 _MARKED_AS_PHONE = re.compile(r"(?:(?:whatsapp|tel|sms):\+?|\+)([0-9 ().-]{7,24})")
 # Shorter runs of digits are too often a sequence number or a national id.
 _WHATSAPP_DIGITS = re.compile(r"[1-9][0-9]{11,12}")
+_PHONE_AS_ID = (
+    "+{}",
+    "{}",
+    "whatsapp:+{}",
+    "whatsapp:{}",
+    "tel:+{}",
+    "sms:+{}",
+    "{}@s.whatsapp.net",
+    "{}@c.us",
+)
 _MOBILE = (PhoneNumberType.MOBILE, PhoneNumberType.FIXED_LINE_OR_MOBILE)
 
 
@@ -59,6 +69,20 @@ def spellings(handle: Handle) -> list[Handle]:
     first = standard(handle)
     numbers = _phone_spellings(first.value) if first.type == "phone_e164" else []
     return list(dict.fromkeys([first, *(Handle("phone_e164", number) for number in numbers), handle]))
+
+
+def as_ids(handle: Handle) -> list[str]:
+    """The ways in which agents write this phone number or e-mail address when they use it as an id."""
+    if handle.type == "email":
+        return [handle.value]
+    numbers = [one.value for one in spellings(handle) if one.type == "phone_e164"]
+    return [form.format(number[1:]) for number in numbers for form in _PHONE_AS_ID]
+
+
+def contact_in(name: str) -> Handle | None:
+    """The phone number or e-mail address that an id consists of, in its standard spelling."""
+    contact = _as_contact(name)
+    return standard(contact) if contact else None
 
 
 def bare_document(number: str) -> str:

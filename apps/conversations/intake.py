@@ -13,6 +13,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from apps.conversations import erased_keys
+from apps.conversations.customers import link_row
 from apps.conversations.handles import Handle, normalised
 from apps.conversations.identity import LinkKeys, link_keys
 from apps.conversations.items import BatchItem, Event, Heartbeat, StoredItem, Verify
@@ -107,7 +108,7 @@ def store_items(source: Source, incoming: Sequence[Incoming], *, keep_text: bool
 
     lock_content(space.id, shared=True)
     handles = {handle for entry in first for handle in entry.handles}
-    keys = {handle: link_keys(space, handle, source.name) for handle in handles}
+    keys = {handle: link_keys(space, handle, source.id_scope) for handle in handles}
     ties = {entry.id: _ties(space, entry, keys) for entry in first}
     spread(space, list(ties.values()), now)
     marked = marked_conversations(entry.anchor for entry in first)
@@ -216,12 +217,7 @@ def _link(space: Space, new: list[Incoming], ties: dict[UUID, Ties]) -> None:
         for key in entry.anchor.keys
     }
     link_rows = [
-        {
-            **keys._asdict(),
-            "conversation_id": key,
-            "payload": space.vault.encrypt(msgspec.json.encode(handle), f"handle:{hashed}"),
-        }
-        for (hashed, key), (keys, handle) in sorted(links.items())
+        link_row(space, handle, keys, key) for (_hashed, key), (keys, handle) in sorted(links.items())
     ]
     bulk.insert_new(HandleLink, link_rows)
     aliases = {(alias, entry.anchor.key) for entry in new for alias in ties[entry.id].alias_keys}

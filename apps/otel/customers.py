@@ -32,7 +32,7 @@ class HandleReader:
             kind = _TYPES.get(attribute) or attribute.removeprefix(_HANDLE)
             # These ids mean something only within the system that gave them.
             scoped = _TYPES.get(attribute) == "app_user_id" or kind in ("system_id", "wa_bsuid")
-            sent = {"type": kind, "value": value, "scope": self._source.name if scoped else None}
+            sent = {"type": kind, "value": value, "scope": self._source.id_scope if scoped else None}
             name = attribute if attribute in _TYPES else "niadra.handle"
             self._read[attribute, value] = normalised(wire.convert(sent, Handle, name), name)
         return self._read[attribute, value]

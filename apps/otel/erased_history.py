@@ -47,7 +47,7 @@ class ErasedPlaces:
         """Needs the space's content lock. Build it before turns are stored: their prompts depend on its marks."""
         self._space, now = source.space, timezone.now()
         handles = {handle for named in handles_by_place.values() for handle in named}
-        keys = {handle: link_keys(self._space, handle, source.name) for handle in handles}
+        keys = {handle: link_keys(self._space, handle, source.id_scope) for handle in handles}
         ties = {
             place: Ties(anchor, [keys[handle] for handle in named], [], now)
             for place, named in handles_by_place.items()

@@ -19,7 +19,7 @@ from apps.conversations.handles import Handle, handle_key
 from apps.conversations.identity import bare_document, spellings, value_key
 from apps.conversations.models import ReceiptLink, UnlinkedPeriod
 from apps.conversations.selectors import conversation_key, task_key, with_aliases
-from apps.privacy.models import Erasure, Reach, TargetKind
+from apps.privacy.models import Reach, TargetKind
 from apps.privacy.selectors import holds_on_any
 from apps.privacy.targets import Target, target_by_key, typed_targets
 from apps.spaces.models import Space
@@ -88,7 +88,7 @@ def conversations_of_turn(space: Space, ids: list[str]) -> list[Target]:
 def _customers_in_receipts(space: Space, ids: list[str], handles: list[Handle]) -> list[Target]:
     """Customers who were held or erased, and of whom nothing else may be left."""
     # Earlier releases linked no receipt to an id's value, so the handles that it most often was are tried too.
-    scopes = [None, *space.sources.values_list("name", flat=True)]
+    scopes = [None, *(source.id_scope for source in space.sources.only("name", "first_name"))]
     handles = [*handles, *(Handle("app_user_id", ids[0], scope) for scope in scopes if ids)]
     values = [value_key(space, spelling) for name in ids for spelling in (name, bare_document(name))]
     receipts = Receipt.objects.filter(chain_id=space.id).values_list("target", flat=True)
@@ -144,26 +144,30 @@ def history_of(space: Space, subjects: Collection[Target]) -> History:
             chain.filter(target__in=[f"{TargetKind.HANDLE}:{key}" for key in customers]).values("seq"),
         )
     )
-    series = _series_of(space, [*keys, *customers], chain.filter(seq__in=direct))
+    reaching = Reach.objects.filter(key__in=keys).values("erasure_id")
+    erasure_ids = set(map(str, space.erasures.filter(id__in=reaching).values_list("id", flat=True)))
+    series = _series_of(space, [*keys, *customers], erasure_ids, chain.filter(seq__in=direct))
     parts = [
         chain.filter(action__in=_SERIES[member]).filter(Q((f"detail__{member}__in", ids))).values("seq")
         for member, ids in series.items()
         if ids
     ]
-    # The receipts of an erasure's deletions have the erasure as their target.
-    deletions = chain.filter(target__in=[f"erasure:{request_id}" for request_id in series["request_id"]])
+    # The receipts of an erasure's deletions have the erasure as their target. An erasure that only took a
+    # mention out of these conversations deleted nothing of theirs.
+    by_id = chain.filter(seq__in=direct, action="privacy.forget", conversation_key__isnull=False)
+    erasure_ids.update(detail.get("request_id") for detail in by_id.values_list("detail", flat=True))
+    deletions = chain.filter(target__in=[f"erasure:{request_id}" for request_id in erasure_ids])
     seqs = chain.filter(seq__in=direct).values("seq").union(deletions.values("seq"), *parts)
     return History(seqs, _caveats(space, of_customer=bool(customers), left_out=len(every) - len(keys)))
 
 
-def _series_of(space: Space, keys: list[UUID], direct: QuerySet[Receipt]) -> dict[str, set[str]]:
+def _series_of(
+    space: Space, keys: list[UUID], erasure_ids: set[str], direct: QuerySet[Receipt]
+) -> dict[str, set[str]]:
     """The ids of the holds, erasures and drops that touched these keys, by their member of `detail`."""
-    reaching = Erasure.objects.filter(
-        space=space, id__in=Reach.objects.filter(key__in=keys).values("erasure_id")
-    )
     series = {
         "hold_id": {str(hold.id) for hold in holds_on_any(space, keys, with_released=True)},
-        "request_id": set(map(str, reaching.values_list("id", flat=True))),
+        "request_id": set(erasure_ids),
         "drop_id": set(),
     }
     actions = [action for actions in _SERIES.values() for action in actions]

@@ -1,5 +1,6 @@
 """Legal holds. A hold sets `held` on conversations and handles, and every deletion checks that column."""
 
+from collections.abc import Iterable
 from typing import Any
 from uuid import UUID
 
@@ -9,15 +10,16 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from apps.audit.actors import Actor
-from apps.conversations.customers import all_keys_of
+from apps.conversations.customers import all_keys_of, conversations_named_after
+from apps.conversations.identity import contact_in
 from apps.conversations.marks import hold_customers, mark_held
 from apps.conversations.models import Message
-from apps.conversations.selectors import held_keys
+from apps.conversations.selectors import held_keys, with_aliases
 from apps.core.chunks import in_chunks
 from apps.core.db.locks import lock_content
 from apps.core.errors import Conflict
 from apps.core.text import clean_reason
-from apps.privacy.models import Erasure, LegalHold, Reach
+from apps.privacy.models import Erasure, LegalHold, Reach, TargetKind
 from apps.privacy.selectors import hold_in
 from apps.privacy.targets import Target, ensure_row, keys_of, write_target_receipt
 from apps.spaces.models import Space
@@ -44,6 +46,7 @@ def place_hold(space: Space, target: Target, *, reason: str, actor: Actor, **col
     ensure_row(space, target)
     if target.is_handle:
         hold_customers(space, [target.key])
+        mark_held(space, _named_after(space, [hold]))
     else:
         mark_held(space, keys_of([target]))
     write_target_receipt(
@@ -63,12 +66,13 @@ def release_hold(space: Space, hold_id: UUID, *, reason: str, actor: Actor) -> L
     hold.released_at, hold.released_by, hold.release_reason = timezone.now(), actor.label, reason
     hold.save()
 
-    active = space.legal_holds.filter(released_at=None).values_list("target_kind", "target_key")
-    targets = [Target(kind, key) for kind, key in active]
+    active = space.legal_holds.filter(released_at=None).only("target_kind", "target_key", "target_label")
+    targets = [target_of(other) for other in active]
+    still_held = keys_of(targets) | _named_after(space, active)
     marked = set(space.handle_marks.filter(held=True).values_list("id", flat=True))
     for chunk in in_chunks(marked - all_keys_of(target.key for target in targets if target.is_handle)):
         space.handle_marks.filter(id__in=chunk).update(held=False)
-    for chunk in in_chunks(set(held_keys(space).values_list("id", flat=True)) - keys_of(targets)):
+    for chunk in in_chunks(set(held_keys(space).values_list("id", flat=True)) - still_held):
         space.conversations.filter(id__in=chunk).update(held=False)
         Reach.objects.filter(_sharing_rows_with(chunk)).update(cleared=False)
 
@@ -78,6 +82,12 @@ def release_hold(space: Space, hold_id: UUID, *, reason: str, actor: Actor) -> L
         space, target_of(hold), "legal_hold.released", actor=actor, detail={"hold_id": hold.id}, note=reason
     )
     return hold
+
+
+def _named_after(space: Space, holds: Iterable[LegalHold]) -> set[UUID]:
+    """A conversation may later be named after a held phone or address, and no message need link it to them."""
+    contacts = (contact_in(hold.target_label) for hold in holds if hold.target_kind == TargetKind.HANDLE)
+    return with_aliases(key for contact in contacts for key in conversations_named_after(space, contact))
 
 
 def _sharing_rows_with(keys: list[UUID]) -> Q:

@@ -34,6 +34,7 @@ from apps.conversations.selectors import Anchor, conversation_key, task_key, wit
 from apps.conversations.services import ensure_conversations
 from apps.core.errors import Conflict
 from apps.privacy.models import Reach, TargetKind
+from apps.privacy.named_conversations import link_named_conversations
 from apps.spaces.models import Space
 from apps.turns.queries.relatives import with_relatives
 from apps.turns.queries.resolver import resolve
@@ -81,7 +82,9 @@ def named_target(space: Space, handle: Handle, field: str = "handle") -> Target:
 
     That is how spans store a user id, and a caller should not need to know. It refuses to guess between several.
     """
-    target = handle_target(space, handle, field)
+    customer = customer_of(space, normalised(handle, field))
+    link_named_conversations(space, customer.handle)
+    target = customer_target(customer)
     # Asking twice to erase someone must not move on to another person with the same id.
     erased_before = Reach.objects.filter(erasure__space=space, erasure__target_key=target.key)
     if handle.scope or conversations_of([target.key]) or erased_before.exists():
@@ -117,6 +120,8 @@ class Matches:
 
 def typed_targets(space: Space, text: str) -> Matches:
     [found] = resolve(space, [text])
+    if sum(link_named_conversations(space, one.handle) for one in (*found.customers, *found.unseen)):
+        [found] = resolve(space, [text])
     stored = [customer_target(customer) for customer in found.customers]
     covered = keys_of(stored)
     for key, label in found.conversations.items():

@@ -119,6 +119,8 @@ class Source(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid4)
     space = models.ForeignKey(Space, models.PROTECT, related_name="sources")
     name = models.CharField(max_length=256)
+    # Set when a source that has already sent something is first renamed. See `id_scope`.
+    first_name = models.CharField(max_length=256, blank=True, db_default="", default="")
     audience = models.CharField(max_length=32)
     vendor = models.CharField(max_length=256, blank=True)
     channel = models.CharField(max_length=256, blank=True)
@@ -142,6 +144,11 @@ class Source(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def id_scope(self) -> str:
+        """The scope of the user ids in its spans. It outlasts a rename, or holds and erasures would miss them."""
+        return self.first_name or self.name
 
     @property
     def content_mode(self) -> documents.ContentMode:

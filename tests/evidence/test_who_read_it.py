@@ -153,3 +153,11 @@ def test_no_part_of_the_search_reads_the_whole_chain(world, officer):
     receipts = receipts_matching(world.space.id, ReceiptFilter(among=history.seqs)).order_by("-seq")[:50]
     plan = receipts.explain()
     assert "(chain_id=?)" not in plan and "SCAN" not in plan, plan
+
+
+def test_erasing_a_mention_does_not_list_the_deletion_of_other_conversations(world, officer):
+    world.agent.send(turn(conversation_id="chat-1", flags=["error"]))
+    world.agent.send(turn(conversation_id="chat-2", args=EMAIL["value"]))
+    officer.forget(handle=EMAIL)
+    assert "turns.deleted" in actions(officer, conversation_id="chat-1")
+    assert actions(officer, conversation_id="chat-2") == ["privacy.forget", "erasure.completed"]

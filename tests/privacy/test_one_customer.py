@@ -17,6 +17,7 @@ from apps.privacy.erasure import run_erasures
 from apps.privacy.models import LegalHold
 from apps.privacy.selectors import holds_on
 from apps.privacy.sweep import sweep_all
+from apps.privacy.targets import typed_targets
 from tests.otel.spans import agent, chat, export, said
 from tests.support.privacy import after, ago, ids, stored_turn_ids
 from tests.support.records import message, turn
@@ -189,11 +190,47 @@ def test_pages_ask_before_holding_nothing_or_choosing_between_people(world):
     assert stored_turn_ids() == ids(voice)
 
 
+def test_conversation_that_is_named_after_a_phone_is_that_customers(world, officer):
+    number = phone("+5531988776655")
+    first = turn(conversation_id="553188776655@s.whatsapp.net")
+    world.agent.send(first, turn(conversation_id="order-5531988776655"))
+    assert len(look_up(world.space, ["+55 31 98877-6655"], actor=operator())[0].conversations) == 1
+    assert [target.kind for target in typed_targets(world.space, number["value"]).stored] == ["handle"]
+
+    hold = officer.hold(handle=number)
+    world.agent.send(later := turn(conversation_id="whatsapp:+5531988776655"))
+    officer.release(officer.hold(conversation_id="another"))
+    sweep_next_week()
+    assert stored_turn_ids() == ids(first, later)
+
+    officer.release(hold)
+    assert officer.api.post("/v1/export", {"handle": number}).json()["counts"]["turns"] == 2
+    assert officer.forget(handle=number)["erased"]["turns"] == 2
+    # Looking the number up afterwards must not store it again.
+    typed_targets(world.space, number["value"])
+    assert not HandleLink.objects.exists()
+
+
+def test_hold_and_erasure_follow_a_user_id_when_its_source_is_renamed(world, officer):
+    def spans(number):
+        root = agent(1, {"user.id": "u-90210"}, conversation=f"chat-{number}", trace=f"{number:032x}")
+        export(world.agent, root)
+
+    spans(1)
+    hold = officer.hold(handle=user("u-90210"))
+    assert world.api().request("PATCH", f"/v1/sources/{world.source.id}", {"name": "Zap"}).status_code == 200
+    spans(2)
+    sweep_next_week()
+    officer.release(hold)
+    assert officer.forget(handle=user("u-90210"))["erased"]["turns"] == 2
+
+
 def test_upgrade_finds_stored_links_and_widens_the_holds_already_placed(world, officer):
     """Version 0.2.0 keyed links, holds and marks by the handle exactly as it was given."""
     talks = talk_in_pairs(world, SAME)
     talks.append([talk(world, "spelled", phone("+5541999990000"), conversation_aliases=["alias"])])
     world.agent.send(aliased := turn(conversation_id="alias"))
+    world.agent.send(named_so := turn(conversation_id="whatsapp:+5541999990000"))
     talk(world, "bystander", phone("+554133330000"))
     HandleLink.objects.update(customer_key=None, value_key=None)
     for named, label in [*((other, "") for _named, other in SAME), (phone("+554199990000"), "+554199990000")]:
@@ -210,7 +247,7 @@ def test_upgrade_finds_stored_links_and_widens_the_holds_already_placed(world, o
     # Releasing any hold works out afresh what the others cover.
     officer.release(officer.hold(conversation_id="bystander"))
     sweep_next_week()
-    assert stored_turn_ids() == ids(later, aliased, *(record for pair in talks for record in pair))
+    assert stored_turn_ids() == ids(later, aliased, named_so, *(record for pair in talks for record in pair))
 
 
 @given(st.from_regex(r"\+5[245][0-9]{10,11}", fullmatch=True))

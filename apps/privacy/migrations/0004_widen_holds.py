@@ -6,6 +6,7 @@ from contextlib import suppress
 from django.db import migrations
 from django.db.models import Q
 
+from apps.conversations.customers import conversations_named_after
 from apps.conversations.handles import Handle, handle_key
 from apps.conversations.identity import standard
 from apps.conversations.selectors import open_handle
@@ -22,15 +23,16 @@ def widen_holds(apps, schema_editor):
     for hold in holds.filter(target_kind="handle").only("space_id", "target_key", "released_at"):
         # Only its data key is used, so no row of today's model is read.
         space = Space(id=hold.space_id)
-        keys = {hold.target_key}
+        keys, named = {hold.target_key}, set()
         with suppress(Unreadable):
             link = links.filter(handle_key=hold.target_key).first()
             handle = open_handle(space, link) if link else _from_label(hold.target_label)
             if handle_key(space, handle) == hold.target_key:
                 keys.add(key := handle_key(space, standard(handle)))
                 holds.filter(id=hold.id).update(target_key=key)
+                named = conversations_named_after(space, standard(handle))
         if not hold.released_at:
-            _mark_held(apps, hold.space_id, keys)
+            _mark_held(apps, hold.space_id, keys, named)
 
 
 def _from_label(label):
@@ -39,7 +41,7 @@ def _from_label(label):
     return Handle("email" if "@" in label else "phone_e164", label)
 
 
-def _mark_held(apps, space_id, keys):
+def _mark_held(apps, space_id, keys, named):
     links, marks, conversations, aliases = (
         apps.get_model("conversations", name).objects
         for name in ("HandleLink", "HandleMark", "Conversation", "Alias")
@@ -49,7 +51,7 @@ def _mark_held(apps, space_id, keys):
         marks.update_or_create(id=key, space_id=space_id, defaults={"held": True})
 
     theirs = links.filter(Q(handle_key__in=keys) | Q(customer_key__in=keys))
-    held, fresh = set(), set(theirs.values_list("conversation_id", flat=True))
+    held, fresh = set(), named | set(theirs.values_list("conversation_id", flat=True))
     while fresh:
         held |= fresh
         pairs = [

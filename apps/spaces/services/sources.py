@@ -57,6 +57,10 @@ def edit_source(source: Source, changes: Mapping[str, Any], *, actor: Actor) -> 
         return source
     if "audience" in changed:
         _check_keys_fit(source, changed["audience"])
+    if "name" in changed and (
+        source.cohorts.exists() or source.space.messages.filter(source=source).exists()
+    ):
+        source.first_name = source.id_scope
     for name, value in changed.items():
         setattr(source, name, value)
     _save(source)

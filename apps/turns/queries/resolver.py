@@ -14,7 +14,7 @@ from django.utils.translation import gettext as _
 
 from apps.conversations.customers import Customer, customer_of, customers_with_ids, links_of
 from apps.conversations.handles import Handle
-from apps.conversations.identity import spellings
+from apps.conversations.identity import as_ids
 from apps.conversations.models import Alias, Conversation
 from apps.conversations.selectors import conversation_key, task_key
 from apps.conversations.typed_handles import Typed, read_typed, without_invisibles
@@ -69,8 +69,7 @@ def _ids(text: str, handles: list[Handle]) -> list[str]:
     bare = without_invisibles(text).strip("\"'`“”<>,; ")
     names = [bare, text, bare.rstrip("."), *([bare.lower(), bare.upper()] if _UUID.fullmatch(bare) else [])]
     # Many agents use the customer's number or address as the conversation's id.
-    for value in (spelling.value for handle in handles for spelling in spellings(handle)):
-        names += [value, value[1:], f"whatsapp:{value}"] if value.startswith("+") else [value]
+    names += [name for handle in handles for name in as_ids(handle)]
     return list(dict.fromkeys(names))
 
 
