@@ -3,10 +3,12 @@ const controls = {
   async "[data-copies]"(button) {
     const text = button.parentElement.querySelector("pre");
     getSelection().selectAllChildren(text);
-    // Outside HTTPS and loopback there is no clipboard, and the text stays selected instead.
-    if (!navigator.clipboard) return;
-    await navigator.clipboard.writeText(text.textContent);
-    button.querySelector("span").textContent = button.dataset.done;
+    try {
+      await navigator.clipboard.writeText(text.textContent);
+      button.querySelector("span").textContent = button.dataset.done;
+    } catch {
+      // A browser may refuse the clipboard, and has none outside HTTPS and loopback. The text stays selected instead.
+    }
   },
 
   "[data-expands]"(button) {

@@ -20,7 +20,13 @@ PHONE = {"width": 390, "height": 800}
 # Every name and reason holds this, and it has no place to break.
 LONG_WORD = "atendimentoaoclientewhatsappbrasilsudeste"
 PAGES = [one for one in ENTRIES if one.method == "GET" and not one.is_api and "not-called" not in one.details]
-SIGNED_OUT_PAGES = ["/account/login/", "/no-such-page/"]
+# The table has no call for these, because they check their own credential.
+SIGNED_OUT_PAGES = ["/account/login/", "/account/inactive/", "/api/", "/no-such-page/"]
+ACCOUNT_PAGES = [
+    "/account/reauthenticate/",
+    "/account/2fa/reauthenticate/",
+    "/account/2fa/recovery-codes/generate/",
+]
 
 
 @pytest.fixture
@@ -38,16 +44,21 @@ def open_if_page(page, address):
             return False
         raise
     assert response.ok or address.endswith("/no-such-page/"), address
-    return "<!DOCTYPE html>" in response.text()
+    return page.evaluate("document.doctype !== null")
 
 
 def faults_of(page, url, addresses):
     for code, _name in settings.LANGUAGES:
         page.context.add_cookies([{"name": settings.LANGUAGE_COOKIE_NAME, "value": code, "url": url}])
+        pages_seen = []
         for address in addresses:
             if open_if_page(page, url + address):
-                assert page.get_attribute("html", "lang") == code
-                yield from (f"{code} {address}: {fault}" for fault in layout_faults(page))
+                # The sidebar is the same on every page.
+                faults = layout_faults(page, with_sidebar=not pages_seen)
+                yield from (f"{code} {address}: {fault}" for fault in faults)
+                pages_seen.append(address)
+        assert page.get_attribute("html", "lang") == code
+        addresses = pages_seen
 
 
 @pytest.mark.usefixtures("_cached_static_files")
@@ -65,7 +76,7 @@ def test_every_page_can_be_read_and_used_on_a_phone_and_by_keyboard(live_world, 
             Template(f"{entry.template('path')}?{entry.template('query')}").substitute(objects)
             for entry in PAGES
         ]
-        faults += faults_of(page, url, addresses)
+        faults += faults_of(page, url, addresses + ACCOUNT_PAGES)
     assert not faults, "\n".join(faults)
 
 

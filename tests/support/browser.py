@@ -74,9 +74,9 @@ def sign_in(page, url, user):
     return page
 
 
-def layout_faults(page):
+def layout_faults(page, *, with_sidebar=True):
     """What is off the screen, clipped, squeezed or out of the keyboard's reach. Leaves every fold open."""
-    return page.evaluate(FIND_LAYOUT_FAULTS)
+    return page.evaluate(FIND_LAYOUT_FAULTS, with_sidebar)
 
 
 def screenshot(page, name):

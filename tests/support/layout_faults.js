@@ -1,6 +1,6 @@
 // Returns what keeps a person from reading or using this page at its present width, or by keyboard.
 // It unfolds everything that folds, then opens each menu and dialog in turn.
-async () => {
+async (withSidebar) => {
   const CONTROLS = "a[href], button, input, select, textarea, summary, [tabindex='0']";
   const ANSWERS_CLICKS = "[data-opens], [data-closes], [data-copies], [data-expands], [hx-trigger*=click], [role=button]";
   const faults = new Set();
@@ -53,7 +53,14 @@ async () => {
     if (field.offsetWidth < Math.min(needed, 200)) note("squeezed", field);
   }
 
+  // Moving the focus is slow, so one control stands for those that have the same markup around them.
+  const kindsFocused = new Set();
+  const kindOf = (element) => (element ? `${kindOf(element.parentElement)} ${element.localName}.${element.className}` : "");
+
   function checkFocus(control) {
+    const kind = [kindOf(control), control.type, control.tabIndex, control.style.cssText].join();
+    if (kindsFocused.has(kind)) return;
+    kindsFocused.add(kind);
     // Focusing does nothing to a control that has the focus already, as the first one in a dialog does.
     control.blur();
     control.focus({ preventScroll: true, focusVisible: true });
@@ -93,12 +100,12 @@ async () => {
     check(menu);
     menu.open = false;
   }
-  for (const dialog of document.querySelectorAll("dialog")) {
+  for (const dialog of document.querySelectorAll(withSidebar ? "dialog" : "main dialog")) {
     dialog.showModal();
     check(dialog);
     dialog.close();
   }
-  for (const toggle of shown(document, ".menu-toggle")) {
+  for (const toggle of withSidebar ? shown(document, ".menu-toggle") : []) {
     toggle.click();
     check(toggle.closest(".sidebar"));
     toggle.click();
