@@ -39,6 +39,6 @@ def _use_the_demo_environment() -> None:
     real = Path(os.environ.get("NIADRA_DATA_DIR") or user_data_path("niadra-console")).expanduser().resolve()
     folder = os.environ.get("NIADRA_DEMO_DIR") or f"{real}-demo"
     for name in list(os.environ):
-        if name.startswith(("NIADRA_", "CELERY_")) or name in ("DATABASE_URL", "REDIS_URL"):
+        if name.startswith("NIADRA_") or name in ("DATABASE_URL", "REDIS_URL"):
             del os.environ[name]
     os.environ.update({"NIADRA_DATA_DIR": folder, "DJANGO_SETTINGS_MODULE": "apps.demo.settings"})

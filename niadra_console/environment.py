@@ -6,7 +6,7 @@ from contextlib import suppress
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import dj_database_url
 from django.core.exceptions import ImproperlyConfigured
@@ -16,6 +16,8 @@ from apps.core.files import durable_file
 
 MIN_MASTER_KEY_LENGTH = 32
 
+# Intake needs INSERT ... RETURNING.
+OLDEST_SQLITE = (3, 35)
 # The page size only takes effect before WAL is switched on.
 SQLITE_PRAGMAS = (
     "PRAGMA page_size=16384; PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON"
@@ -108,6 +110,7 @@ def networks(name: str) -> list[IPv4Network | IPv6Network]:
 def database(folder: Path) -> dict[str, Any]:
     url = os.environ.get("DATABASE_URL")
     if not url:
+        _refuse_old_sqlite()
         return {
             "ENGINE": "django.db.backends.sqlite3",
             "NAME": folder / "console.sqlite3",
@@ -128,10 +131,25 @@ def database(folder: Path) -> dict[str, Any]:
     }
 
 
+def _refuse_old_sqlite() -> None:
+    import sqlite3  # A Python that was built without it can still use PostgreSQL.
+
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise ImproperlyConfigured(
+            f"This Python uses SQLite {sqlite3.sqlite_version}, and the console needs "
+            f"{'.'.join(map(str, OLDEST_SQLITE))} or later. Upgrade the system's SQLite library, "
+            "use a Python that comes with a newer one, or set DATABASE_URL to use PostgreSQL."
+        )
+
+
 def broker_url() -> str:
     url = os.environ.get("REDIS_URL", "").strip()
     if url and not url.startswith(("redis://", "rediss://", "redis+socket://")):
         raise ImproperlyConfigured(
             "REDIS_URL starts with redis:// or rediss://. Unset it to run without Redis."
         )
+    if url.startswith("rediss://"):
+        # Celery accepts any certificate unless the URL says otherwise.
+        address, _, query = url.partition("?")
+        return f"{address}?{urlencode({'ssl_cert_reqs': 'required'} | dict(parse_qsl(query)))}"
     return url or "memory://localhost"

@@ -176,6 +176,10 @@ WEBHOOK_PRIVATE_NETWORKS = environment.networks("NIADRA_WEBHOOK_PRIVATE_NETWORKS
 # Jobs
 
 CELERY_BROKER_URL = environment.broker_url()
+# Other Celery applications and other installations of the console may share the Redis database. This prefix
+# keeps our queue apart from theirs, and is the same in every process that has our master key.
+_INSTALLATION = hmac.new(MASTER_KEY.encode(), b"niadra-console/broker-prefix", "sha256").hexdigest()[:12]
+CELERY_BROKER_TRANSPORT_OPTIONS = {"global_keyprefix": f"niadra-console:{_INSTALLATION}:"}
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 # Celery would otherwise connect to the database anew for each run, several times a second.
 CELERY_DB_REUSE_MAX = 10**9

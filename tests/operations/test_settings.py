@@ -59,6 +59,16 @@ def test_redis_url_with_no_scheme_is_named(monkeypatch):
         environment.broker_url()
 
 
+def test_sqlite_without_returning_is_refused_with_the_fix_unless_it_is_not_used(monkeypatch, tmp_path):
+    monkeypatch.setattr("sqlite3.sqlite_version_info", (3, 34, 1))
+    monkeypatch.setattr("sqlite3.sqlite_version", "3.34.1")
+    monkeypatch.delenv("DATABASE_URL", raising=False)
+    with pytest.raises(ImproperlyConfigured, match=r"SQLite 3\.34\.1.* 3\.35 or later.*DATABASE_URL"):
+        environment.database(tmp_path)
+    monkeypatch.setenv("DATABASE_URL", "postgresql://db/x")
+    assert environment.database(tmp_path)["NAME"] == "x"
+
+
 @pytest.mark.sqlite
 def test_only_its_owner_reads_the_database_and_a_lost_cache_table_comes_back(installation):
     installation.run("retain")

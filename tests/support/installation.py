@@ -104,9 +104,9 @@ class Installation:
         self.processes.append(process)
         return process
 
-    def start_redis(self, port):
+    def start_redis(self, port, *options):
         program = shutil.which("redis-server") or pytest.skip("install Redis")
-        command = [program, "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+        command = [program, "--bind", "127.0.0.1", "--port", str(port), "--save", "", *options]
         redis = subprocess.Popen(command, cwd=self.folder, stdout=subprocess.DEVNULL, start_new_session=True)
         self.processes.append(redis)
         return redis

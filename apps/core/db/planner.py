@@ -4,6 +4,8 @@ from typing import Any
 
 from django.db import connection
 
+from apps.core.db.pooling import is_pooled
+
 _ROWS = 1_000_000
 # How many of those rows share one value of each column. For other columns we assume `_FEW`.
 _ROWS_A_VALUE = {"space_id": _ROWS, "chain_id": _ROWS, "cohort_id": 20_000, "day": 20_000, "action": 50_000}
@@ -22,6 +24,19 @@ def turn_jit_off(connection: Any, **_: Any) -> None:
     """
     if connection.vendor == "postgresql":
         connection.connection.execute("SET jit = off")
+
+
+def keep_jit_off_behind_a_pooler() -> None:
+    """A pooler opens sessions that `turn_jit_off` never sees, so the setting becomes our role's default."""
+    if not is_pooled(connection):
+        return
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT reset_val, quote_ident(current_database()) FROM pg_settings WHERE name = 'jit'"
+        )
+        default, database = cursor.fetchone()
+        if default != "off":
+            cursor.execute(f"ALTER ROLE SESSION_USER IN DATABASE {database} SET jit = off")
 
 
 def set_sqlite_statistics(**_: Any) -> None:

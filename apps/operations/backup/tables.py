@@ -16,6 +16,7 @@ from django.utils import timezone
 
 from apps.core.db.fields import EncryptedTextField
 from apps.core.db.planner import set_sqlite_statistics
+from apps.core.db.timeouts import lift_server_timeouts
 from apps.core.errors import Invalid
 from apps.core.models import DataKey
 from apps.operations.backup import archive, counters
@@ -55,6 +56,7 @@ def filled_from(path: Path) -> Iterator[None]:
     ]
     models = executor.migrate(newest).apps
     with transaction.atomic():
+        lift_server_timeouts()
         for label, columns, rows in parts:
             _insert(models.get_model(label), columns, rows)
         counters.advance(_with_tables(models), header.get("counters", {}))
@@ -79,6 +81,7 @@ def _snapshot() -> Iterator[None]:
         if connection.vendor == "postgresql":
             with transaction.atomic():
                 cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+                lift_server_timeouts()
                 yield
         else:
             # `atomic` would take SQLite's write lock for the whole backup.

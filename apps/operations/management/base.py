@@ -5,10 +5,14 @@ from typing import Any
 
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError, call_command
-from django.db import OperationalError, connection
+from django.core.management.commands import migrate
+from django.db import DatabaseError, NotSupportedError, connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 
 from apps.core.crypto.vault import ORGANISATION, has_data_keys, vault_of
+from apps.core.db.planner import keep_jit_off_behind_a_pooler
+from apps.core.db.pooling import is_pooled
+from apps.core.db.timeouts import lift_server_timeouts
 from apps.core.errors import Problem
 
 
@@ -31,31 +35,50 @@ class ConsoleCommand(BaseCommand):
 def _connect() -> None:
     try:
         connection.ensure_connection()
-    except OperationalError as error:
+    except NotSupportedError as error:
+        raise CommandError(f"{error} Upgrade the database server.") from None
+    except DatabaseError as error:
         raise CommandError(f"Cannot reach the database: {error}") from None
+    if is_pooled(connection):
+        try:
+            with transaction.atomic(), connection.cursor() as cursor:
+                cursor.execute("SELECT 1")
+        except DatabaseError as error:
+            raise CommandError(
+                f"The connection pooler refused a transaction. Put it in transaction or session mode. It said: {error}"
+            ) from None
 
 
 def prepare_database() -> None:
     with _migration_lock():
         if installed := has_data_keys():
             vault_of(ORGANISATION)  # Refuses the wrong master key before anything is changed.
+        keep_jit_off_behind_a_pooler()
         call_command("createcachetable", verbosity=0)
         executor = MigrationExecutor(connection)
         if executor.migration_plan(executor.loader.graph.leaf_nodes()) or not installed:
-            call_command("migrate", verbosity=0, interactive=False)
+            call_command(_Migrate(), verbosity=0, interactive=False)
+
+
+class _Migrate(migrate.Command):
+    def migration_progress_callback(self, action: str, migration: Any = None, fake: bool = False) -> None:
+        # PostgreSQL will not alter a table while the checks of an earlier migration's rows are still deferred.
+        if action == "apply_success" and connection.vendor == "postgresql":
+            connection.check_constraints()
 
 
 @contextmanager
 def _migration_lock() -> Iterator[None]:
-    """Several processes may start at once, and only one may migrate."""
+    """Several processes may start at once, and only one may migrate. The others wait for as long as it takes.
+
+    On PostgreSQL all the migrations share one transaction, because behind a pooler no lock can outlast one.
+    """
     if connection.vendor == "sqlite":
         with (settings.DATA_DIR / "migrate.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
         return
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_lock(hashtext('niadra-console migrate'))")
-        try:
-            yield
-        finally:
-            cursor.execute("SELECT pg_advisory_unlock(hashtext('niadra-console migrate'))")
+    with transaction.atomic(), connection.cursor() as cursor:
+        lift_server_timeouts()
+        cursor.execute("SELECT pg_advisory_xact_lock(hashtext('niadra-console migrate'))")
+        yield

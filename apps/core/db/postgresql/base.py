@@ -12,6 +12,7 @@ import psycopg
 from django.db.backends.postgresql import base
 
 from apps.core.db.deadlines import query_deadline
+from apps.core.db.pooling import is_pooled
 
 CANCEL_SECONDS = 2
 # After the server has not answered, this process fails at once for so long, instead of waiting in every thread.
@@ -69,6 +70,12 @@ class _Connection(psycopg.Connection[Any]):
 
 class DatabaseWrapper(base.DatabaseWrapper):
     Database: Any = SimpleNamespace(**vars(psycopg) | {"connect": _Connection.connect})
+
+    def chunked_cursor(self) -> Any:
+        """Outside a transaction a pooler would lose a server-side cursor, so the rows are fetched at once."""
+        if not self.in_atomic_block and is_pooled(self):
+            return self.cursor()
+        return super().chunked_cursor()
 
     def close_if_health_check_failed(self) -> None:
         if self.connection and not self.health_check_done and not self.connection.closed:

@@ -10,6 +10,7 @@ from django.core.management import CommandError
 from apps.access.services.invitations import first_admin_link
 from apps.core.links import DEFAULT_BIND, remember_served_at
 from apps.operations.management.base import ConsoleCommand
+from apps.operations.management.broker import refuse_unusable_broker
 from niadra_console.processes import WebServer, run_jobs, supervise
 
 
@@ -24,6 +25,8 @@ class Command(ConsoleCommand):
     def handle(self, *, bind: str, workers: int, no_jobs: bool, **_: Any) -> None:
         if workers < 1:
             raise CommandError("--workers takes a number above 0.")
+        if not no_jobs:
+            refuse_unusable_broker()
         # Listening first means that the link works as soon as it is printed.
         listener = listen(bind)
         host = reachable_host(bind)
