@@ -54,7 +54,10 @@ class Person:
         raise Forbidden(message % {"roles": ", ".join(sorted(rule.roles))})
 
     def may_hand_out(self, scopes: Collection[str], space: Space) -> bool:
-        """Whoever issues a key could use it, so only someone who may hold and erase can issue an `admin` key."""
+        """Whoever issues a key could use it, so only someone who may hold and erase can issue an `admin` key.
+
+        The same people rotate and revoke such a key.
+        """
         return "admin" not in scopes or self.may(Action.HOLD_AND_ERASE, space)
 
     def require_to_hand_out(self, scopes: Collection[str], space: Space) -> None:

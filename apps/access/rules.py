@@ -46,6 +46,7 @@ class Action(Enum):
     MANAGE_WEBHOOKS = auto()
     READ_FEED = auto()
     REVOKE = auto()
+    REVOKE_KEYS = auto()
     READ_RECEIPTS = auto()
     HOLD_AND_ERASE = auto()
     EXPORT_CASE = auto()
@@ -97,6 +98,7 @@ RULES = {
     Action.MANAGE_WEBHOOKS: _rule("integration security", "admin"),
     Action.READ_FEED: _rule("integration security", "admin", "replay"),
     Action.REVOKE: _rule("security", "admin"),
+    Action.REVOKE_KEYS: _rule("security", "admin", sandbox="integration"),
     Action.READ_RECEIPTS: _rule("security", "admin"),
     Action.HOLD_AND_ERASE: _rule("security", "admin"),
     Action.EXPORT_CASE: _rule("security", "admin replay"),

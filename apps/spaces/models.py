@@ -163,6 +163,8 @@ class Key(models.Model):
     scopes = models.JSONField()
     created_at = models.DateTimeField(default=timezone.now)
     last_used_at = models.DateTimeField(null=True)
+    # When a request last came with this key after it had expired or been revoked.
+    last_refused_at = models.DateTimeField(null=True)
     expires_at = models.DateTimeField(null=True)
     revoked_at = models.DateTimeField(null=True)
     revocation_reason = EncryptedTextField(blank=True)
@@ -186,6 +188,8 @@ class Refusal(models.Model):
     day = models.DateField()
     code = models.CharField(max_length=64)
     count = models.PositiveBigIntegerField()
+    # This is null in rows that version 0.2.0 or earlier wrote.
+    first_at = models.DateTimeField(null=True)
     last_at = models.DateTimeField()
 
     class Meta:

@@ -7,11 +7,12 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from apps.audit.actors import operator
-from apps.spaces.services.keys import issue_key
+from apps.spaces.services.keys import issue_key, revoke_key, rotate_key, use_key
 from apps.spaces.services.sources import count_refusals
 from tests.support.agents import converse, sdk_client
 from tests.support.records import CARD, turn
 from tests.support.sign_in import later
+from tests.support.world import Api
 
 
 def checkup(world, source=None):
@@ -20,6 +21,10 @@ def checkup(world, source=None):
 
 def findings(world, source=None):
     return [finding["code"] for finding in checkup(world, source)["findings"]]
+
+
+def current_refusals(world):
+    return [row["code"] for row in checkup(world)["refusals"] if row["current"]]
 
 
 def dry_run(world, body):
@@ -53,9 +58,9 @@ def test_a_refusal_shows_its_code_count_and_fix_and_none_of_the_payload(world):
 
     world.configure("recording", content_mode="stored")
     world.agent.send(turn(mode="hash_only"))
-    assert findings(world) == ["stuck_on_digests"]
+    assert (findings(world), current_refusals(world)) == (["stuck_on_digests"], ["content_mode_refused"])
     world.agent.send(turn())
-    assert findings(world) == []
+    assert (findings(world), current_refusals(world)) == ([], [])
 
 
 def test_the_real_sdk_in_pointer_mode_with_no_store_is_recognised(live_world):
@@ -154,3 +159,97 @@ def test_refusals_from_spans_and_the_spool_are_explained(world):
     count_refusals(world.source, ["conflict", "spooled_after_revocation", "spooled_and_erased"])
     shown = world.pages().get(f"/s/{world.space.slug}/sources/{world.source.id}/").context["refusals"]
     assert [bool(fix) for _refusal, fix in shown] == [True] * 3
+
+
+@pytest.mark.parametrize("code", ["key_revoked", "key_expired"])
+def test_a_dead_key_is_named_until_the_agent_has_a_working_one(world, code):
+    issued = issue_key(world.source, expires_at=timezone.now() + timedelta(minutes=1), actor=operator())
+    old, pages = Api(issued.secret), world.pages()
+    old.send(turn())
+    if code == "key_revoked":
+        revoke_key(issued.key, reason="It leaked", actor=operator())
+    with later(minutes=2):
+        assert old.send(turn()).status_code == 401
+        assert [(row["code"], row["key_id"]) for row in checkup(world)["findings"]] == [
+            ("dead_key_in_use", issued.key.id)
+        ]
+        assert current_refusals(world) == [code]
+        shown = pages.get(f"/s/acme-sandbox/sources/{world.source.id}/").text
+        assert "Something still uses a key" in shown
+        assert "Nothing from this source was refused" not in shown
+        world.agent.get("/v1/sdk/profile")
+        assert (findings(world), current_refusals(world)) == ([], [])
+
+
+def test_a_dead_key_writes_once_a_minute_and_a_made_up_key_never(world):
+    secret = world.agent.credential
+    revoke_key(use_key(secret), reason="It leaked", actor=operator())
+    world.agent.send(turn())
+    with CaptureQueriesContext(connection) as captured:
+        for credential in (secret, secret[:-1] + "-", "nia_sk_made_up"):
+            assert Api(credential).send(turn()).status_code == 401
+    assert [query["sql"].split()[0] for query in captured] == ["SELECT"] * 3
+    with later(seconds=61):
+        world.agent.send(turn())
+    assert checkup(world)["refusals"][0]["count"] == 2
+
+
+def test_a_refusal_is_past_once_a_turn_is_stored_or_a_week_has_gone_by(world):
+    pages = world.pages()
+
+    def is_marked_in_the_list():
+        return pages.get("/s/acme-sandbox/sources/").context["rows"][0]["still_refused"]
+
+    world.agent.send(turn())
+    world.configure("features", enabled=[])
+    for _try in range(2):
+        world.agent.send(turn())
+    world.configure("features", enabled=["turns"])
+    world.key(source=world.new_source("Z")).send(turn())
+    assert (current_refusals(world), is_marked_in_the_list()) == (["recording_off"], True)
+    with later(days=20):
+        assert current_refusals(world) == []
+    world.agent.send(turn())
+    assert (current_refusals(world), is_marked_in_the_list()) == ([], False)
+    shown = pages.get(f"/s/acme-sandbox/sources/{world.source.id}/").text
+    assert "Later requests were accepted" in shown
+    assert "restart the agent" not in shown
+
+
+def test_good_turns_do_not_hide_a_refusal_that_keeps_coming_back(world, time_machine):
+    time_machine.move_to(timezone.now().replace(hour=12) + timedelta(days=1))
+    for _round in range(2):
+        world.agent.send(turn(turn_id=""))
+        world.agent.send(turn())
+    assert current_refusals(world) == ["invalid_input"]
+    with later(minutes=61):
+        assert current_refusals(world) == []
+
+
+def test_a_rotated_key_and_a_wrong_clock_are_not_reported_once_mended(world):
+    world.agent.send(turn(started_at=(timezone.now() + timedelta(hours=3)).isoformat()))
+    replacement = rotate_key(use_key(world.agent.credential), actor=operator())
+    assert findings(world) == ["clock_ahead", "key_expiring"]
+    Api(replacement.secret).send(turn())
+    assert findings(world) == []
+    with later(minutes=2):
+        world.agent.send(turn())
+        assert findings(world) == ["key_expiring"]
+
+
+def test_an_integrator_revokes_sandbox_keys_and_is_told_whom_to_ask_in_production(world):
+    integrator, live = world.person("integration"), world.new_source(space=world.production)
+
+    def revoke(source, scope):
+        key = issue_key(source, scopes=[scope], actor=operator()).key
+        path = f"/v1/sources/{source.id}/keys/{key.id}/revoke"
+        return world.api(integrator, source.space).post(path, {"reason": "Unused"}).status_code
+
+    assert [revoke(world.source, "track"), revoke(world.source, "admin"), revoke(live, "track")] == [
+        200,
+        403,
+        403,
+    ]
+    with later(days=8):
+        shown = world.pages(integrator).get(f"/s/acme/sources/{live.id}/").text
+    assert "An admin or someone with the security role can revoke it." in shown

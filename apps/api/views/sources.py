@@ -236,10 +236,12 @@ class RotateKey(ApiView):
 
 
 class RevokeKey(ApiView):
-    @route(Action.REVOKE, idempotency="optional")
+    @route(Action.REVOKE_KEYS, idempotency="optional")
     def post(self, caller: Caller, source_id: UUID, key_id: str, body: RevokeRequest) -> Revocation:
         """End one key, from the next request on."""
         key = key_of(source_in(caller.space, source_id), key_id)
+        if isinstance(caller.principal, Person):
+            caller.principal.require_to_hand_out(key.scopes, caller.space)
         return _revocation(
             revoke_key(key, reason=_reason(caller, body), actor=caller.actor), source_id, key.id
         )

@@ -64,9 +64,10 @@ def key_rotate(request: PageRequest, space: Space, source_id: UUID, key_id: str)
     return confirmation.respond(request, RotationForm.of(request), rotate)
 
 
-@page(Action.REVOKE, FORM)
+@page(Action.REVOKE_KEYS, FORM)
 def key_revoke(request: PageRequest, space: Space, source_id: UUID, key_id: str) -> HttpResponse:
     key = key_of(source_in(space, source_id), key_id)
+    request.person.require_to_hand_out(key.scopes, space)
     confirmation = Confirmation(
         _("Revoke key %(key)s") % {"key": key.label or key.id},
         [

@@ -8,8 +8,16 @@ FIXES = {
         "content_mode from the agent. Then restart it: after one refusal the SDK stays on digests."
     ),
     "recording_off": _(
-        "Recording is off in this space. Turn it on under Features, then restart the agent: an SDK that has "
-        "seen it off does not ask again."
+        "Recording was off in this space when the agent sent. Once it is on under Features, restart the "
+        "agent: an SDK that has seen it off does not ask again."
+    ),
+    "key_expired": _(
+        "A request came with a key that had expired. Give the agent a working key. Each key is counted at "
+        "most once a minute."
+    ),
+    "key_revoked": _(
+        "A request came with a key that was revoked. Give the agent a working key, or stop it. Each key is "
+        "counted at most once a minute."
     ),
     "turn_too_large": _(
         "A turn was over 4 MiB as sent, or 16 MiB decoded. The SDK sends it again as digests."

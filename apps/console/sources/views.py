@@ -28,7 +28,12 @@ from apps.spaces.models import Space
 from apps.spaces.selectors import live_keys, source_among, source_in
 from apps.spaces.services.sources import SourceFields, create_source, edit_source, fields_of, revoke_source
 from apps.turns.ingest.dry_run import dry_run
-from apps.turns.queries.checkup import check_up, recent_refusals_by_source, recent_turns_by_source
+from apps.turns.queries.checkup import (
+    check_up,
+    recent_refusals_by_source,
+    recent_turns_by_source,
+    sources_being_refused,
+)
 
 
 @page(Action.READ_SOURCES)
@@ -37,6 +42,7 @@ def source_list(request: PageRequest, space: Space) -> HttpResponse:
         last_used_at=Max("keys__last_used_at")
     )
     turns, refusals = recent_turns_by_source(space), recent_refusals_by_source(space)
+    still_refused = sources_being_refused(space)
     keys = dict(live_keys(space).values_list("source_id").annotate(Count("id")))
     rows = [
         {
@@ -44,6 +50,7 @@ def source_list(request: PageRequest, space: Space) -> HttpResponse:
             "audience": AUDIENCE_NAMES[source.audience],
             "turns": turns.get(source.id, 0),
             "refused": refusals.get(source.id, 0),
+            "still_refused": source.id in still_refused,
             "keys": keys.get(source.id, 0),
         }
         for source in sorted(sources, key=lambda source: (bool(source.revoked_at), source.name.casefold()))
@@ -60,7 +67,7 @@ def source_detail(request: PageRequest, space: Space, source_id: UUID) -> HttpRe
         context |= {
             # Rounded down, so that 100% means every turn.
             "replayable_percent": 100 * checkup.replayable_turns // max(checkup.turns, 1),
-            "findings": [advise(source, finding) for finding in checkup.findings],
+            "findings": [advise(source, finding, request.person) for finding in checkup.findings],
             "refusals": [(refusal, FIXES.get(refusal.code, "")) for refusal in checkup.refusals],
             "blocked": [(explain(row.blocker), row.turns) for row in checkup.blocked],
             "unused": explain_unused(unused_of(source)),

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
 
+from apps.access.gate import Person
+from apps.access.rules import Action
 from apps.spaces.models import Source
 from apps.turns.queries.checkup import Finding
 
@@ -38,6 +40,14 @@ class Advice:
     # The page where the problem can be fixed, and the text of the link to it.
     url_name: str = ""
     link: object = ""
+    # What a person must be allowed to do in order to follow the advice.
+    needs: Action | None = None
+
+
+_WHOM_TO_ASK = {
+    Action.CHANGE_SOURCES: _("An admin can issue a key."),
+    Action.REVOKE_KEYS: _("An admin or someone with the security role can revoke it."),
+}
 
 
 _ADVICE = {
@@ -48,7 +58,17 @@ _ADVICE = {
         "features",
         _("Features"),
     ),
-    "no_live_key": Advice("warning", _("It has no working key."), _("Issue one, and set it in the agent.")),
+    "dead_key_in_use": Advice(
+        "danger",
+        _("Something still uses a key that has expired or was revoked."),
+        _("Its requests are refused, and nothing of them is recorded. Move the agent off this key:"),
+    ),
+    "no_live_key": Advice(
+        "warning",
+        _("It has no working key."),
+        _("Issue one, and set it in the agent."),
+        needs=Action.CHANGE_SOURCES,
+    ),
     "no_turns": Advice(
         "info",
         _("No turn has arrived yet."),
@@ -93,11 +113,16 @@ _ADVICE = {
     "key_expiring": Advice(
         "warning", _("A key expires soon."), _("Move the agent off this key before it ends:")
     ),
-    "key_unused": Advice("info", _("A key is not being used."), _("Revoke it if nothing needs it:")),
+    "key_unused": Advice(
+        "info", _("A key is not being used."), _("Revoke it if nothing needs it:"), needs=Action.REVOKE_KEYS
+    ),
 }
 
 
-def advise(source: Source, finding: Finding) -> dict[str, object]:
+def advise(source: Source, finding: Finding, reader: Person) -> dict[str, object]:
     advice = _ADVICE[finding.code]
     url = reverse(advice.url_name, args=[source.space.slug]) if advice.url_name else ""
-    return {"finding": finding, "advice": advice, "url": url}
+    whom_to_ask = (
+        _WHOM_TO_ASK[advice.needs] if advice.needs and not reader.may(advice.needs, source.space) else ""
+    )
+    return {"finding": finding, "advice": advice, "url": url, "whom_to_ask": whom_to_ask}

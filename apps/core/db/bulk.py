@@ -36,15 +36,24 @@ def insert_new(
     return returned
 
 
-def add_to(model: type[Model], rows: Sequence[Row], key: Sequence[str], latest: Sequence[str] = ()) -> None:
-    """Inserts each row, or adds its numbers to the row with that `key` and overwrites `latest`."""
+def add_to(
+    model: type[Model],
+    rows: Sequence[Row],
+    key: Sequence[str],
+    latest: Sequence[str] = (),
+    first: Sequence[str] = (),
+) -> None:
+    """Inserts each row, or adds its numbers to the row with that `key`.
+
+    In a row that exists, the `latest` columns are overwritten and the `first` columns are left as they are.
+    """
     if not rows:
         return
     table = model._meta.db_table
     updates = ", ".join(
         f'"{name}" = excluded."{name}"' + ("" if name in latest else f' + {table}."{name}"')
         for name in rows[0]
-        if name not in key
+        if name not in key and name not in first
     )
     _insert(model, rows, f"ON CONFLICT ({_names(key)}) DO UPDATE SET {updates}")
 

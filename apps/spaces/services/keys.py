@@ -16,11 +16,13 @@ from apps.core.text import clean_reason
 from apps.core.wire import check_moment
 from apps.spaces.models import Key, Source
 from apps.spaces.selectors import key_with_fingerprint
-from apps.spaces.services.sources import lock_live_source
+from apps.spaces.services.sources import count_refusals, lock_live_source
 from apps.spaces.vocabulary import DEFAULT_SCOPES, may_hold
 
 PREFIX = "nia_sk_"
-# `last_used_at` is updated at most this often, so that a busy key does not cause a write on every request.
+# The codes under which requests with a key that no longer works are counted.
+KEY_EXPIRED, KEY_REVOKED = "key_expired", "key_revoked"
+# A key's use is noted at most this often, so that a busy key does not cause a write on every request.
 LAST_USE_STEP = timedelta(minutes=1)
 DEFAULT_GRACE = timedelta(days=1)
 MAX_GRACE = timedelta(days=7)
@@ -99,17 +101,27 @@ def revoke_key(key: Key, *, reason: str, actor: Actor) -> Receipt:
 
 
 def use_key(secret: str) -> Key | None:
-    """Returns the active key with this secret. It is never cached, so a revocation applies at once
-    everywhere.
+    """Returns the active key with this secret, and notes the use of a key that no longer works.
+
+    Nothing is cached, so a revocation applies at once everywhere. An unknown secret causes no write.
     """
     if not (key := key_with_fingerprint(fingerprint(secret))):
         return None
-    if key.status != "active" or key.source.revoked_at:
-        return None
     now = timezone.now()
+    if key.status != "active" or key.source.revoked_at:
+        if not key.last_refused_at or now - key.last_refused_at > LAST_USE_STEP:
+            _note_refusal(key, now)
+        return None
     if not key.last_used_at or now - key.last_used_at > LAST_USE_STEP:
         Key.objects.filter(id=key.id).update(last_used_at=now)
     return key
+
+
+@transaction.atomic
+def _note_refusal(key: Key, now: datetime) -> None:
+    # Of the requests that arrive together, only the one that changes the row is counted.
+    if Key.objects.filter(id=key.id, last_refused_at=key.last_refused_at).update(last_refused_at=now):
+        count_refusals(key.source, [KEY_EXPIRED if key.status == "expired" else KEY_REVOKED])
 
 
 def _check_scopes(source: Source, scopes: Sequence[str]) -> None:

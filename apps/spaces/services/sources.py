@@ -105,10 +105,17 @@ def lock_live_source(source: Source) -> None:
 def count_refusals(source: Source, codes: Iterable[str]) -> None:
     now = timezone.now()
     rows = [
-        {"source_id": source.id, "day": day_of(now), "code": code, "count": count, "last_at": now}
+        {
+            "source_id": source.id,
+            "day": day_of(now),
+            "code": code,
+            "count": count,
+            "first_at": now,
+            "last_at": now,
+        }
         for code, count in sorted(Counter(codes).items())
     ]
-    bulk.add_to(Refusal, rows, key=("source_id", "day", "code"), latest=("last_at",))
+    bulk.add_to(Refusal, rows, key=("source_id", "day", "code"), latest=("last_at",), first=("first_at",))
 
 
 def _columns(fields: SourceFields) -> dict[str, Any]:

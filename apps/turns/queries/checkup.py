@@ -1,7 +1,8 @@
-"""Reports how a source is doing. It reads cohorts, daily totals, refusals and keys, and decrypts no turn."""
+"""Reports how a source is doing, from its cohorts, daily totals, refusals and keys, and its newest turn."""
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 from typing import Literal
 from uuid import UUID
@@ -10,11 +11,14 @@ from django.db.models import Max, OuterRef, QuerySet, Subquery, Sum
 from django.utils import timezone
 from msgspec import Struct
 
+from apps.core.damage import Damaged, naming
 from apps.core.days import day_of, start_of
 from apps.spaces.documents import ContentMode, keeps_more
 from apps.spaces.models import Key, Refusal, Source, Space
 from apps.spaces.selectors import live_keys, refusals_of
 from apps.turns.models import Cohort, DailyOmission, DailyTotal, Turn
+from apps.turns.queries.refusals import DEAD_KEY_CODES, QUIET_PERIOD, current_refusals
+from apps.turns.records.frames import open_frame
 from apps.turns.storage.cohorts import Blocker, blockers_of
 
 WINDOW_DAYS = 7
@@ -24,6 +28,7 @@ EXPIRY_WARNING = timedelta(days=14)
 
 FindingCode = Literal[
     "recording_off",
+    "dead_key_in_use",
     "no_live_key",
     "no_turns",
     "gone_quiet",
@@ -40,7 +45,7 @@ FindingCode = Literal[
 class Finding(Struct):
     code: FindingCode
     key_id: str | None = None
-    # When that key expires, or since when it has been idle.
+    # When that key expires, when it was last refused, or since when it has been idle.
     at: datetime | None = None
 
 
@@ -50,6 +55,8 @@ class RefusalCount(Struct):
     last_at: datetime
     # True if the last such refusal was within the last `WINDOW_DAYS`.
     recent: bool
+    # True if it is recent and nothing shows that its cause was mended.
+    current: bool
 
 
 class BlockedTurns(Struct):
@@ -127,19 +134,21 @@ def check_up(source: Source) -> Checkup:
         replayable_turns=replayable,
         blocked=[BlockedTurns(blocker, turns) for blocker, turns in blocked.most_common()],
         trimmed=_trimmed_turns(source),
-        refusals=[
-            RefusalCount(row["code"], row["total"], row["last"], row["last"] >= start_of(_first_day()))
-            for row in refusals_of(source)
-        ],
+        refusals=_refusals(source),
         findings=[],
     )
     if not source.revoked_at:
         keys = list(live_keys(source.space).filter(source=source).order_by("created_at"))
         checkup.findings = [
+            *_dead_key_findings(source, checkup.refusals),
             *map(Finding, _arrival_findings(source, checkup, keys)),
+            *map(Finding, _clock_findings(source, checkup, newest) if newest else ()),
             *map(Finding, _mode_findings(source, checkup, newest) if newest else ()),
             *_key_findings(keys),
         ]
+    if Finding("stuck_on_digests") in checkup.findings:
+        # The digests that are stored are the SDK's answer to the refusal, not a sign that it was mended.
+        next(row for row in checkup.refusals if row.code == "content_mode_refused").current = True
     return checkup
 
 
@@ -151,6 +160,23 @@ def recent_turns_by_source(space: Space) -> dict[UUID, int]:
 def recent_refusals_by_source(space: Space) -> dict[UUID, int]:
     refusals = Refusal.objects.filter(source__space=space, day__gte=_first_day())
     return dict(refusals.values_list("source_id").annotate(Sum("count")))
+
+
+def sources_being_refused(space: Space) -> set[UUID]:
+    return set(current_refusals(space, _first_day()).values_list("source_id", flat=True))
+
+
+def _refusals(source: Source) -> list[RefusalCount]:
+    first_day = _first_day()
+    current = set(
+        current_refusals(source.space, first_day).filter(source=source).values_list("code", flat=True)
+    )
+    return [
+        RefusalCount(
+            row["code"], row["total"], row["last"], row["last"] >= start_of(first_day), row["code"] in current
+        )
+        for row in refusals_of(source)
+    ]
 
 
 def _trimmed_turns(source: Source) -> list[TrimmedTurns]:
@@ -175,8 +201,19 @@ def _arrival_findings(source: Source, checkup: Checkup, keys: list[Key]) -> Iter
             yield "recording_off"
         elif not (checkup.turns or checkup.sub_turns):
             yield "gone_quiet" if checkup.last_turn_day else "no_turns"
-    if any(row.reason == "clock_ahead" for row in checkup.trimmed):
-        yield "clock_ahead"
+
+
+def _clock_findings(source: Source, checkup: Checkup, newest: Cohort) -> Iterator[FindingCode]:
+    """Reports a clock that was ahead this week, unless the newest turn shows that it has been set right."""
+    if not any(row.reason == "clock_ahead" for row in checkup.trimmed):
+        return
+    # A re-dated turn is moved back by its own length, so the last to arrive may not be the last to start.
+    latest = Turn.objects.filter(cohort=newest).order_by("-started_at").values("id")[:50]
+    for turn in Turn.objects.filter(id__in=latest).order_by("-arrived_at")[:1]:
+        with suppress(Damaged), naming(turn):
+            if not open_frame(source.space.vault, turn.turn_id, turn.body.frame).record.sent_started_at:
+                return
+    yield "clock_ahead"
 
 
 def _mode_findings(source: Source, checkup: Checkup, newest: Cohort) -> Iterator[FindingCode]:
@@ -199,9 +236,25 @@ def _mode_findings(source: Source, checkup: Checkup, newest: Cohort) -> Iterator
         yield "keeps_less"
 
 
+def _dead_key_findings(source: Source, refusals: list[RefusalCount]) -> Iterator[Finding]:
+    if times := [row.last_at for row in refusals if row.current and row.code in DEAD_KEY_CODES]:
+        for key in source.keys.filter(last_refused_at__gt=min(times) - QUIET_PERIOD).order_by("created_at"):
+            yield Finding("dead_key_in_use", key.id, key.last_refused_at)
+
+
+def _has_handed_over(key: Key, live: list[Key]) -> bool:
+    """Says whether the agent has moved from a rotated key to the key that replaced it."""
+    successor = next((other for other in live if other.id == key.replaced_by), None)
+    if not (successor and successor.last_used_at):
+        return False
+    return not key.last_used_at or key.last_used_at < max(successor.created_at, timezone.now() - QUIET_PERIOD)
+
+
 def _key_findings(keys: list[Key]) -> Iterator[Finding]:
     now = timezone.now()
     for key in keys:
+        if _has_handed_over(key, keys):
+            continue
         idle_since = key.last_used_at or key.created_at
         if key.expires_at and key.expires_at - now < EXPIRY_WARNING:
             yield Finding("key_expiring", key.id, key.expires_at)
