@@ -8,7 +8,6 @@ from allauth.core.exceptions import ReauthenticationRequired
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponseBase, HttpResponseNotAllowed
 from django.shortcuts import redirect
-from django.utils.translation import get_language
 from django.utils.translation import gettext as _
 
 from apps.access.gate import Person
@@ -32,6 +31,7 @@ class PageRequest(HttpRequest):
     user: User
     person: Person
     space: Space | None
+    LANGUAGE_CODE: str
 
 
 def page(action: Action | None, methods: tuple[str, ...] = GET) -> Callable[[View], View]:
@@ -47,7 +47,7 @@ def page(action: Action | None, methods: tuple[str, ...] = GET) -> Callable[[Vie
             if not (request.method in methods or wants_result):
                 return HttpResponseNotAllowed(methods)
             request.person = Person(request.user)
-            remember_language(request.user, get_language())
+            remember_language(request.user, request.LANGUAGE_CODE)
             request.space = None
             if "space" in path:
                 request.space = path["space"] = _space_of(request.person, path["space"])
