@@ -5,7 +5,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("spaces", "0003_answers"),
+        ("spaces", "0004_source_first_name"),
     ]
 
     operations = [
