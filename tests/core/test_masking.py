@@ -2,6 +2,7 @@ import base64
 import json
 from random import Random
 from unittest.mock import patch
+from urllib.parse import quote
 
 import pytest
 from hypothesis import given, settings
@@ -464,3 +465,10 @@ def test_encoded_file_stays_whole_whatever_it_spells(encoding):
 def test_files_with_awkward_endings_stay_whole(template):
     text = corpus.fill(template, Random(1))
     assert mask_text(text, {}) == text
+
+
+def test_file_that_was_posted_in_a_form_stays_whole():
+    file = base64.b64encode(bytes(range(256))).decode()
+    body = "file=" + quote(f"{file[:200]}/cvv123+AKIAQWERTYUIOPASDFGH/aaa{file[200:]}", safe="")
+    assert mask_value(body, {}) == body
+    assert "hunter22" not in mask_value(f"{body}&password=hunter22", {})

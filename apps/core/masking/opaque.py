@@ -34,6 +34,8 @@ class OpaqueParts:
     def __init__(self, text: bytes) -> None:
         # Printed JSON escapes line breaks and slashes. The replacements keep every position.
         text = text.replace(b"\\/", b"//").replace(b"\\n", b" \n").replace(b"\\r", b" \r")
+        # So do these, for a file that was posted in a form.
+        text = text.replace(b"%2B", b"+++").replace(b"%2F", b"///")
         self._files: list[Span] = []
         self._others = [found.span() for found in chain(_DATA_URL.finditer(text), _ids(text))]
         for lines in _blocks(text):
