@@ -121,7 +121,7 @@ def value_key(space: Space, value: str) -> UUID:
 
 
 def _phone_spellings(number: str) -> list[str]:
-    if _MAY_HAVE_TRUNK_ZERO.match(number) and (valid := _valid_phone(number)):
+    if _MAY_HAVE_TRUNK_ZERO.match(number) and (valid := valid_phone(number)):
         number = phonenumbers.format_number(valid, phonenumbers.PhoneNumberFormat.E164)
     for pattern, *templates in _TWO_SPELLINGS:
         if match := pattern.fullmatch(number):
@@ -138,13 +138,13 @@ def _as_contact(value: str) -> Handle | None:
     if address := _EMAIL.fullmatch(value):
         return Handle("email", address[1])
     if _WHATSAPP_DIGITS.fullmatch(value):
-        valid = _valid_phone(_phone_spellings(f"+{value}")[0])
+        valid = valid_phone(_phone_spellings(f"+{value}")[0])
         if valid and phonenumbers.number_type(valid) in _MOBILE:
             return Handle("phone_e164", f"+{value}")
     return None
 
 
-def _valid_phone(number: str) -> phonenumbers.PhoneNumber | None:
+def valid_phone(number: str) -> phonenumbers.PhoneNumber | None:
     with suppress(phonenumbers.NumberParseException):
         if phonenumbers.is_valid_number(parsed := phonenumbers.parse(number)):
             return parsed

@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 from apps.audit.actors import Actor
 from apps.audit.services import write_receipt
 from apps.conversations.handles import Handle, normalised
-from apps.conversations.identity import standard
+from apps.conversations.identity import standard, valid_phone
 from apps.core.errors import Invalid
 from apps.spaces.models import Space
 
@@ -99,10 +99,7 @@ def _readings(written: str, region: str) -> list[str]:
 
 
 def _is_valid(number: str) -> bool:
-    try:
-        return phonenumbers.is_valid_number(phonenumbers.parse(standard(Handle("phone_e164", number)).value))
-    except phonenumbers.NumberParseException:
-        return False
+    return valid_phone(standard(Handle("phone_e164", number)).value) is not None
 
 
 def _why_not_a_number(written: str, region: str) -> str:

@@ -20,6 +20,7 @@ from apps.audit.actors import Actor
 from apps.audit.services import write_receipt
 from apps.conversations.customers import (
     Customer,
+    conversations_named_after,
     conversations_of,
     customer_by_key,
     customer_of,
@@ -123,7 +124,10 @@ def typed_targets(space: Space, text: str) -> Matches:
     if sum(link_named_conversations(space, one.handle) for one in (*found.customers, *found.unseen)):
         [found] = resolve(space, [text])
     stored = [customer_target(customer) for customer in found.customers]
-    covered = keys_of(stored)
+    # A hold gives rows to the conversations that could be named after its customer. Those are no other match.
+    covered = keys_of(stored).union(
+        *(conversations_named_after(space, one.handle) for one in (*found.customers, *found.unseen))
+    )
     for key, label in found.conversations.items():
         if key not in covered and (target := target_by_key(space, key)):
             stored.append(Target(target.kind, key, label))

@@ -55,7 +55,9 @@ class TargetForm(Form):
         label=_("Scope"),
         max_length=256,
         required=False,
-        help_text=_("Only needed for an id that has not been recorded yet, if its sender gives it one."),
+        help_text=_(
+            "Only for an id that has not been recorded yet. A user id in spans has its source's name as its scope."
+        ),
     )
 
     def target(self, space: Space) -> Target:

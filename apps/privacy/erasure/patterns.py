@@ -8,7 +8,7 @@ import phonenumbers
 from phonenumbers import PhoneNumberFormat
 
 from apps.conversations.handles import Handle
-from apps.conversations.identity import DOCUMENT_TYPES, bare_document
+from apps.conversations.identity import DOCUMENT_TYPES, bare_document, valid_phone
 
 # Anything shorter could be someone else's number or word.
 _SHORTEST_NATIONAL_NUMBER, _SHORTEST_NUMERIC_ID, _SHORTEST_ID = 9, 10, 6
@@ -71,7 +71,7 @@ class _Phone(Pattern):
             [national, *at_home],
             [form[-4:] for form in printed],
         )
-        self._is_also_foreign = _is_valid_phone(f"+{national}")
+        self._is_also_foreign = valid_phone(f"+{national}") is not None
 
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
         for match in self._regex.finditer(text):
@@ -124,10 +124,3 @@ def _spaced(characters: str, gap: str = _GAP) -> str:
 def _is_inside_an_id(text: str, start: int, end: int) -> bool:
     around = _DIGEST_OR_UUID.finditer(text, max(0, start - 64), end + 64)
     return any(found.start() <= start and end <= found.end() for found in around)
-
-
-def _is_valid_phone(number: str) -> bool:
-    try:
-        return phonenumbers.is_valid_number(phonenumbers.parse(number))
-    except phonenumbers.NumberParseException:
-        return False
