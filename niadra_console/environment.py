@@ -1,6 +1,7 @@
 """Reads the installation's settings from the environment."""
 
 import os
+import re
 import secrets
 from contextlib import suppress
 from ipaddress import IPv4Network, IPv6Network, ip_network
@@ -71,15 +72,19 @@ def _kept_master_key(path: Path) -> str:
 
 
 def public_url() -> str:
-    """Returns NIADRA_PUBLIC_URL in lower case, because the TLS settings check whether it starts with
-    https://.
-    """
-    url = os.environ.get("NIADRA_PUBLIC_URL", "").strip().rstrip("/").lower()
-    if url and not _is_origin(url):
+    """Returns NIADRA_PUBLIC_URL with its scheme and host in lower case, and no slash at the end."""
+    url = os.environ.get("NIADRA_PUBLIC_URL", "").strip().rstrip("/")
+    if not url:
+        return ""
+    parts = re.fullmatch(r"(?P<origin>\w+://[^/]+)(?P<prefix>(/[\w~-][\w.~-]*)*)", url, re.ASCII)
+    if not parts or not _is_origin(parts["origin"].lower()):
         raise ImproperlyConfigured(
-            "NIADRA_PUBLIC_URL is a scheme and a host with no path, such as https://console.example.com."
+            "NIADRA_PUBLIC_URL is a scheme, a host and an optional path of letters, digits and - _ . ~, "
+            "such as https://console.example.com or https://example.com/niadra."
         )
-    return url
+    if parts["prefix"].split("/")[1:2] == ["v1"]:
+        raise ImproperlyConfigured("NIADRA_PUBLIC_URL is the console's own address. Leave /v1 out of it.")
+    return parts["origin"].lower() + parts["prefix"]
 
 
 def _is_origin(url: str) -> bool:

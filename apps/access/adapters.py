@@ -108,7 +108,9 @@ class SingleSignOnAdapter(DefaultSocialAccountAdapter):
         answer = sociallogin.account.extra_data
         claims = sso.read_claims(answer.get("id_token", {}), answer.get("userinfo", {}))
         finish = _confirm if sociallogin.state.get("process") == CONFIRM else _sign_in
-        raise ImmediateHttpResponse(finish(request, claims, sociallogin.get_redirect_url(request) or "/"))
+        raise ImmediateHttpResponse(
+            finish(request, claims, sociallogin.get_redirect_url(request) or reverse("home"))
+        )
 
 
 def _sign_in(request: HttpRequest, claims: sso.Claims, next_url: str) -> HttpResponse:

@@ -16,7 +16,7 @@ from apps.access.gate import Person
 from apps.access.models import User
 from apps.approvals import policy
 from apps.approvals.models import Diff, Notice, Unread
-from apps.core.links import public_url
+from apps.core.links import public_link
 
 logger = logging.getLogger(__name__)
 
@@ -108,7 +108,7 @@ def _message(notice: Notice) -> EmailMessage:
         "diff": diff,
         "changes": policy.changes_of(diff),
         "shows_values": diff.type != "webhook-endpoints",
-        "link": public_url() + reverse("diff", args=[diff.space.slug, diff.id]),
+        "link": public_link(reverse("diff", args=[diff.space.slug, diff.id])),
     }
     subject, _, body = render_to_string(f"approvals/mail/{notice.kind}.txt", context).partition("\n")
     return EmailMessage(

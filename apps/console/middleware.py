@@ -28,7 +28,7 @@ class PageMiddleware:
         self.get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponseBase:
-        if request.path.startswith(NOT_PAGES):
+        if request.path_info.startswith(NOT_PAGES):
             return self.get_response(request)
         try:
             request.get_host()

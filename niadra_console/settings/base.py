@@ -1,5 +1,6 @@
 import hmac
 import os
+import re
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -10,6 +11,8 @@ from niadra_console import environment
 DATA_DIR = environment.data_dir()
 MASTER_KEY = environment.master_key(DATA_DIR)
 PUBLIC_URL = environment.public_url()
+# Empty unless a proxy serves the console under a path, such as /niadra.
+PATH_PREFIX = urlsplit(PUBLIC_URL).path
 
 SECRET_KEY = hmac.new(MASTER_KEY.encode(), b"niadra-console/django-secret-key", "sha256").hexdigest()
 DEBUG = False
@@ -113,7 +116,7 @@ TEMPLATES = [
 ]
 FORM_RENDERER = "apps.console.forms.Renderer"
 
-STATIC_URL = "/static/"
+STATIC_URL = f"{PATH_PREFIX}/static/"
 STATICFILES_DIRS = [ASSETS_DIR / "static"]
 WHITENOISE_USE_FINDERS = True
 
@@ -127,13 +130,20 @@ TIME_ZONE = "UTC"
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]"]
 if PUBLIC_URL:
     ALLOWED_HOSTS.append(urlsplit(PUBLIC_URL).hostname or "")
-    CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
+    CSRF_TRUSTED_ORIGINS = [PUBLIC_URL.removesuffix(PATH_PREFIX)]
+if PATH_PREFIX:
+    FORCE_SCRIPT_NAME = SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = LANGUAGE_COOKIE_PATH = PATH_PREFIX
+    # Another Django site on the same host would have cookies with the default names.
+    SESSION_COOKIE_NAME, CSRF_COOKIE_NAME = "niadra_sessionid", "niadra_csrftoken"
 if PUBLIC_URL.startswith("https://"):
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_SSL_HOST = urlsplit(PUBLIC_URL).netloc
     # The SDK takes a redirect for success and drops its data.
-    SECURE_REDIRECT_EXEMPT = [r"^v1(/|$)", r"^(healthz|readyz|metrics)$"]
+    SECURE_REDIRECT_EXEMPT = [
+        "^" + re.escape(f"{PATH_PREFIX}/".lstrip("/")) + route
+        for route in ("v1(/|$)", "(healthz|readyz|metrics)$")
+    ]
     SECURE_HSTS_SECONDS = 365 * 24 * 60 * 60
     # These checks ask for HSTS on subdomains and for preloading. We cannot promise that the domain's other
     # hosts use HTTPS.
@@ -163,6 +173,7 @@ REST_FRAMEWORK = {"UNAUTHENTICATED_USER": None, "DEFAULT_SCHEMA_CLASS": "apps.ap
 SPECTACULAR_SETTINGS = {
     "TITLE": "Niadra Console",
     "VERSION": "1",
+    "SERVERS": [{"url": PATH_PREFIX}] if PATH_PREFIX else [],
     "OAS_VERSION": "3.1.0",
     "POSTPROCESSING_HOOKS": [],
     "APPEND_COMPONENTS": {"securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}}},

@@ -10,10 +10,24 @@ from niadra_console.settings import mail
 def test_public_url_in_capitals_still_counts_as_https(monkeypatch):
     monkeypatch.setenv("NIADRA_PUBLIC_URL", "HTTPS://Console.Example.com:8443/")
     assert environment.public_url() == "https://console.example.com:8443"
+    monkeypatch.setenv("NIADRA_PUBLIC_URL", "HTTPS://Example.com/Tools/Niadra/")
+    assert environment.public_url() == "https://example.com/Tools/Niadra"
 
 
 @pytest.mark.parametrize(
-    "rest", ["[bad", "a.example:x", "a.example?x=1", "a.example#x", "u:p@a.example", "a/b"]
+    "rest",
+    [
+        "[bad",
+        "a.example:x",
+        "a.example?x=1",
+        "a.example#x",
+        "u:p@a.example",
+        "a/b c",
+        "a//b",
+        "a/../b",
+        "a/b?c",
+        "a/v1",
+    ],
 )
 def test_public_url_that_no_link_could_start_with_is_refused(monkeypatch, rest):
     monkeypatch.setenv("NIADRA_PUBLIC_URL", f"https://{rest}")

@@ -17,7 +17,7 @@ from apps.api.routing import ApiView, Caller, route
 from apps.audit.actors import system
 from apps.conversations.handles import Handle
 from apps.core.errors import Invalid, MethodNotAllowed, NotFound, Problem
-from apps.core.links import public_url
+from apps.core.links import public_link
 from apps.core.wire import Id, Wire
 from apps.privacy.exports import packages
 from apps.privacy.targets import named_target
@@ -57,7 +57,7 @@ class Export(ApiView):
         language = body.language or translation.get_language_from_request(caller.request)
         package = packages.make_package(space, target, language=language, actor=caller.actor)
         query = {"signature": packages.link_signature(space, package.id)}
-        link = public_url(caller.request) + reverse("package_link", args=[package.id], query=query)
+        link = public_link(reverse("package_link", args=[package.id], query=query), caller.request)
         return ExportPackage(
             package.id, target.key, link, package.expires_at, package.files, package.sha256, package.counts
         )

@@ -60,7 +60,7 @@ def act_once(get_response: Handler) -> Handler:
 
 
 def _name_of(request: HttpRequest) -> str | None:
-    if request.method != "POST" or request.path.startswith(NOT_PAGES) or "HX-Request" in request.headers:
+    if request.method != "POST" or request.path_info.startswith(NOT_PAGES) or "HX-Request" in request.headers:
         return None
     secret = request.COOKIES.get(settings.CSRF_COOKIE_NAME)
     if not secret or len(request.POST.get("csrfmiddlewaretoken", "")) != CSRF_TOKEN_LENGTH:

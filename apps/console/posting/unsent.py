@@ -33,6 +33,7 @@ def remember_person(request: HttpRequest, response: HttpResponseBase) -> None:
             _COOKIE,
             f"{request.user.pk}.{secrets.token_urlsafe(16)}",
             max_age=_COOKIE_AGE,
+            path=settings.SESSION_COOKIE_PATH,
             secure=settings.SESSION_COOKIE_SECURE,
             httponly=True,
             samesite="Lax",

@@ -12,6 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
+from django.conf import settings
+
 from apps.core.db.deadlines import set_query_deadline
 from apps.operations.web.uploads import Cut, Receive, Uploads
 
@@ -51,7 +53,7 @@ class Front:
         except Cut as cut:
             await _send_all(send, _refusal(cut))
             return
-        path, loop = scope["path"], asyncio.get_running_loop()
+        path, loop = _own_path(scope), asyncio.get_running_loop()
         lane = self._intake if path in _INTAKE_PATHS else self._health if path == "/healthz" else self._rest
 
         request = asyncio.current_task()
@@ -113,6 +115,14 @@ def _refusal(cut: Cut) -> list[Message]:
     ]
 
 
+def _own_path(scope: Message) -> str:
+    """Returns the path without the public URL's prefix, which the proxy may or may not have removed."""
+    path: str = scope["path"]
+    if f"{path}/".startswith(f"{settings.PATH_PREFIX}/"):
+        return path.removeprefix(settings.PATH_PREFIX) or "/"
+    return path
+
+
 def _environ(scope: Message, body: io.BytesIO) -> dict[str, Any]:
     environ: dict[str, Any] = {}
     for raw_name, raw_value in scope["headers"]:
@@ -127,7 +137,7 @@ def _environ(scope: Message, body: io.BytesIO) -> dict[str, Any]:
     host, port = scope["server"]
     return environ | {
         "REQUEST_METHOD": scope["method"],
-        "PATH_INFO": scope["path"].encode().decode("latin-1"),
+        "PATH_INFO": _own_path(scope).encode().decode("latin-1"),
         "QUERY_STRING": scope["query_string"].decode("latin-1"),
         "CONTENT_TYPE": environ.get("HTTP_CONTENT_TYPE", ""),
         "CONTENT_LENGTH": str(body.getbuffer().nbytes),
