@@ -27,6 +27,7 @@ _WHOSE_AFTER = "((d[aeo]|del)?(cliente|contato|contacto|solicitante|usuario))?"
 _OF = "(id(d[aoe]|del|dela)?)?"
 _NUMBER_OF = "((numero|num|nro|no|n)(d[aeo]|del)?)?"
 _PHONE = "(phone|telephone|mobile|cell|cellphone|whatsapp|whats|wpp|telefone|telefono|tel|fone|celular|movil)"
+_AREA = "((com)?(ddd|ddi)|with(area|country)code)?"
 # Headings, without case, accents or punctuation. A row's cells are tried in this order until one matches.
 _ID_COLUMNS = [
     re.compile(pattern)
@@ -35,7 +36,7 @@ _ID_COLUMNS = [
         rf"{_OF}(task|tarefa|tarea)(id)?s?",
         # "Turno" alone usually means a work shift.
         r"turn(id)?s?|turnoid|id(d[aoe]|del)?turno",
-        rf"{_WHOSE}{_NUMBER_OF}{_PHONE}{{1,2}}(number|no|id|principal)?s?[0-9]?{_WHOSE_AFTER}|waid",
+        rf"{_WHOSE}{_NUMBER_OF}{_PHONE}{{1,2}}(number|no|id|principal)?s?[0-9]?{_WHOSE_AFTER}{_AREA}|waid",
         rf"{_WHOSE}(enderecode)?(email|correo)(address(es)?)?s?[0-9]?{_WHOSE_AFTER}",
         r"(customer|client|user|appuser)ids?|id(do|del)?(cliente|usuario)|cpf|cnpj",
         r"ids?",
@@ -46,6 +47,9 @@ _TICKET_COLUMN = re.compile(
 )
 # A spreadsheet's note of its separator, and the fence around a list copied from a chat.
 _NOT_A_ROW = ("sep=", "```")
+# A row with a number, a phone or an address is data, even if another of its cells says "WhatsApp" or "E-mail".
+_VALUE = re.compile(r"[+(#]?\d[\d ().-]*|[^@\s]+@\S+")
+_DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d+E\+\d|00?$)", re.IGNORECASE)
 _WHOLE_NUMBER = re.compile(r"^(\d+)\.0$")
 _KEPT_AS_TEXT = re.compile(r"=\"(.*)\"|'([+=\-\d].*)")
 
@@ -133,6 +137,8 @@ def _header(text: str, mark: str, headings: list[re.Pattern[str]]) -> _Row | Non
 
 
 def _id_positions(header: _Row, headings: list[re.Pattern[str]]) -> list[int]:
+    if any(map(_VALUE.fullmatch, header.cells)):
+        return []
     names = [_folded(cell) for cell in header.cells]
     return [place for heading in headings for place, name in enumerate(names) if heading.fullmatch(name)]
 
@@ -154,14 +160,21 @@ def _read_table(rows: Iterator[_Row], header: _Row, headings: list[re.Pattern[st
             texts.append(row.cell(own_id))
         return _listed(row, texts, row.cell(ticket))
 
-    body = (row for row in rows if row.line > header.line and row.cells != header.cells)
-    return IdList(_merged(map(entry, body)), [header.cells[place] for place in ids], header.cell(ticket))
+    def is_data(row: _Row) -> bool:
+        if row.line > header.line:
+            return row.cells != header.cells
+        # One column may hold several lists, each under its own heading. Only titles and headings are left out.
+        could_be_id = any(re.search(r"[\d@]", row.cell(place)) for place in ids)
+        return len(header.filled) == 1 and could_be_id and not _id_positions(row, headings)
+
+    entries = _merged(map(entry, filter(is_data, rows)))
+    return IdList(entries, [header.cells[place] for place in ids], header.cell(ticket))
 
 
 def _read_bare(text: str) -> IdList:
     """Reads a list with no headings: ids down one column, or along one line."""
-    last_line = text.strip("\r\n ").splitlines()[-1:]
-    rows = list(islice(_rows(text, max(_SEPARATORS, key="".join(last_line).count)), MAX_ROWS + 1))
+    last_line = _DECIMAL_COMMA.sub("", "".join(text.strip("\r\n ").splitlines()[-1:]))
+    rows = list(islice(_rows(text, max(_SEPARATORS, key=last_line.count)), MAX_ROWS + 1))
     wide = [row for row in rows if len(row.filled) > 1]
     if len(wide) > max(len(rows) / 2, 1):
         unclear = _(

@@ -43,7 +43,9 @@ def look_up(space: Space, texts: Sequence[str], *, actor: Actor) -> list[Finding
 def look_up_rows(space: Space, rows: Sequence[Sequence[str]], *, actor: Actor) -> list[Finding]:
     """Gives each row the finding of its first text that matches or, failing that, that could be read."""
     findings = _find(space, list({text for row in rows for text in row if text}))
-    findings[""] = Finding("", hint=_("This row has no id, phone number or e-mail address."))
+    findings[""] = Finding(
+        "", hint=_("This row has no id, phone number or e-mail address in the columns that were read.")
+    )
     chosen = [
         replace(
             min((findings[text] for text in row), key=lambda one: (not one.conversations, bool(one.hint)))

@@ -97,6 +97,31 @@ def test_pasted_lists(text):
     assert texts(text) == ["c-1", "+55 11 91234-5678"]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Complaints\nTelefone\n11 91234-5678\nE-mail\na@example.com",
+        "11 91234-5678\nE-mail\na@example.com",
+        "Nome;Telefone do cliente (com DDD);E-mail\nAna;11 91234-5678;\nBia;;a@example.com",
+    ],
+)
+def test_a_later_heading_drops_no_row_above_it(text):
+    assert texts(text) == ["11 91234-5678", "a@example.com"]
+
+
+def test_a_channels_name_does_not_make_its_row_the_headings():
+    assert texts("Telefone\n11 91234-5678\n11 91234-0000, WhatsApp")[0] == "11 91234-5678"
+    for table in ("11 91234-5678;WhatsApp\na@example.com;Email", "Nº;Canal;Ref\n1;WhatsApp;c-1\n2;Email;c-2"):
+        with pytest.raises(Invalid, match="Line 1 has several columns"):
+            read_text(table)
+
+
+@pytest.mark.parametrize("number", ["5,51191E+12", "5511912345678,00"])
+def test_a_decimal_comma_does_not_split_a_number(number):
+    assert texts(f"c-1\n{number}") == ["c-1", number]
+    assert texts(number) == [number]
+
+
 def test_an_unusual_heading_can_be_named():
     table = "Nº,External ref\n1,c-1\n2,c-2\n"
     with pytest.raises(Invalid, match="Line 1 has several columns"):
