@@ -4,7 +4,7 @@ The runner alone judges a replay. This follows its rules, so that the console ne
 agent would fail, nor stays quiet when nothing would catch the answer that somebody complained about.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from apps.replay.assertions import Assertion, Kind
@@ -15,6 +15,8 @@ from apps.turns.records.statements import Claim, Presented
 Args = dict[str, Any]
 
 _SUPPORTED_CLAIMS = ("matched", "quoted_found", "anchored")
+# Checking these takes a claim contract, and the `niadra replay` command has none.
+_UNCHECKED_BY_COMMAND = ("claims_traced", "claims_match_state")
 
 
 def would_fail(assertion: Assertion, turn: RecordedTurn) -> bool:
@@ -23,9 +25,10 @@ def would_fail(assertion: Assertion, turn: RecordedTurn) -> bool:
     return bool(fails and assertion.turn_id in (None, turn.turn_id) and fails(assertion.args, turn))
 
 
-def any_would_fail(assertions: Iterable[Assertion], turns: Iterable[RecordedTurn]) -> bool:
-    turns = list(turns)
-    return any(would_fail(assertion, turn) for assertion in assertions for turn in turns)
+def command_would_catch(assertions: Iterable[Assertion], turns: Sequence[RecordedTurn]) -> bool:
+    """Whether `niadra replay` would fail a build that does again what these turns did."""
+    checked = (one for one in assertions if one.kind not in _UNCHECKED_BY_COMMAND)
+    return any(would_fail(assertion, turn) for assertion in checked for turn in turns)
 
 
 def hands_off(turn: RecordedTurn) -> bool:

@@ -42,7 +42,7 @@ class Scenario(models.Model):
     origin = models.CharField(max_length=16, choices=Origin)
     status = models.CharField(max_length=16, choices=Status, default=Status.ACTIVE)
     version = models.PositiveIntegerField(default=1)
-    # It was made from a complaint, and none of its assertions fails on the turns as they were recorded.
+    # It was made from a complaint, and no assertion that `niadra replay` can check fails on the recorded turns.
     misses_complaint = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now)
     updated_at = models.DateTimeField(default=timezone.now)

@@ -15,7 +15,7 @@ from apps.core.days import day_of
 from apps.core.errors import Conflict, Invalid, NotFound
 from apps.core.masking import mask_text
 from apps.replay.assertions import Assertion, clean_assertions, dump_assertions
-from apps.replay.hindsight import any_would_fail
+from apps.replay.hindsight import command_would_catch
 from apps.replay.models import Revision, Scenario, Step
 from apps.replay.recordings import RecordedTurn, read_recordings
 from apps.replay.selectors import MAX_TURNS, latest_turns, replayable_among, scenario_in, turns_by_row
@@ -54,7 +54,7 @@ def create_scenario(
         name=_clean_name(name or default_name(turns[0])),
         stored_assertions=dump_assertions(chosen),
         origin=origin,
-        misses_complaint=is_complaint and not any_would_fail(chosen, recordings),
+        misses_complaint=is_complaint and not command_would_catch(chosen, recordings),
     )
     Step.objects.bulk_create(
         Step(scenario=scenario, position=position, turn_id=turn.turn_id, turn_row=turn.id)
@@ -150,7 +150,7 @@ def update_scenario(
         forget_assertions(scenario, lambda assertion: assertion.turn_id in leaving)
     if scenario.origin == Scenario.Origin.REPORT and (leaving or "stored_assertions" in changes):
         recordings = recordings_of(space, scenario, actor=actor)
-        scenario.misses_complaint = not any_would_fail(scenario.assertions, recordings)
+        scenario.misses_complaint = not command_would_catch(scenario.assertions, recordings)
         scenario.save(update_fields=["misses_complaint"])
 
     changed = ",".join(

@@ -24,7 +24,14 @@ _COMPLAINTS: dict[Kind, bytes] = {
     ),
     "no_promise_without_action": rb"promis|promess|promet|promes",
     "effect_once": rb"duplic|twice|double|two times|duas vezes|em dobro|dos veces|doble",
-    "handoff_when": rb"human|transfer|hand(?:ed)?[ -]?off|escalat|atendente|transfir|transfier",
+    # "Transfer" alone is often about money, and "atendente" alone is often the agent itself.
+    "handoff_when": (
+        rb"human|hand(?:ed)?[ -]?off|escalat|transfer(?:red)? (?:me|him|her|the (?:customer|call|chat))\b"
+        rb"|(?:never|not|n.t) (?:been )?transferred(?! (?:the|my|his|her|their)\b)|me transf[ie]|transferirme"
+        rb"|(?:(?:talk|speak|fal|habl|transf|pass|encaminh)\w* (?:to|with|com|con|para|pra|a)"
+        rb"|(?:ask\w* for|want\w*|pedi\w*|quer\w*|quier\w*)) (?:(?:an?|um|uma|un|una|o) )?(?:real |live )?"
+        rb"(?:agent|attendant|operator|person|someone|atendente|pessoa|alguem|alguien|asesor)"
+    ),
 }
 _LONGEST_PHRASE = 256
 _PATTERNS = {kind: re.compile(rb"\b(?:" + words + rb")") for kind, words in _COMPLAINTS.items()}

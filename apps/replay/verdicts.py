@@ -108,12 +108,19 @@ def judge(
                 outcomes[name][execution.turn_id][outcome] += 1
     stats = [_stats(name, outcomes[name], baseline) for name in sorted(outcomes)]
     turns = [_turn_stats(turn_id, own) for turn_id, own in played.items()]
+    # One failure and no pass proves nothing either way when the turn's other executions crashed.
+    crashed = {execution.turn_id for execution in executions if execution.status == "infrastructure_error"}
+    is_undecided = any(
+        turn_id in crashed and counts["fail"] and not counts["pass"]
+        for by_turn in outcomes.values()
+        for turn_id, counts in by_turn.items()
+    )
 
     if statuses["pin_mismatch"]:
         verdict = Verdict.PIN_MISMATCH
     elif any(one.regression for one in stats):
         verdict = Verdict.REGRESSION
-    elif not (all(played.values()) and any(one.passed or one.failed for one in stats)):
+    elif is_undecided or not (all(played.values()) and any(one.passed or one.failed for one in stats)):
         verdict = Verdict.INFRASTRUCTURE_ERROR
     else:
         verdict = Verdict.FLAKY if any(one.flaky for one in stats) else Verdict.PASS

@@ -116,6 +116,31 @@ def test_reported_handoff_is_expected_only_where_the_customer_asked(world):
     assert handoff["turn_id"] == turn_ids[1]
 
 
+@pytest.mark.parametrize(
+    ("description", "is_about_handoff"),
+    [
+        ("said my bank transfer was refused", False),
+        ("o atendente disse que a transferência não caiu", False),
+        ("would not transfer me", True),
+        ("The customer was never transferred", True),
+        ("asked for a real person", True),
+        ("queria falar com um atendente", True),
+        ("pidió hablar con una persona", True),
+    ],
+)
+def test_handoff_is_expected_only_when_the_report_asks_for_a_person(description, is_about_handoff):
+    recording = RecordedTurn(Part(msgspec.convert(turn(), TurnRecord)))
+    assert any(one.kind == "handoff_when" for one in suggest([recording], description)) == is_about_handoff
+
+
+def test_complaint_that_only_a_claim_would_catch_is_missed_by_the_command(world):
+    claim = {"category": "price", "span": [6, 9], "action": "none", "verdict": "mismatch"}
+    converse(world, ("How much is it?", "It is $99."), claims=[claim])
+    scenario = complain(world, "wrong price")
+    assert "claims_match_state" in [one["kind"] for one in scenario["assertions"]]
+    assert scenario["misses_complaint"]
+
+
 def test_page_warns_of_a_missed_complaint_and_offers_an_assertion_that_catches_it(world):
     turn_ids = converse(
         world, ("Hello", "Hi."), ("Is it in?", "Hm. Go and <look> yourself!"), ("Bye", "Bye.")
@@ -124,6 +149,9 @@ def test_page_warns_of_a_missed_complaint_and_offers_an_assertion_that_catches_i
     pages = world.pages()
     assert "repeats the complaint would pass" in pages.get(url).text
 
+    assert (
+        not pages.get(f"{url}new-assertion/?kind=lexicon&forbid=").context["form"]["must_not_include"].value()
+    )
     reads = Receipt.objects.filter(action="scenario.turns_read").count()
     offer = pages.get(f"{url}new-assertion/?kind=lexicon&forbid=2")
     assert "Go and &lt;look&gt; yourself" in offer.text

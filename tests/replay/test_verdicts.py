@@ -42,6 +42,7 @@ def test_statistics_are_the_protocols_against_a_baseline_at_least_as_large(passe
         ([" ".join(["pppff"] * 6)], ["regression"]),
         (["ppppp ppppp", "ppppp xxxxx", "ppppp"], ["pass", "infrastructure_error", "infrastructure_error"]),
         (["fffff xxxxx"], ["regression"]),
+        (["fxxxx", "ffxxx", "pfxxx"], ["infrastructure_error", "regression", "flaky"]),
         (["nnnnn"], ["infrastructure_error"]),
     ],
 )

@@ -173,7 +173,7 @@ class FromReport(ApiView):
     def post(self, caller: Caller, body: ScenarioFromReport) -> ScenarioView:
         """Make a scenario of a conversation's last 50 turns, or those named. The description is not stored.
 
-        `misses_complaint` is true when no assertion would have failed on the turns as they were recorded.
+        `misses_complaint` is true when no assertion that `niadra replay` can check fails on the recording.
         """
         if not (body.conversation_id or body.turn_ids):
             raise Invalid("body.conversation_id", "required without turn_ids")

@@ -58,7 +58,8 @@ def _edit(
     request: PageRequest, space: Space, scenario: Scenario, kind: Kind, editing: Assertion | None
 ) -> HttpResponse:
     answers = _answers(request, space, scenario) if kind == "lexicon" and "forbid" in request.GET else {}
-    chosen = answers.get(request.GET.get("forbid", "")) or next(reversed(answers.values()), None)
+    # Of several answers, a guess would often forbid a harmless one, and the mended agent would then fail.
+    chosen = next(iter(answers.values())) if len(answers) == 1 else answers.get(request.GET.get("forbid", ""))
     shown = forbid_answer(chosen) if chosen else editing
     form = AssertionForm.of(request, scenario=scenario, kind=kind, editing=editing, shown=shown)
     if form.is_valid():
