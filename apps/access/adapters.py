@@ -1,5 +1,6 @@
 """Adapters that fit django-allauth to this product's rules for signing in."""
 
+import logging
 import time
 from base64 import b64decode, b64encode
 from typing import Any
@@ -27,6 +28,12 @@ from apps.access.services.history import record_change
 from apps.core.crypto.vault import ORGANISATION, vault_of
 from apps.core.errors import Forbidden, Unauthenticated
 
+logger = logging.getLogger(__name__)
+
+_OAUTH_ERRORS = (
+    *("invalid_client", "invalid_grant", "invalid_request", "invalid_scope", "unauthorized_client"),
+    *("unsupported_grant_type", "access_denied", "server_error", "temporarily_unavailable"),
+)
 PROVIDER_ID = "sso"
 # allauth's `process` value when we send a signed-in person to the provider only to confirm who they are.
 CONFIRM = "confirm"
@@ -101,7 +108,14 @@ class SingleSignOnAdapter(DefaultSocialAccountAdapter):
             )
         ]
 
-    def on_authentication_error(self, request: HttpRequest, *args: Any, **kwargs: Any) -> None:
+    def on_authentication_error(
+        self, request: HttpRequest, provider: Any, error: Any = None, exception: Any = None, **kwargs: Any
+    ) -> None:
+        # Only the protocol's own error codes are logged, since the rest of an answer may quote a token.
+        said = f"{exception} {request.GET.get('error', '')}"
+        codes = [code for code in _OAUTH_ERRORS if code in said]
+        cause = ", ".join(codes) or (type(exception).__name__ if exception else error)
+        logger.warning("Single sign-on failed: %s.", cause)
         raise Unauthenticated(_("Single sign-on was cancelled, took too long or failed. Try again."))
 
     def pre_social_login(self, request: HttpRequest, sociallogin: SocialLogin) -> None:

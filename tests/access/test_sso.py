@@ -24,7 +24,7 @@ ROLES = '{"appsec": ["security"], "bots": ["integration:acme-sandbox", "review:g
 
 class Provider:
     def __init__(self, server):
-        self.url, self.people = server.url, server.people
+        self.server, self.url, self.people = server, server.url, server.people
 
     def knows(self, subject="s1", email="reviewer@example.com", **claims):
         claims = {"email": email, "email_verified": True, "groups": ["appsec"], **claims}
@@ -133,7 +133,9 @@ def test_an_unverified_address_never_reaches_an_existing_account(
     settings.SSO = replace(settings.SSO, admits_unverified=admits_unverified)
     client, answer = provider.sign_in(email=world.admin.email.upper(), email_verified=verified)
     assert (answer.status_code, is_signed_in(client), Identity.objects.count()) == (403, False, 0)
-    assert is_signed_in(provider.sign_in("s2", email_verified=verified)[0]) == admits_unverified
+    assert is_signed_in(provider.sign_in("s2", email_verified=verified)[0]) == (
+        admits_unverified and verified is None
+    )
 
 
 def test_the_subject_and_not_the_address_is_who_someone_is(world, provider):
@@ -223,3 +225,30 @@ def test_without_a_provider_there_is_no_way_in(db):
 def test_bad_settings_are_refused_by_name(monkeypatch, name, value):
     with pytest.raises(ImproperlyConfigured, match=f"NIADRA_OIDC_{name}"):
         configure(monkeypatch, "https://id.example.com", **{name: value})
+
+
+def test_entra_links_an_account_by_its_verified_domain(world, provider):
+    user = world.person("review")
+    assert provider.sign_in(email=user.email, email_verified=None, xms_edov=False)[1].status_code == 403
+    provider.sign_in(email=user.email, email_verified=None, xms_edov=True)
+    assert Identity.objects.get().user == user
+
+
+def test_groups_that_were_too_many_to_send_leave_the_roles_alone(world, provider, caplog):
+    too_many = {"groups": None, "_claim_names": {"groups": "src1"}}
+    assert "you have too many" in provider.sign_in(**too_many)[1].text
+    provider.sign_in()
+    assert is_signed_in(provider.sign_in(**too_many)[0])
+    assert Person(reviewer()).roles_in(None) == {"security"}
+    assert "left a person's groups out" in caplog.text
+
+
+def test_a_wrong_secret_and_an_empty_discovery_document_are_named_in_the_log(
+    world, provider, settings, caplog
+):
+    settings.SSO = replace(settings.SSO, client_secret="not the secret")
+    assert provider.sign_in()[1].status_code == 401
+    assert "invalid_client" in caplog.text
+    provider.server.discovery = {}
+    assert Client().post("/account/sso/").status_code == 503
+    assert "has no 'token_endpoint'" in caplog.text

@@ -20,6 +20,8 @@ class _Handler(BaseHTTPRequestHandler):
         url = self.server.url
         if self.path == "/userinfo":
             return self._reply(self.server.tokens[self.headers["Authorization"].removeprefix("Bearer ")])
+        if self.server.discovery is not None:
+            return self._reply(self.server.discovery)
         endpoints = {f"{name}_endpoint": f"{url}/{name}" for name in ("authorization", "token", "userinfo")}
         return self._reply({"issuer": url, "jwks_uri": f"{url}/keys", **endpoints})
 
@@ -40,6 +42,8 @@ class _Handler(BaseHTTPRequestHandler):
         asked, claims = self.server.codes.pop(form["code"])
         challenge = base64url_encode(hashlib.sha256(form["code_verifier"].encode()).digest()).decode()
         expected = (CLIENT_SECRET, asked["redirect_uri"], asked["code_challenge"])
+        if form["client_secret"] != CLIENT_SECRET:
+            return self._reply({"error": "invalid_client"}, 401)
         if (form["client_secret"], form["redirect_uri"], challenge) != expected:
             return self._reply({"error": "invalid_grant"}, 400)
         self.server.tokens[token := secrets.token_hex()] = claims
@@ -64,7 +68,7 @@ def openid_provider():
     """Yields the server: its `url`, and `people`, the claims of each subject."""
     with HTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.url = f"http://127.0.0.1:{server.server_port}"
-        server.people, server.codes, server.tokens = {}, {}, {}
+        server.people, server.codes, server.tokens, server.discovery = {}, {}, {}, None
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:
             yield server

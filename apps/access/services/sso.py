@@ -1,5 +1,6 @@
 """Decides which person a single sign-on is for, and which roles their groups give them."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -30,6 +31,9 @@ from apps.core.errors import Conflict, Forbidden, Invalid
 from apps.core.text import clean_reason
 from apps.spaces.models import Organisation, Space
 
+logger = logging.getLogger(__name__)
+
+_FEWER_GROUPS = "Have it send only the groups that are assigned to this application."
 PROVIDER = system("single sign-on")
 
 
@@ -37,8 +41,10 @@ PROVIDER = system("single sign-on")
 class Claims:
     subject: str
     email: str
-    email_verified: bool
-    groups: list[str]
+    # None when the provider does not say.
+    email_verified: bool | None
+    # None when the provider left them out and only said where they could be fetched.
+    groups: list[str] | None
     authenticated_at: float | None
 
 
@@ -46,7 +52,16 @@ class _Answer(msgspec.Struct):
     sub: wire.Name | None = None
     email: str | None = None
     email_verified: bool | str | None = None
+    # Entra ID has no `email_verified`. This says that the owner of the address's domain is verified.
+    xms_edov: bool | str | None = None
     auth_time: float | None = None
+    # The claims that OpenID Connect calls distributed. Entra ID does that with over 200 groups.
+    elsewhere: dict[str, Any] = msgspec.field(default={}, name="_claim_names")
+
+    @property
+    def verified(self) -> bool | None:
+        said = self.xms_edov if self.email_verified is None else self.email_verified
+        return None if said is None else str(said).lower() in ("true", "1")
 
 
 def read_claims(id_token: dict[str, Any], userinfo: dict[str, Any]) -> Claims:
@@ -55,14 +70,16 @@ def read_claims(id_token: dict[str, Any], userinfo: dict[str, Any]) -> Claims:
         raise Forbidden(_("The provider's ID token and its user information do not name the same person."))
     # The address and its `email_verified` flag must come from the same answer, the ID token or the user
     # information.
-    mail = token if token.email and (token.email_verified or not info.email) else info
+    answers = [answer for answer in (token, info) if answer.email]
+    mail = max(answers, key=lambda answer: (bool(answer.verified), answer.verified is not None), default=info)
     name = settings.SSO.groups_claim
     groups = wire.convert(userinfo.get(name) or id_token.get(name) or [], list[str] | str, name)  # type: ignore[arg-type]
+    left_out = not groups and name in token.elsewhere | info.elsewhere
     return Claims(
         subject=token.sub,
         email=mail.email or "",
-        email_verified=mail.email_verified in (True, "true"),
-        groups=[groups] if isinstance(groups, str) else groups,
+        email_verified=mail.verified,
+        groups=None if left_out else [groups] if isinstance(groups, str) else groups,
         authenticated_at=token.auth_time,
     )
 
@@ -81,11 +98,16 @@ def admit(claims: Claims) -> User:
         user = linked_person(claims) or _link(claims)
         if not user.is_active:
             raise Forbidden(_("This account is deactivated."))
-        _follow_groups(user, claims)
+        if claims.groups is None:
+            logger.warning(
+                "The provider left a person's groups out, so their roles were not updated. %s", _FEWER_GROUPS
+            )
+        else:
+            _follow_groups(user, claims)
         if Grant.objects.filter(user=user).exists():
             Identity.objects.filter(user=user).update(last_login_at=timezone.now())
             return user
-    raise _no_role()
+    raise _no_role(claims)
 
 
 @transaction.atomic
@@ -109,14 +131,14 @@ def _link(claims: Claims) -> User:
     except Invalid:
         raise Forbidden(_("The provider did not give an e-mail address for you.")) from None
     user = User.objects.filter(email=email).first()
-    if not claims.email_verified and (user or not config.admits_unverified):
+    if not claims.email_verified and (user or claims.email_verified is False or not config.admits_unverified):
         raise Forbidden(_("The provider has not verified your e-mail address."))
     if user and Identity.objects.filter(user=user, issuer=config.issuer).exists():
         raise Forbidden(
             _("Another account at the provider already signs in with this address. Ask an admin.")
         )
     if not user and not any(_mapped(claims)):
-        raise _no_role()
+        raise _no_role(claims)
 
     kind = "sso_linked" if user else "sso_person_created"
     user = user or create_user(email, actor=PROVIDER)
@@ -145,12 +167,18 @@ def _follow_groups(user: User, claims: Claims) -> None:
 
 def _mapped(claims: Claims) -> Iterator[tuple[str, Role, Model]]:
     """Yields each role that the person's groups map to. An entry for a space that does not exist is skipped."""
-    for group in claims.groups:
+    for group in claims.groups or ():
         for entry in settings.SSO.roles.get(group, ()):
             role, _colon, slug = entry.partition(":")
             if target := Space.objects.filter(slug=slug).first() if slug else Organisation.objects.get():
                 yield group, Role(role), target
 
 
-def _no_role() -> Forbidden:
+def _no_role(claims: Claims) -> Forbidden:
+    if claims.groups is None:
+        return Forbidden(
+            _(
+                "The provider did not send your groups, because you have too many. Ask an admin to have it send only the groups that are assigned to this console."
+            )
+        )
     return Forbidden(_("None of your groups has a role in this console. Ask an admin for one."))

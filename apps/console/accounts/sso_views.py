@@ -1,5 +1,8 @@
 """The views that send a person to the single sign-on provider and receive them back."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from allauth.account.utils import get_next_redirect_url
@@ -17,6 +20,8 @@ from requests import RequestException
 from apps.access.adapters import CONFIRM, PROVIDER_ID
 from apps.core.errors import NotFound, Unavailable
 
+logger = logging.getLogger(__name__)
+
 
 @require_POST
 def sso_login(request: HttpRequest) -> HttpResponse:
@@ -32,19 +37,15 @@ def sso_confirm(request: HttpRequest) -> HttpResponse:
 
 def sso_callback(request: HttpRequest, provider_id: str) -> HttpResponse:
     _provider(request)
-    try:
+    with _asking_the_provider():
         return openid_connect.callback(request, provider_id)
-    except RequestException:
-        raise _unreachable() from None
 
 
 def _to_provider(request: HttpRequest, process: str, **parameters: str) -> HttpResponse:
-    try:
+    with _asking_the_provider():
         return _provider(request).redirect(
             request, process, get_next_redirect_url(request), auth_params=parameters
         )
-    except RequestException:
-        raise _unreachable() from None
 
 
 def _provider(request: HttpRequest) -> Any:
@@ -53,8 +54,17 @@ def _provider(request: HttpRequest) -> Any:
     return get_adapter().get_provider(request, PROVIDER_ID)
 
 
-def _unreachable() -> Unavailable:
-    return Unavailable(_("The single sign-on provider did not answer. Try again, or use a password."))
+@contextmanager
+def _asking_the_provider() -> Iterator[None]:
+    """allauth reads the discovery document with no check, so a missing member is a `KeyError`."""
+    try:
+        yield
+    except (RequestException, KeyError) as error:
+        cause = f"its answer has no {error}" if isinstance(error, KeyError) else type(error).__name__
+        logger.error("The single sign-on provider cannot be used: %s. Check NIADRA_OIDC_ISSUER.", cause)
+        raise Unavailable(
+            _("The single sign-on provider did not answer. Try again, or use a password.")
+        ) from None
 
 
 urlpatterns = [
