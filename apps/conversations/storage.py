@@ -55,7 +55,7 @@ def record_digest(space: Space, message: Message) -> bytes:
 def rewrite_messages(
     space: Space, rewrites: Sequence[tuple[Message, StoredItem]], *, cause: str, actor: Actor
 ) -> None:
-    """Needs the space's content lock, held alone. A sealed message gets a receipt with both its digests."""
+    """Needs the space's exclusive content lock. A sealed message gets a receipt with both its digests."""
     sealed = MessageEntry.objects.only("pk").in_bulk([message.id for message, _item in rewrites])
     acts = []
     for message, item in rewrites:

@@ -43,7 +43,11 @@ def _speakers(parts: list[Part]) -> list[Part]:
 
 
 def _likeness_to_a_conversation(call: Part) -> tuple[bool, int, int, int]:
-    """The agent that answers has the tools and the history, and a template is longer than the words in it."""
+    """Ranks model calls by how likely each is to be the one that answers the customer.
+
+    That call usually has the tools and the history. A shorter question ranks higher, because a longer one may be
+    a template around the customer's words.
+    """
     talk = _talk(call)
     uses_tools = call.offers_tools or talk.requests_tool or talk.follows_tool
     return uses_tools, talk.history_length, -talk.question_length, call.start

@@ -81,7 +81,7 @@ class Tree:
                     self.parent[part] = tool
 
     def _may_adopt(self, tool: Part, agent: Part) -> bool:
-        """Not if a tool has it already, or if it is the agent that called this tool."""
+        """An agent cannot go under this tool if it is already under a tool, or if it called this one."""
         if any(above.kind == "tool" for above in self.ancestors(agent)):
             return False
         return all(above.agent != agent.agent for above in self.ancestors(tool) if above.role == "agent")

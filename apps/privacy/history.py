@@ -164,7 +164,7 @@ def history_of(space: Space, subjects: Collection[Target]) -> History:
 def _series_of(
     space: Space, keys: list[UUID], erasure_ids: set[str], direct: QuerySet[Receipt]
 ) -> dict[str, set[str]]:
-    """The ids of the holds, erasures and drops that touched these keys, by their member of `detail`."""
+    """Returns the ids of the holds, erasures and drops of these keys, under the names that receipts use."""
     series = {
         "hold_id": {str(hold.id) for hold in holds_on_any(space, keys, with_released=True)},
         "request_id": set(erasure_ids),

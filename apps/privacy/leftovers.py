@@ -29,7 +29,7 @@ def empty_conversations(conversations: QuerySet[Conversation]) -> QuerySet[Conve
 
 
 def delete_if_empty(space: Space, keys: Collection[UUID], *, actor: Actor) -> Counter[str]:
-    """Needs the space's content lock, held alone.
+    """Needs the space's exclusive content lock.
 
     A conversation stays while one of its aliases is in use, since holds and erasures find that alias through it.
     """

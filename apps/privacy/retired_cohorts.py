@@ -19,7 +19,7 @@ from apps.turns.storage.cohorts import CohortFacts
 
 
 def retire(cohort: Cohort, successor: CohortFacts) -> None:
-    """Like every function here, this needs the space's content lock, held alone."""
+    """Like every function here, this needs the space's exclusive content lock."""
     bulk.insert_new(Cohort, [successor._asdict()])
     RetiredCohort.objects.get_or_create(cohort=cohort, defaults={"successor_id": successor.id})
 

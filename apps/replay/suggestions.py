@@ -38,9 +38,9 @@ _PATTERNS = {kind: re.compile(rb"\b(?:" + words + rb")") for kind, words in _COM
 
 
 def suggest(turns: Sequence[RecordedTurn], description: str = "") -> list[Assertion]:
-    """A turn's own assertions hold on its recording, unless the report complains of that very thing.
+    """Suggests only what passes on the recorded turn, except for the kinds that the report complains of.
 
-    When there are too many, the report's stay and every turn keeps its first few.
+    When there are too many, those that the report asks for stay, and every turn keeps its first few.
     """
     reported = _reported_kinds(description)
     by_turn = [

@@ -71,7 +71,7 @@ def draw(
 
 
 def round_top(highest: float) -> float:
-    """At least `highest`, and round when halved."""
+    """Returns the top of an axis. It is at least `highest`, and both it and its half are round numbers."""
     if highest <= 0:
         return 1
     unit = 10 ** floor(log10(highest))

@@ -58,7 +58,7 @@ def entry_of(change: changes.Change) -> Entry:
 
 
 def suspects_of(person: Person, space: Space, judgement: Judgement, turns: Collection[Turn]) -> Suspects:
-    """With no good run yet, the recording stands in for one."""
+    """Lists what changed since the run's baseline, or since the recording if it has none."""
     run, baseline = judgement.run, judgement.baseline
     if baseline:
         since, good_builds = baseline.run.created_at, [baseline.run.pins]

@@ -49,14 +49,14 @@ def value_of(opened: OpenTurn, key: str, label: object = "", *, whole: bool = Fa
 
 
 def values_of(opened: OpenTurn, owner: object, labels: dict) -> list[Value]:
-    """Those of a call or of the output."""
+    """Returns the stored values of `owner`, which is a call or the turn's output."""
     return [
         value_of(opened, key, label) for member, label in labels.items() if (key := getattr(owner, member))
     ]
 
 
 def labels_by_digest(record: TurnRecord) -> dict[str, str]:
-    """What a dropped file would turn out to be."""
+    """Names each of the turn's values by its digest, so that a file dropped on the page can be recognised."""
     labels = {blob.sha256: key for key, blob in record.blobs.items()}
     for where, position, member, key in reversed(list(record.blob_uses())):
         if where == "calls":

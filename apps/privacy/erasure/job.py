@@ -132,7 +132,11 @@ def _remember_turns(space: Space, turns: QuerySet[Turn]) -> None:
 def _remember_messages(
     erasure: Erasure, messages: list[Message], items: list[tuple[Message, StoredItem]]
 ) -> None:
-    """The id of a span's message follows from its words, which may be said again. Those have their own rule."""
+    """Remembers the ids of erased messages, so that they are refused if they are sent again.
+
+    A message from a span is left to `remember_last_questions`. Its id is made from its words, and the customer
+    may say those words again.
+    """
     from_spans = {message.id for message, item in items if line_key(item)}
     keys = {message.id: message.conversation_id for message in messages if message.id not in from_spans}
     erased_keys.remember(keys, timezone.now() + ERASURE_MEMORY)
@@ -217,7 +221,7 @@ def _finish(erasure: Erasure, held_elsewhere: int | None) -> bool:
 
 
 def _add(erasure: Erasure, counts: Counter[str]) -> None:
-    """Needs the space's content lock, held alone: another worker may be on the same erasure."""
+    """Needs the space's exclusive content lock: another worker may be on the same erasure."""
     if counts.total():
         erasure.refresh_from_db(fields=["erased"])
         erasure.erased, erasure.status = dict(Counter(erasure.erased) + counts), Erasure.Status.RUNNING

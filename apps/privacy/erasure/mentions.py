@@ -136,7 +136,7 @@ def _erase_from_turn(spelling: Spelling, frame: Frame, contents: dict[str, Any])
 
 
 def erase_mentions(erasure: Erasure, ids: list[int], *, actor: Actor) -> int:
-    """Needs the space's content lock, held alone. Returns how many rows changed; held ones stay on the list."""
+    """Needs the space's exclusive content lock. Returns how many rows changed; held ones stay on the list."""
     space, mentions = erasure.space, erasure.mentions.filter(id__in=ids)
     if not mentions.exists():
         return 0

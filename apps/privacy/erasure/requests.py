@@ -44,7 +44,7 @@ def columns_of(target: Target) -> dict[str, Any]:
 
 
 def mark_target(erasure: Erasure) -> None:
-    """Needs the space's content lock, held alone."""
+    """Needs the space's exclusive content lock."""
     space, target = erasure.space, target_of(erasure)
     ensure_row(space, target)
     for key in all_keys_of([target.key]) if target.is_handle else ():

@@ -25,7 +25,7 @@ def delete_package(space: Space, package_id: UUID, *, actor: Actor) -> None:
 
 
 def delete_packages_with(space: Space, keys: Iterable[UUID], cause: str) -> None:
-    """Deletes the packages that have any of these keys. Needs the space's content lock, held alone."""
+    """Deletes the packages that have any of these keys. Needs the space's exclusive content lock."""
     if space.packages.exists():
         for chunk in in_chunks(keys):
             having = PackageKey.objects.filter(key__in=chunk).values("package_id")

@@ -18,7 +18,7 @@ from apps.turns.storage.macs import is_authentic
 def delete_turns(
     space: Space, row_ids: Sequence[int], *, cause: str, target: str = "turns", actor: Actor
 ) -> int:
-    """Needs the space's content lock, held alone.
+    """Needs the space's exclusive content lock.
 
     A turn whose row was altered is deleted too, but the receipt does not excuse it. Otherwise anyone with the
     database could backdate a turn and have the sweep remove it lawfully.
