@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from copy import copy
 from datetime import date
+from operator import not_
 from typing import Any
 from uuid import UUID
 
@@ -30,7 +31,7 @@ from apps.spaces.documents import (
 from apps.spaces.models import Refusal, Space
 from apps.turns.models import Cohort, DailyTokens
 from apps.turns.records.usage import Usage
-from apps.turns.storage.cohorts import blockers_of
+from apps.turns.storage.cohorts import blockers_of, where_blockers
 from apps.turns.storage.retention import expired_turns, kept_messages, live_turns, messages_expired_by
 from apps.turns.storage.totals import TOKEN_COLUMNS, TOKEN_KEY
 
@@ -209,12 +210,11 @@ def _add_replay(
     found: Consequences, space: Space, before: Recording, after: Recording, rates: dict[Cohort, float]
 ) -> None:
     if before.required_pins != after.required_pins:
-        cohorts = space.cohorts.defer("build")
-        was, will_be = (
-            {cohort.id for cohort in cohorts if _is_replayable(cohort, side)} for side in (before, after)
-        )
-        found.turns_stop_being_replayable = live_turns(space).filter(cohort_id__in=was - will_be).count()
-        found.turns_start_being_replayable = live_turns(space).filter(cohort_id__in=will_be - was).count()
+        cohorts = space.cohorts.all()
+        was, will_be = (where_blockers(cohorts, side.required_pins, not_) for side in (before, after))
+        turns = live_turns(space)
+        found.turns_stop_being_replayable = turns.filter(cohort__in=cohorts.filter(was, ~will_be)).count()
+        found.turns_start_being_replayable = turns.filter(cohort__in=cohorts.filter(will_be, ~was)).count()
     now, then = (
         round(
             sum(

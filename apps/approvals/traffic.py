@@ -10,6 +10,7 @@ from django.utils import timezone
 from apps.core.days import day_of
 from apps.spaces.models import Space
 from apps.turns.models import Cohort
+from apps.turns.storage.cohorts import BLOCKER_COLUMNS
 
 WINDOW_DAYS = 7
 
@@ -21,15 +22,23 @@ def last_days(count: int) -> tuple[date, date]:
 
 
 def turns_a_day(space: Space) -> dict[Cohort, float]:
-    """Returns each cohort's mean turns a day over the last week, counted from the first day with a turn."""
+    """Returns the mean turns a day over the last week, counted from the first day with a turn.
+
+    Each key stands for all the cohorts that have its source and blockers, and has only those columns.
+    """
     first, today = last_days(WINDOW_DAYS)
-    cohorts = (
+    columns = ("source_id", *BLOCKER_COLUMNS)
+    groups = (
         space.cohorts.filter(daily_totals__day__range=(first, today))
-        .defer("build")
-        .annotate(recent=Sum("daily_totals__turns"), since=Min("daily_totals__day"))
+        .values(*columns)
+        .annotate(example=Min("id"), recent=Sum("daily_totals__turns"), since=Min("daily_totals__day"))
     )
-    days = max(((today - cohort.since).days + 1 for cohort in cohorts), default=1)
-    return {cohort: float(cohort.recent) / days for cohort in cohorts if cohort.recent}
+    days = max(((today - group["since"]).days + 1 for group in groups), default=1)
+    return {
+        Cohort(id=group["example"], **{name: group[name] for name in columns}): float(group["recent"]) / days
+        for group in groups
+        if group["recent"]
+    }
 
 
 def by_source(traffic: dict[Cohort, float]) -> dict[UUID, float]:

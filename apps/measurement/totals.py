@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from functools import cache, cached_property
 from itertools import accumulate
-from operator import attrgetter
+from operator import attrgetter, not_
 from typing import Any
 from uuid import UUID
 
@@ -14,9 +14,9 @@ from django.db.models import F, Q, QuerySet, Sum
 
 from apps.measurement.pricing import Rates, rates_of
 from apps.spaces.models import Space
-from apps.turns.models import Cohort, DailyTokens, DailyTotal
+from apps.turns.models import DailyTokens, DailyTotal
 from apps.turns.records.usage import Usage
-from apps.turns.storage.cohorts import BLOCKER_COLUMNS, blockers_of
+from apps.turns.storage.cohorts import where_blockers
 from apps.turns.storage.totals import LATENCY_BOUNDS, LATENCY_COLUMNS, TOKEN_COLUMNS, TOKEN_KEY, TURN_COLUMNS
 
 # What totals can be narrowed and grouped by, and where a cohort has it.
@@ -163,7 +163,27 @@ class Scope:
 
     def totals(self, since: date, until: date, *by: str) -> dict[tuple[Any, ...], Totals]:
         """`by` names dimensions, or `day`."""
-        within = self.reaching("cohort__") & Q(day__range=(since, until))
+        return self._totals(self._within(since, until), by)
+
+    def busiest(
+        self, since: date, until: date, by: str, most: int
+    ) -> tuple[dict[Any, Totals], Totals | None]:
+        """Returns the totals of the values of a dimension that had the most turns, in that order, and of the rest."""
+        within, column = self._within(since, until), _GROUPS[by]
+        ranked = DailyTotal.objects.filter(within).values_list(column).annotate(count=Sum("turns"))
+        values = [value for value, _count in ranked.order_by("-count", column)[: most + 1]]
+        chosen = Q(**{f"{column}__in": values[:most]})
+        found = self._totals(within & chosen, (by,))
+        rest = self._totals(within & ~chosen, ("source",)) if len(values) > most else None
+        return (
+            {value: found[value,] for value in values if (value,) in found},
+            Totals.of(rest.values()) if rest else None,
+        )
+
+    def _within(self, since: date, until: date) -> Q:
+        return self.reaching("cohort__") & Q(day__range=(since, until))
+
+    def _totals(self, within: Q, by: tuple[str, ...]) -> dict[tuple[Any, ...], Totals]:
         found: dict[tuple[Any, ...], Totals] = defaultdict(Totals)
         turns = _turn_sums(by).filter(within).annotate(replayable=Sum("turns", filter=self._replayable))
         for row in turns:
@@ -190,12 +210,7 @@ class Scope:
     @cached_property
     def _replayable(self) -> Q:
         """Under the pins required now, as in the turn list."""
-        shapes = self.space.cohorts.values(*BLOCKER_COLUMNS).distinct()
-        condition = Q(turns__lt=0)
-        for shape in shapes:
-            if not blockers_of(Cohort(**shape), self.space.recording.required_pins):
-                condition |= Q(**{f"cohort__{name}": value for name, value in shape.items()})
-        return condition
+        return where_blockers(self.space.cohorts.all(), self.space.recording.required_pins, not_, "cohort__")
 
 
 def _token_totals(model: str, days: list[Usage], rates: Rates | None, *, reports_cost: bool) -> Totals:

@@ -42,6 +42,7 @@ from apps.turns.ingest.redaction import mark_partial
 from apps.turns.models import Turn, TurnBody
 from apps.turns.queries.relatives import owners_of
 from apps.turns.records.frames import Frame, open_frame
+from apps.turns.storage.cohorts import ids_of
 from apps.turns.storage.rewriting import Rewrite, rewrite_turns
 
 ACTOR = system("value_drop")
@@ -68,7 +69,7 @@ class Selection:
             raise Invalid("until", _("the range ends before it starts"))
 
     def turns(self) -> QuerySet[Turn]:
-        cohorts = list(self.source.cohorts.values_list("id", flat=True))
+        cohorts = ids_of(self.source.cohorts.all())
         return Turn.objects.filter(
             cohort_id__in=cohorts, started_at__gte=self.since, started_at__lt=self.until
         )

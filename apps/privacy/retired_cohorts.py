@@ -8,7 +8,7 @@ import hashlib
 from typing import Any
 
 import msgspec
-from django.db.models import CASCADE, Model, QuerySet, UniqueConstraint
+from django.db.models import CASCADE
 
 from apps.core.db import bulk
 from apps.core.db.locks import lock
@@ -16,6 +16,7 @@ from apps.privacy.models import RetiredCohort
 from apps.spaces.models import Space
 from apps.turns.models import Cohort, DailyTokens, IndexEntry, Turn
 from apps.turns.storage.cohorts import CohortFacts
+from apps.turns.storage.totals import merge_totals, unique_key
 
 
 def retire(cohort: Cohort, successor: CohortFacts) -> None:
@@ -41,7 +42,9 @@ def delete_retired(space: Space) -> None:
 
 def rename_model(space: Space, name: str, new_name: str) -> None:
     """Renames a model in the daily token totals, which store its name apart from the cohort."""
-    _merge(DailyTokens.objects.filter(cohort__space=space, model=name), model=new_name)
+    merge_totals(
+        DailyTokens.objects.filter(cohort__space=space, model=name), lambda _row: {"model": new_name}
+    )
 
 
 def _hand_over(cohort: Cohort, successor: Cohort) -> None:
@@ -57,8 +60,8 @@ def _hand_over(cohort: Cohort, successor: Cohort) -> None:
             continue
         column = relation.remote_field.attname
         rows = model.objects.filter(**{column: cohort.id})
-        if _unique_key(model):
-            _merge(rows, **{column: successor.id})
+        if unique_key(model):
+            merge_totals(rows, lambda _row: {"cohort_id": successor.id})
         else:
             copied = {field.name for field in model._meta.fields} & {"agent", "build_hash"}
             own = {
@@ -84,17 +87,3 @@ def _delete_unless_indexed(cohort: Cohort, successor: Cohort) -> None:
         RetiredCohort.objects.get_or_create(cohort_id=facts.id, defaults={"successor": successor})
         entries.update(cohort_id=facts.id)
     cohort.delete()
-
-
-def _merge(rows: QuerySet[Any], **key: Any) -> None:
-    """Adds rows of daily sums to those that have this key, and deletes them."""
-    model = rows.model
-    columns = [field.attname for field in model._meta.concrete_fields if not field.primary_key]
-    for row in list(rows.values(*columns)):
-        bulk.add_to(model, [row | key], _unique_key(model))
-    rows.delete()
-
-
-def _unique_key(model: type[Model]) -> list[str]:
-    unique = [one for one in model._meta.constraints if isinstance(one, UniqueConstraint)]
-    return [model._meta.get_field(name).attname for one in unique for name in one.fields]  # type: ignore[union-attr]

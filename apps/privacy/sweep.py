@@ -20,6 +20,7 @@ from apps.privacy.exports.removal import delete_expired_packages
 from apps.privacy.leftovers import delete_if_empty, empty_conversations
 from apps.privacy.models import ObjectList, RetiredCohort, Sweep
 from apps.privacy.retired_cohorts import delete_retired
+from apps.privacy.summaries import summarise_rare_values
 from apps.spaces.models import Space
 from apps.turns.storage import retention
 from apps.turns.storage.removal import delete_turns
@@ -62,6 +63,7 @@ def sweep(space: Space, *, actor: Actor) -> Counter[str]:
     if RetiredCohort.objects.filter(cohort__space=space).exists():
         with locked_batch(space.id):
             delete_retired(space)
+    summarise_rare_values(space)
     Sweep.objects.filter(space=space).update(finished_at=timezone.now())
     return deleted
 

@@ -170,7 +170,7 @@ class Stint(models.Model):
     agent = models.CharField(max_length=256)
     build_hash = models.CharField(max_length=64)
     # Any cohort of that build, for its pins.
-    cohort = models.ForeignKey(Cohort, models.PROTECT, related_name="+", db_index=False)
+    cohort = models.ForeignKey(Cohort, models.PROTECT, related_name="+")
     first_at = models.DateTimeField()
     last_at = models.DateTimeField()
     # When a build that ran beside this one, and outlasted it, recorded its next turn.
@@ -191,8 +191,8 @@ class Switch(models.Model):
     agent = models.CharField(max_length=256)
     at = models.DateTimeField()
     # Null for the agent's first build.
-    before = models.ForeignKey(Cohort, models.PROTECT, null=True, related_name="+", db_index=False)
-    after = models.ForeignKey(Cohort, models.PROTECT, related_name="+", db_index=False)
+    before = models.ForeignKey(Cohort, models.PROTECT, null=True, related_name="+")
+    after = models.ForeignKey(Cohort, models.PROTECT, related_name="+")
 
     class Meta:
         indexes = [

@@ -41,6 +41,7 @@ class Cohort(models.Model):
     reports_cost = models.BooleanField()
     # Its turns were opened inside other turns. Sub-turns stored before 0.3.0 are in cohorts without this.
     is_sub_turn = models.BooleanField(db_default=False)
+    # Empty in a cohort that only sums others up. See `storage.variety`.
     build_hash = models.CharField(max_length=64)
     # The canonical JSON that `build_hash` is the hash of.
     build = models.TextField()

@@ -8,6 +8,7 @@ from typing import Any
 from uuid import UUID
 
 from django.utils import timezone
+from django.utils.text import Truncator
 from django.utils.translation import gettext as _
 
 from apps.console.overview import figures
@@ -151,7 +152,8 @@ class Report:
     @cached_property
     def marks(self) -> dict[int, str]:
         return {
-            (day - self.since).days: _("Build changed: %(agents)s") % {"agents": ", ".join(agents)}
+            (day - self.since).days: _("Build changed: %(agents)s")
+            % {"agents": Truncator(", ".join(agents)).chars(300)}
             for day, agents in agents_by_day(self._switches).items()
         }
 
@@ -170,17 +172,17 @@ class Report:
 
     def breakdown(self, by: str) -> list[dict[str, Any]]:
         """The busiest first, then one row for any that do not fit."""
-        found = sorted(self.scope.totals(self.since, self.until, by).items(), key=lambda pair: -pair[1].turns)
+        found, rest = self.scope.busiest(self.since, self.until, by, MAX_ROWS)
         rows = [
             {
                 "value": str(value),
                 "label": self._source_names.get(value, value) or _("Not set"),
                 **self._cells(totals),
             }
-            for (value,), totals in found[:MAX_ROWS]
+            for value, totals in found.items()
         ]
-        if rest := [totals for _key, totals in found[MAX_ROWS:]]:
-            rows.append({"label": _("All others"), **self._cells(Totals.of(rest))})
+        if rest:
+            rows.append({"label": _("All others"), **self._cells(rest)})
         return rows
 
     def by_day(self) -> list[dict[str, Any]]:

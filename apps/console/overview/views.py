@@ -18,13 +18,17 @@ from apps.measurement.costs import DEFAULT_DAYS
 from apps.measurement.totals import DIMENSIONS, Scope, Totals
 from apps.spaces.documents import as_json
 from apps.spaces.models import Space
+from apps.turns.storage.variety import MOST_NAMES
 
 
 def _report(request: PageRequest, space: Space) -> tuple[FilterForm, Report]:
     sources = list(request.person.sources(Action.READ_TOTALS, space).defer("revocation_reason"))
     names = {source.id: source.name for source in sources}
     agents = space.cohorts.filter(source_id__in=names).values_list("agent", flat=True).distinct()
-    form = FilterForm(request.GET, sources, list(agents))
+    # The menu may not have room for every agent, but the rows of the table link to any of them.
+    name = request.GET.get("agent", "").replace("\0", "")
+    asked = agents.filter(agent=name) if name else agents.none()
+    form = FilterForm(request.GET, sources, [*agents.order_by("agent")[:MOST_NAMES], *asked])
     if not form.is_valid():
         raise NotFound(_("This space has no totals for that filter."))
     scope = Scope(space, list(names), **{name: form.cleaned_data[name] for name in DIMENSIONS})

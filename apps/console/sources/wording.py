@@ -110,6 +110,23 @@ _ADVICE = {
         _("It sends less than it may record."),
         _("If you did not mean that, remove any fixed content_mode from the agent and restart it."),
     ),
+    "builds_vary": Advice(
+        "warning",
+        _("An agent's pins keep changing: it had over 100 builds in one day."),
+        _(
+            "Take request ids, times and customer data out of its pins. They slow pages down and flood the change log."
+        ),
+    ),
+    "agents_vary": Advice(
+        "warning",
+        _("It used over 200 agent names in one day."),
+        _("Take ids out of the names. Once their turns expire, rare names are counted together."),
+    ),
+    "models_vary": Advice(
+        "warning",
+        _("It used over 200 model names in one day."),
+        _("Take ids out of the names. Once their turns expire, rare names are counted together."),
+    ),
     "key_expiring": Advice(
         "warning", _("A key expires soon."), _("Move the agent off this key before it ends:")
     ),

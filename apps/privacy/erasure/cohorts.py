@@ -9,6 +9,7 @@ from apps.spaces.models import Space
 from apps.turns.models import Cohort, DailyTokens
 from apps.turns.records.record import Pins
 from apps.turns.storage.cohorts import CohortFacts, renamed_cohort
+from apps.turns.storage.variety import summary_of
 
 _LONGEST_NAME = 256
 
@@ -35,5 +36,5 @@ def _without(spelling: Spelling, cohort: Cohort) -> CohortFacts | None:
     pins = msgspec.json.decode(cohort.build, type=Pins)
     agent, model = (spelling.erase(name)[:_LONGEST_NAME] for name in (cohort.agent, cohort.model))
     if spelling.erase_from(pins) or (agent, model) != (cohort.agent, cohort.model):
-        return renamed_cohort(cohort, agent, model, pins)
+        return renamed_cohort(cohort, agent, model, pins) if cohort.build_hash else summary_of(cohort, agent)
     return None

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, datetime, timedelta
-from typing import Literal
+from typing import Any, Literal
 from uuid import UUID
 
-from django.db.models import Max, OuterRef, QuerySet, Subquery, Sum
+from django.db.models import Count, Max, OuterRef, QuerySet, Subquery, Sum
 from django.utils import timezone
 from msgspec import Struct
 
@@ -16,10 +16,11 @@ from apps.core.days import day_of, start_of
 from apps.spaces.documents import ContentMode, keeps_more
 from apps.spaces.models import Key, Refusal, Source, Space
 from apps.spaces.selectors import live_keys, refusals_of
-from apps.turns.models import Cohort, DailyOmission, DailyTotal, Turn
+from apps.turns.models import Cohort, DailyOmission, DailyTokens, DailyTotal, Turn
 from apps.turns.queries.refusals import DEAD_KEY_CODES, QUIET_PERIOD, current_refusals
 from apps.turns.records.frames import open_frame
-from apps.turns.storage.cohorts import Blocker, blockers_of
+from apps.turns.storage.cohorts import BLOCKER_COLUMNS, Blocker, blockers_of
+from apps.turns.storage.variety import MOST_BUILDS, MOST_NAMES
 
 WINDOW_DAYS = 7
 UNUSED_AFTER = timedelta(days=30)
@@ -37,6 +38,9 @@ FindingCode = Literal[
     "pointer_without_store",
     "spans_as_digests",
     "keeps_less",
+    "builds_vary",
+    "agents_vary",
+    "models_vary",
     "key_expiring",
     "key_unused",
 ]
@@ -95,22 +99,18 @@ class Checkup(Struct):
 
 def check_up(source: Source) -> Checkup:
     totals = _recent_totals().filter(cohort__source=source)
-    turns_of = dict(totals.values_list("cohort_id").annotate(Sum("turns")))
+    shapes = totals.values_list(*(f"cohort__{column}" for column in BLOCKER_COLUMNS)).annotate(Sum("turns"))
+    counted = [
+        (Cohort(**dict(zip(BLOCKER_COLUMNS, shape, strict=True))), int(turns)) for *shape, turns in shapes
+    ]
     newest_turn = Turn.objects.filter(cohort=OuterRef("id")).order_by("-started_at").values("started_at")[:1]
-    cohorts = list(
-        Cohort.objects.filter(id__in=totals.values("cohort_id"))
-        .defer("build")
-        .annotate(last_at=Subquery(newest_turn))
-    )
-    newest = max(
-        (cohort for cohort in cohorts if cohort.last_at), key=lambda cohort: cohort.last_at, default=None
-    )
+    cohorts = Cohort.objects.filter(id__in=totals.values("cohort_id")).annotate(last_at=Subquery(newest_turn))
+    newest = cohorts.exclude(last_at=None).defer("build").order_by("-last_at").first()
 
     by_mode: Counter[str] = Counter()
     blocked: Counter[Blocker] = Counter()
     replayable = 0
-    for cohort in cohorts:
-        turns = turns_of.get(cohort.id, 0)
+    for cohort, turns in counted:
         blockers = blockers_of(cohort, source.space.recording.required_pins)
         if cohort.is_sub_turn:
             # What a sub-turn lacks is missing from the replay of the turn around it.
@@ -129,7 +129,7 @@ def check_up(source: Source) -> Checkup:
         last_turn_day=day_of(newest.last_at) if newest else ever.aggregate(day=Max("day"))["day"],
         window_days=WINDOW_DAYS,
         turns=by_mode.total(),
-        sub_turns=sum(turns_of.values()) - by_mode.total(),
+        sub_turns=sum(turns for _cohort, turns in counted) - by_mode.total(),
         turns_by_mode=dict(by_mode.most_common()),
         replayable_turns=replayable,
         blocked=[BlockedTurns(blocker, turns) for blocker, turns in blocked.most_common()],
@@ -144,6 +144,7 @@ def check_up(source: Source) -> Checkup:
             *map(Finding, _arrival_findings(source, checkup, keys)),
             *map(Finding, _clock_findings(source, checkup, newest) if newest else ()),
             *map(Finding, _mode_findings(source, checkup, newest) if newest else ()),
+            *map(Finding, _variety_findings(source)),
             *_key_findings(keys),
         ]
     if Finding("stuck_on_digests") in checkup.findings:
@@ -183,6 +184,20 @@ def _trimmed_turns(source: Source) -> list[TrimmedTurns]:
     recent = DailyOmission.objects.filter(cohort__source=source, day__gte=_first_day(), turns__gt=0)
     rows = recent.values_list("field", "reason").annotate(total=Sum("turns")).order_by("-total", "field")
     return [TrimmedTurns(field, reason, int(turns)) for field, reason, turns in rows]
+
+
+def _variety_findings(source: Source) -> Iterator[FindingCode]:
+    """Reports what passed its limit on any recent day."""
+    totals = _recent_totals().filter(cohort__source=source)
+    tokens = DailyTokens.objects.filter(cohort__source=source, day__gte=_first_day())
+    limits: list[tuple[FindingCode, QuerySet[Any, Any], str, int]] = [
+        ("builds_vary", totals.values("day", "cohort__agent"), "cohort__build_hash", MOST_BUILDS),
+        ("agents_vary", totals.values("day"), "cohort__agent", MOST_NAMES),
+        ("models_vary", tokens.values("day"), "model", MOST_NAMES),
+    ]
+    for code, groups, column, most in limits:
+        if groups.annotate(different=Count(column, distinct=True)).filter(different__gt=most).exists():
+            yield code
 
 
 def _first_day() -> date:

@@ -3,10 +3,12 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from operator import attrgetter
 from uuid import UUID
 
 from django.db.models import QuerySet, prefetch_related_objects
+from django.db.models.functions import Lower
 
 from apps.conversations.models import Conversation
 from apps.conversations.selectors import belonging_to, conversation_key, task_key, with_aliases
@@ -15,8 +17,9 @@ from apps.core.db.paging import Page, cursor_at, paginate
 from apps.spaces.models import Space
 from apps.turns.models import Turn
 from apps.turns.queries.listing import NEWEST_FIRST, OLDEST_FIRST, Order, page_of_cohorts
-from apps.turns.storage.cohorts import BLOCKER_COLUMNS, blockers_of, faults_among
+from apps.turns.storage.cohorts import Blocker, CohortIds, faults_among, ids_of, where_blockers
 from apps.turns.storage.retention import live_turn, live_turns
+from apps.turns.storage.variety import MOST_NAMES
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ def matching_turns(space: Space, wanted: TurnFilter) -> QuerySet[Turn]:
     return _in_cohorts(_in_any_cohort(space, wanted), _matching_cohorts(space, wanted))
 
 
-def _in_cohorts(turns: QuerySet[Turn], cohort_ids: list[int] | None) -> QuerySet[Turn]:
+def _in_cohorts(turns: QuerySet[Turn], cohort_ids: CohortIds | None) -> QuerySet[Turn]:
     return turns if cohort_ids is None else turns.filter(cohort_id__in=cohort_ids)
 
 
@@ -73,7 +76,7 @@ def _page(space: Space, wanted: TurnFilter, order: Order, cursor: str | None, li
     cohort_ids = _matching_cohorts(space, wanted)
     turns = _in_any_cohort(space, wanted)
     # A conversation's index narrows the search more than a cohort's does.
-    if cohort_ids and not wanted.conversation_key:
+    if isinstance(cohort_ids, list) and cohort_ids and not wanted.conversation_key:
         return page_of_cohorts(space, turns, cohort_ids, order, cursor, limit)
     return paginate(_in_cohorts(turns, cohort_ids), order, cursor, limit)
 
@@ -106,10 +109,15 @@ def relatives(space: Space, turn: Turn, most: int = 1000) -> tuple[Turn | None, 
 
 
 def names_in_use(space: Space) -> tuple[list[str], list[str]]:
-    """The agents and the models that this space has seen."""
-    pairs = list(space.cohorts.values_list("agent", "model").distinct())
-    agents, models = {agent for agent, _model in pairs}, {model for _agent, model in pairs if model}
-    return sorted(agents, key=str.casefold), sorted(models, key=str.casefold)
+    """Returns the agents and the models that this space has seen: the first `MOST_NAMES` of each."""
+    agents, models = (
+        space.cohorts.exclude(**{column: ""})
+        .values_list(column, flat=True)
+        .distinct()
+        .order_by(Lower(column))
+        for column in ("agent", "model")
+    )
+    return list(agents[:MOST_NAMES]), list(models[:MOST_NAMES])
 
 
 def locate(space: Space, sender_id: str) -> Turn | Conversation | None:
@@ -120,12 +128,8 @@ def locate(space: Space, sender_id: str) -> Turn | Conversation | None:
     return space.conversations.filter(id__in=keys).order_by("kind").first()
 
 
-def _matching_cohorts(space: Space, wanted: TurnFilter) -> list[int] | None:
-    """Returns the ids of the matching cohorts, or None if the filter does not concern cohorts.
-
-    They are fetched first, because the planner needs the ids themselves to tell rare cohorts from common
-    ones.
-    """
+def _matching_cohorts(space: Space, wanted: TurnFilter) -> CohortIds | None:
+    """Returns the ids of the matching cohorts, or None if the filter does not concern cohorts."""
     names = ("source_id", "agent", "content_mode", "kind", "fidelity", "model")
     facts = {name: value for name in names if (value := getattr(wanted, name))}
     if wanted.level:
@@ -135,14 +139,12 @@ def _matching_cohorts(space: Space, wanted: TurnFilter) -> list[int] | None:
     cohorts = space.cohorts.filter(**facts)
     for flag in wanted.flags:
         cohorts = cohorts.filter(flag_set__contains=f",{flag},")
-    if not wanted.blocker:
-        return list(cohorts.values_list("id", flat=True))
+    if wanted.blocker:
+        is_wanted = partial(_has_blocker, wanted.blocker)
+        cohorts = cohorts.filter(where_blockers(cohorts, space.recording.required_pins, is_wanted))
+    return ids_of(cohorts)
 
-    matching = []
-    for cohort in cohorts.only(*BLOCKER_COLUMNS, "space_id"):
-        blockers = blockers_of(cohort, space.recording.required_pins)
-        reasons = [blocker.reason for blocker in blockers]
-        verdict = "any" if faults_among(blockers) else "" if blockers else "none"
-        if wanted.blocker in (*reasons, verdict):
-            matching.append(cohort.id)
-    return matching
+
+def _has_blocker(wanted: str, blockers: list[Blocker]) -> bool:
+    verdict = "any" if faults_among(blockers) else "" if blockers else "none"
+    return wanted in (*(blocker.reason for blocker in blockers), verdict)

@@ -1,18 +1,23 @@
 """The facts that a turn shares with others, and what they mean for replay."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 from uuid import UUID
 
 import msgspec
+from django.db.models import Q, QuerySet
 
 from apps.core.crypto.canonical import canonical
 from apps.spaces.documents import PINS
 from apps.spaces.models import Source
 from apps.turns.models import Cohort
 from apps.turns.records.record import CompilerPins, Pins, TurnRecord
+
+# Only a pin or a name that changes on every turn makes a filter match more cohorts than this.
+MOST_COHORT_IDS = 5000
+CohortIds = list[int] | QuerySet[Cohort, int]
 
 
 class CohortFacts(NamedTuple):
@@ -85,6 +90,16 @@ def _cohort(
     )
 
 
+def ids_of(cohorts: QuerySet[Cohort]) -> CohortIds:
+    """Returns ids to filter turns by. The planner needs the ids themselves to tell rare cohorts from common ones.
+
+    When there are too many to list in a query, it returns a subquery instead.
+    """
+    ids = cohorts.values_list("id", flat=True)
+    first = list(ids[: MOST_COHORT_IDS + 1])
+    return first if len(first) <= MOST_COHORT_IDS else ids
+
+
 def _between_commas(names: Sequence[str]) -> str:
     return f",{','.join(names)}," if names else ""
 
@@ -107,6 +122,23 @@ def blockers_of(cohort: Cohort, required_pins: Sequence[str]) -> list[Blocker]:
         blockers.append(Blocker("completeness", cohort.completeness))
     missing = [Blocker("missing_pin", pin) for pin in required_pins if f",{pin}," not in cohort.pin_set]
     return blockers + ([WITH_OUTER_TURN] if missing and cohort.is_sub_turn else missing)
+
+
+def where_blockers(
+    cohorts: QuerySet[Cohort],
+    required_pins: Sequence[str],
+    accepts: Callable[[list[Blocker]], bool],
+    path: str = "",
+) -> Q:
+    """Returns a condition for those cohorts whose blockers pass `accepts`, or for the rows that reach them by `path`.
+
+    Blockers depend on a few columns with few values, so its size does not grow with the number of cohorts.
+    """
+    condition = Q(**{f"{path}fidelity": ""})  # Matches no cohort.
+    for shape in cohorts.values(*BLOCKER_COLUMNS).distinct():
+        if accepts(blockers_of(Cohort(**shape), required_pins)):
+            condition |= Q(**{path + name: value for name, value in shape.items()})
+    return condition
 
 
 def faults_among(blockers: Sequence[Blocker]) -> list[Blocker]:

@@ -2,7 +2,11 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from datetime import date
+from typing import Any
+
+from django.db.models import Model, QuerySet, UniqueConstraint
 
 from apps.core.days import day_of
 from apps.core.db import bulk
@@ -84,3 +88,28 @@ def delete_empty_totals(cohort_ids: set[int]) -> None:
     """Deletes the rows from which every turn has been taken back."""
     DailyTotal.objects.filter(cohort_id__in=cohort_ids, turns=0).delete()
     DailyTokens.objects.filter(cohort_id__in=cohort_ids, calls=0).delete()
+
+
+def merge_totals(rows: QuerySet[Any], change: Callable[[bulk.Row], bulk.Row]) -> None:
+    """Moves rows of daily sums to another key. `change` returns the columns that differ in a row's new key."""
+    key = unique_key(rows.model)
+    sums = [
+        field.attname
+        for field in rows.model._meta.concrete_fields
+        if not field.primary_key and field.attname not in key
+    ]
+    merged: dict[tuple[Any, ...], Counter[str]] = defaultdict(Counter)
+    for row in rows.values(*key, *sums):
+        moved = row | change(row)
+        merged[tuple(moved[name] for name in key)].update({name: row[name] for name in sums})
+    rows.delete()
+    bulk.add_to(
+        rows.model,
+        [dict(zip(key, place, strict=True)) | dict(merged[place]) for place in sorted(merged)],
+        key,
+    )
+
+
+def unique_key(model: type[Model]) -> list[str]:
+    unique = [one for one in model._meta.constraints if isinstance(one, UniqueConstraint)]
+    return [model._meta.get_field(name).attname for one in unique for name in one.fields]  # type: ignore[union-attr]

@@ -1,0 +1,161 @@
+"""A sender puts something that changes on every turn into a pin or a name."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from django.db import connection
+from django.db.models import Sum
+from django.test.utils import CaptureQueriesContext
+
+from apps.audit.actors import operator
+from apps.evidence.sealing import seal_all
+from apps.privacy.sweep import sweep_all
+from apps.replay import builds
+from apps.replay.models import Stint, Switch
+from apps.turns.models import Cohort, DailyTokens, DailyTotal, Turn
+from apps.turns.queries.checkup import check_up
+from apps.turns.queries.search import TurnFilter, matching_turns, search_turns
+from apps.turns.storage.totals import TOKEN_COLUMNS, TURN_COLUMNS
+from tests.replay.support import case_of, days_later
+from tests.support.evidence import breaks_in
+from tests.support.records import turn
+
+START = (datetime.now(UTC) - timedelta(days=1)).replace(hour=12, minute=0, second=0)
+USUAL = {"model": "m1", "prompts": {"store": "v3"}}
+
+
+def new_pin(number):
+    return {"build": {"pins": USUAL | {"prompts": {"store": f"request-{number}"}}}}
+
+
+def new_agent(number):
+    return {"agent": {"name": f"request-{number}"}}
+
+
+def new_model(number):
+    call = {"call_id": "m", "kind": "model", "name": f"request-{number}", "tokens": {"in": 7, "out": 3}}
+    return {"calls": [call], "blobs": {}}
+
+
+def send(world, members, count, first=0, **shared):
+    records = [
+        turn(started_at=(START + timedelta(seconds=number)).isoformat(), **members(number), **shared)
+        for number in range(first, first + count)
+    ]
+    for start in range(0, count, 50):
+        assert world.agent.send(*records[start : start + 50]).json()["errors"] == []
+    return records
+
+
+def usual(_number):
+    return {}
+
+
+def sums():
+    tokens = DailyTokens.objects.aggregate(*map(Sum, TOKEN_COLUMNS))
+    return DailyTotal.objects.aggregate(*map(Sum, TURN_COLUMNS)) | tokens
+
+
+def findings(world):
+    return [finding.code for finding in check_up(world.source).findings if finding.code.endswith("_vary")]
+
+
+def stored_names():
+    return repr([list(model.objects.values()) for model in (Cohort, DailyTokens, Stint, Switch)])
+
+
+@pytest.fixture(autouse=True)
+def _no_sample(world):
+    world.configure("recording", sample_rate=0)
+
+
+@pytest.mark.parametrize(
+    ("members", "count", "finding"),
+    [(new_pin, 120, "builds_vary"), (new_agent, 210, "agents_vary"), (new_model, 210, "models_vary")],
+)
+def test_it_is_reported_and_gone_after_retention_and_every_sum_stays(world, members, count, finding):
+    send(world, usual, 5)
+    send(world, members, count, first=5)
+    builds.follow_builds()
+    before = sums()
+    assert findings(world) == [finding]
+    sweep_all(actor=operator())
+    assert "request-100" in stored_names()
+
+    with days_later(8):
+        sweep_all(actor=operator())
+        assert "request-" not in stored_names()
+        assert Cohort.objects.count() <= 2
+        assert sums() == before
+        assert DailyTokens.objects.filter(model="m1", cohort__build__contains="v3").exists()
+        assert world.pages().get("/s/acme-sandbox/overview/").context["report"].whole.replayable_share == 1
+
+
+def test_kept_turn_is_replayed_and_verified_with_its_own_pins_until_it_expires_too(world):
+    send(world, new_pin, 120)
+    [kept] = send(world, new_pin, 1, first=120, flags=["error"], conversation_id="kept")
+    builds.follow_builds()
+    assert Stint.objects.count() == 100
+    with days_later(8):
+        seal_all()
+        sweep_all(actor=operator())
+        assert Turn.objects.count() == 1
+        assert case_of(world, kept["turn_id"], kept["build"]["pins"]).status_code == 200
+        assert case_of(world, kept["turn_id"], new_pin(3)["build"]["pins"]).status_code != 200
+        assert breaks_in(world.space.id) == set()
+    with days_later(32):
+        sweep_all(actor=operator())
+        assert "request-" not in stored_names()
+        assert breaks_in(world.space.id) == set()
+
+
+def test_day_within_the_limits_keeps_every_build(world):
+    send(world, new_pin, 100)
+    send(world, new_agent, 20, first=100)
+    builds.follow_builds()
+    before = stored_names()
+    assert findings(world) == []
+    with days_later(8):
+        sweep_all(actor=operator())
+    assert not Turn.objects.exists()
+    assert stored_names() == before
+
+
+@pytest.mark.parametrize(
+    "wanted", [TurnFilter(agent="support"), TurnFilter(blocker="none"), TurnFilter(blocker="missing_pin")]
+)
+def test_filter_that_matches_too_many_cohorts_to_list_finds_the_same_turns(world, monkeypatch, wanted):
+    send(world, new_pin, 5)
+    send(world, new_agent, 5, first=5, build={"pins": {}})
+    listed = search_turns(world.space, wanted, limit=3)
+    monkeypatch.setattr("apps.turns.storage.cohorts.MOST_COHORT_IDS", 2)
+    assert search_turns(world.space, wanted, limit=3) == listed
+    assert matching_turns(world.space, wanted).count() == 5
+
+
+def test_request_leaves_a_backlog_of_the_change_log_to_the_job(world, monkeypatch):
+    monkeypatch.setattr(builds, "MOST_FOR_A_REQUEST", 4)
+    monkeypatch.setattr(builds, "BATCH_AGENTS", 2)
+    send(world, new_agent, 5)
+    with CaptureQueriesContext(connection) as queries:
+        builds.catch_up()
+    assert not any("replay_stint" in query["sql"] for query in queries)
+    builds.follow_builds()
+    assert Stint.objects.count() == 5
+
+
+def test_overview_lists_the_busiest_agents_and_narrows_to_one_that_its_menu_has_no_room_for(
+    world, monkeypatch
+):
+    monkeypatch.setattr("apps.console.overview.views.MOST_NAMES", 2)
+    monkeypatch.setattr("apps.console.overview.report.MAX_ROWS", 2)
+    send(world, new_agent, 4)
+    send(world, usual, 3)
+    pages = world.pages()
+    rows = pages.get("/s/acme-sandbox/overview/?by=agent").context["rows"]
+    assert [(row["label"], row["cells"][0]) for row in rows] == [
+        ("support", "3"),
+        ("request-0", "1"),
+        ("All others", "3"),
+    ]
+    assert pages.get(rows[0]["url"]).context["report"].whole.turns == 3
