@@ -4,7 +4,7 @@ from django.test.utils import CaptureQueriesContext
 
 from apps.privacy.tasks import erase
 from apps.replay.assertions import KINDS
-from apps.replay.models import Revision, Scenario
+from apps.replay.models import Judgement, Revision, Scenario
 from apps.turns.models import Turn
 from tests.replay.support import CALLED, PINS, report, scenario_of
 from tests.support.records import turn
@@ -165,3 +165,18 @@ def test_turns_that_cannot_be_played_can_be_taken_out(world, pages):
     assert report(world, trimmed).json()["verdict"] == "pass"
     for turn_ids in ([], scenario["turn_ids"]):
         assert world.agent.request("PATCH", path, {"turn_ids": turn_ids}).status_code == 422
+
+
+def test_run_without_turn_statistics_or_its_old_assertions_still_opens(world, pages):
+    """Version 0.2.0 stored neither."""
+    scenario = scenario_of(world)
+    report(world, scenario)
+    run_id = report(world, scenario, "pppff", divergent_calls=1).json()["run_id"]
+    world.agent.request("PATCH", f"/v1/scenarios/{scenario['scenario_id']}", {"name": "Renamed"})
+    Judgement.objects.update(turns=[], is_baseline=False)
+    assert Revision.objects.all().delete()[0] == 1
+
+    assert pages.get(url_of(scenario)).status_code == 200
+    assert "No longer on record" in pages.get(f"{url_of(scenario)}runs/{run_id}/").text
+    assert world.agent.get(f"/v1/scenario-runs/{run_id}").json()["verdict"] == "flaky"
+    assert report(world, scenario, "fffff").json()["verdict"] == "regression"
