@@ -102,16 +102,14 @@ def judge(
     for execution in executions:
         if execution.status == "completed":
             played[execution.turn_id].append(execution)
-            # What the runner left out was not checked.
-            unsaid = {one.id: "not_checked" for one in assertions if one.turn_id in (None, execution.turn_id)}
-            for name, outcome in (unsaid | {one.id: one.outcome for one in execution.assertions}).items():
+            for name, outcome in _outcomes_of(execution, assertions).items():
                 outcomes[name][execution.turn_id][outcome] += 1
     stats = [_stats(name, outcomes[name], baseline) for name in sorted(outcomes)]
     turns = [_turn_stats(turn_id, own) for turn_id, own in played.items()]
-    # One failure and no pass proves nothing either way when the turn's other executions crashed.
     crashed = {execution.turn_id for execution in executions if execution.status == "infrastructure_error"}
     is_undecided = any(
-        turn_id in crashed and counts["fail"] and not counts["pass"]
+        # With no real pass, neither an empty one nor one failure among crashes proves anything.
+        not counts["pass"] and (counts["empty_pass"] or (counts["fail"] and turn_id in crashed))
         for by_turn in outcomes.values()
         for turn_id, counts in by_turn.items()
     )
@@ -143,6 +141,16 @@ def judge(
     )
 
 
+def _outcomes_of(execution: Execution, assertions: Sequence[Assertion]) -> dict[str, str]:
+    """What the runner left out was not checked."""
+    outcomes = {one.id: "not_checked" for one in assertions if one.turn_id in (None, execution.turn_id)}
+    for one in execution.assertions:
+        # A call that diverged gets an empty answer, and the runner lets any denial pass when no tool found anything.
+        is_empty = execution.divergent_calls and (one.kind, one.outcome) == ("no_denial_with_results", "pass")
+        outcomes[one.id] = "empty_pass" if is_empty else one.outcome
+    return outcomes
+
+
 def worst(verdicts: Iterable[str]) -> str:
     return max(verdicts, key=Verdict.values.index)
 
@@ -162,7 +170,7 @@ def _stats(name: str, by_turn: Mapping[str, Counter[str]], baseline: Baseline) -
         id=name,
         passed=counts["pass"],
         failed=counts["fail"],
-        not_checked=counts["not_checked"],
+        not_checked=counts["not_checked"] + counts["empty_pass"],
         baseline_passed=overall.baseline_passed,
         baseline_failed=0,
         drop=overall.drop,

@@ -123,3 +123,13 @@ def test_largest_run_takes_as_many_queries_as_a_small_one(world):
         return len(captured)
 
     assert queries(scenario["turn_ids"][:1], 5) >= queries(scenario["turn_ids"], 100)
+
+
+def test_denial_check_that_passed_only_because_the_tool_diverged_is_no_pass(world):
+    denial = {"id": "denial", "kind": "no_denial_with_results", "args": {"lang": "en"}}
+    scenario = scenario_of(world, turn(), assertions=[denial, NEVER_SAY])
+    run = report(world, scenario, divergent_calls=1).json()
+    assert run["verdict"] == "infrastructure_error"
+    page = world.pages().get(f"/s/acme-sandbox/scenarios/{scenario['scenario_id']}/runs/{run['run_id']}/")
+    assert "cannot show whether it denies" in page.text
+    assert report(world, scenario).json()["verdict"] == "pass"

@@ -30,6 +30,7 @@ class Gaps:
     divergences: list[Divergence]
     checked_nothing: bool
     unchecked_assertions: int
+    denial_went_unchecked: bool
 
 
 def gaps_of(space: Space, judgement: Judgement, turns: Mapping[int, Turn], *, actor: Actor) -> Gaps:
@@ -51,9 +52,11 @@ def gaps_of(space: Space, judgement: Judgement, turns: Mapping[int, Turn], *, ac
             )
         )
     checks = [one["passed"] + one["failed"] for one in judgement.assertions]
+    denials = {one.id for one in judgement.scenario.assertions if one.kind == "no_denial_with_results"}
     return Gaps(
         never_completed=[steps[one.turn_id].position for one in played if not one.completed],
         divergences=divergences,
         checked_nothing=bool(judgement.completed) and not any(checks),
         unchecked_assertions=sum(bool(one["not_checked"]) for one in judgement.assertions),
+        denial_went_unchecked=any(one["not_checked"] for one in judgement.assertions if one["id"] in denials),
     )
