@@ -2,26 +2,36 @@
 
 A message's key counts how often its span has had the same words. That count is too low when the agent trims its
 history, or leaves it with the model's provider, so a second "yes" would be taken for the first. But the first was
-stored before the message that the second follows, and that shows them to be two.
+stored before the message that the second follows, and that shows them to be two. Where the agent also repeats itself,
+what shows it is that the conversation has moved on since the first.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
+from apps.conversations.items import Event
 from apps.conversations.models import Message
+from apps.conversations.selectors import anchor_of, open_message
 from apps.core.chunks import in_chunks
+from apps.core.damage import readable
 from apps.otel.grouping import Group
 from apps.otel.parts import Part
 from apps.otel.pool import Key
 from apps.otel.spans import moment
 from apps.otel.talk import SPEAKERS, Line
-from apps.otel.threads import MARGIN, message_key
+from apps.otel.threads import MARGIN, Place, message_key
 from apps.spaces.models import Space
 
 # With no history to go by, the same words are new if they were stored at least this long before the turn.
 _PAUSE = timedelta(seconds=1)
+# How many of a conversation's latest messages are read to tell whether it has moved on.
+_LATEST = 5
+
+# When a message was said, and by whom.
+_Said = tuple[datetime, str]
 
 
 def mark_repeats(space: Space, groups: list[Group], lines: Mapping[Key, list[Line]]) -> None:
@@ -34,6 +44,7 @@ def mark_repeats(space: Space, groups: list[Group], lines: Mapping[Key, list[Lin
         if _is_whole(part, lines.get(part.key))
     ]
     times = _stored_times(space, {prefix + line.key for _, prefix, _, ending in endings for line in ending})
+    arriving: dict[str, list[_Said]] = defaultdict(list)
     for group, prefix, part, ending in sorted(endings, key=lambda entry: entry[2].start):
         # Of a turn's calls, the one that ended first is exported first, so later ones agree with it.
         mark = min(group.speakers, key=lambda speaker: speaker.end).span_id
@@ -41,13 +52,44 @@ def mark_repeats(space: Space, groups: list[Group], lines: Mapping[Key, list[Lin
         earliest = began_at - _PAUSE
         for line in ending:
             key, is_history = line.key, line.role == "ai_agent" and not line.is_output
-            if not is_history and times.get(prefix + key, earliest) < min(earliest, began_at):
+            stored_at = times.get(prefix + key, began_at)
+            is_repeat = not is_history and stored_at < min(earliest, began_at)
+            if not is_repeat and stored_at < began_at and line.role == "customer":
+                is_repeat = _starts_an_answer(group, part, lines[part.key]) and _has_moved_on(
+                    space, group, arriving[prefix], stored_at, began_at
+                )
+            if is_repeat:
                 key = f"{mark}:{key}"
                 lines[part.key][lines[part.key].index(line)] = replace(line, key=key)
                 if line.is_output and part.talk:
                     part.talk = replace(part.talk, answer=key)
             said_at = moment(line.time)
             earliest = times[prefix + key] = min(times.get(prefix + key, said_at), said_at)
+            arriving[prefix].append((earliest, line.role))
+
+
+def _starts_an_answer(group: Group, part: Part, lines: list[Line]) -> bool:
+    """Not if the turn resumes after a tool, or if the call is about an exchange that is already over."""
+    first = group.speakers[0].talk
+    if not first or not part.talk or first.follows_tool:
+        return False
+    return part.talk.follows_tool or [line.role for line in lines if not line.is_output][-1] != "ai_agent"
+
+
+def _has_moved_on(space: Space, group: Group, arriving: list[_Said], since: datetime, until: datetime) -> bool:
+    """Whether, between the two times, the customer said something else or had an answer and time to read it."""
+    anchor = anchor_of(space, *Place.of(group))
+    assert anchor
+    stored = Message.objects.filter(
+        conversation_id=anchor.key, kind="message", occurred_at__gt=since, occurred_at__lt=until
+    )
+    said = [one for one in arriving if since < one[0] < until] + [
+        (event.occurred_at, event.speaker.role)
+        for _message, event in readable(stored.order_by("-occurred_at")[:_LATEST], open_message)
+        if isinstance(event, Event)
+    ]
+    latest = max((time for time, _role in said), default=until)
+    return latest < until - _PAUSE or any(role == "customer" for _time, role in said)
 
 
 def _is_whole(part: Part, lines: list[Line] | None) -> bool:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from apps.core.classified import Opaque, Text
 from apps.core.crypto.vault import Vault
 from apps.otel.dialects.activity import Message
-from apps.otel.dialects.chat import text_of
+from apps.otel.dialects.chat import Modality, media_of, text_of
 
 LineRole = Literal["customer", "ai_agent", "system", "tool"]
 
@@ -37,6 +37,8 @@ class Line(Struct, array_like=True, gc=False):
     length: int
     # Never stored with a part.
     text: Text[str] = ""
+    # The kind of file that came with it.
+    media: Modality | None = None
 
 
 class Talk(Struct, omit_defaults=True):
@@ -87,9 +89,12 @@ class Reader:
         """One for each message. They are dated a microsecond apart, to keep their order."""
         lines: list[Line] = []
         seen: Counter[str] = Counter()
+        follows_tool = False
         for place, message in enumerate(messages + output, -len(messages)):
-            text = text_of(message)
-            role = _ROLES.get(message["role"], "tool") if text else "tool"
+            text, media = text_of(message), media_of(message)
+            # A file that a tool returned is passed to the model in the user's name.
+            role = _ROLES.get(message["role"], "tool") if text or (media and not follows_tool) else "tool"
+            follows_tool = message["role"] == "tool"
             time = max(start + 1000 * place, 0) if place < 0 else end + 1000 * place
             if role == "tool":
                 lines.append(Line(role, "", "", time, place >= 0, 0))
@@ -97,7 +102,7 @@ class Reader:
             words = self.key(role, 1, text)
             seen[words] += 1
             key = words if seen[words] == 1 else self.key(role, seen[words], text)
-            lines.append(Line(role, key, words[:SHORT], time, place >= 0, len(text), text))
+            lines.append(Line(role, key, words[:SHORT], time, place >= 0, len(text), text, media))
         return lines
 
     def talk(self, lines: Sequence[Line], messages: list[Message], output: list[Message]) -> Talk:

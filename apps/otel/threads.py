@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from apps.audit.actors import system
 from apps.conversations.handles import Handle
 from apps.conversations.intake import prepare_item, store_items
-from apps.conversations.items import Content, Event, Speaker, StoredItem
+from apps.conversations.items import MEDIA_NOT_KEPT, Content, Event, Speaker, StoredItem
 from apps.conversations.models import HandleLink, Message, MessageEntry
 from apps.conversations.selectors import anchor_of, open_message
 from apps.conversations.services import encrypt_message
@@ -194,7 +194,9 @@ def _event(key: str, place: Place, said: _Said) -> Event:
         is_customer = line.role == "customer"
         event.speaker = Speaker("customer" if is_customer else "ai_agent")
         event.direction = "inbound" if is_customer else "outbound"
-        event.content = Content(text=line.text[:_LONGEST_TEXT])
+        event.content = Content(text=line.text[:_LONGEST_TEXT] or None)
+        if line.media:
+            event.content.type, event.content.media_ref = line.media, MEDIA_NOT_KEPT
     return event
 
 

@@ -258,11 +258,18 @@ def test_history_with_a_nan_or_half_an_emoji_is_still_read_as_messages(world):
     assert [text for *_, text in messages()] == ["Hi ?"]
 
 
-@pytest.mark.parametrize("window", [1, 2])
+@pytest.mark.parametrize("window", [1, 2, 3])
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["Hi", "Refund it?", "yes", "Sure?", "yes", "Sure?", "no", "Done"],
+        ["yes", "Noted.", "no", "Noted.", "yes", "Noted.", "no", "Noted."],
+        ["A person, please", "Sorry?"] * 4,
+    ],
+)
 @pytest.mark.parametrize("together", [True, False])
-def test_words_said_again_are_stored_again_when_the_history_is_trimmed(world, window, together):
+def test_words_said_again_are_stored_again_when_the_history_is_trimmed(world, words, window, together):
     store_values(world)
-    words = ["Hi", "Refund it?", "yes", "Sure?", "yes", "Sure?", "no", "Done"]
     calls = []
     for n in range(0, len(words), 2):
         history = [{"role": ["user", "assistant"][k % 2], "content": words[k]} for k in range(n + 1)][
@@ -274,3 +281,37 @@ def test_words_said_again_are_stored_again_when_the_history_is_trimmed(world, wi
         export(world.agent, *spans)
     assert [text for *_, text in messages()] == words
     assert len({key for record in records() for key in record.output.event_keys}) == 4
+
+
+def test_question_that_is_retried_or_looked_back_on_is_stored_once(world):
+    store_values(world)
+    history = ["Hi", "Hello", "Refund it"]
+    talks = [said(history), said(history, ["Done"]), said([*history, "Done"])]
+    for n, talk in enumerate(talks):
+        export(world.agent, chat(2, talk | {"session.id": "c1"}, trace=f"{n + 1:032x}", at=5000 * n))
+    assert [text for *_, text in messages()] == [*history, "Done"]
+
+
+@pytest.mark.parametrize(
+    "photo",
+    [
+        {"type": "image_url", "image_url": {"url": "data:image/png;base64,PIXELS"}},
+        {"type": "blob", "modality": "image", "mime_type": None, "content": "PIXELS"},
+        {"type": "file", "mediaType": "image/png", "data": "PIXELS"},
+        {"type": "image", "source": {"type": "base64", "data": "PIXELS"}},
+        {"inline_data": {"mime_type": "image/png", "data": "PIXELS"}},
+    ],
+)
+def test_photo_is_a_message_and_a_turn_of_its_own_and_its_bytes_are_not_kept(world, photo):
+    keep_prompts(world)
+    history = []
+    for n, content in enumerate(["Hi", [photo], [photo]]):
+        history.append({"role": "user", "content": content})
+        talk = said([], [f"Answer {n}"]) | {"gen_ai.input.messages": json.dumps(history), "session.id": "c1"}
+        export(world.agent, chat(2, talk, trace=f"{n + 1:032x}", at=100 * n, lasts=50, parent=None))
+        history.append({"role": "assistant", "content": f"Answer {n}"})
+    assert shapes() == [(False, 1)] * 3
+    assert [text for _, role, text in messages() if role == "customer"] == ["Hi", None, None]
+    assert "PIXELS" not in str(details())
+    pages, address = world.pages(), f"/s/acme-sandbox/turns/{records()[-1].turn_id}/"
+    assert "A photo or other image" in pages.get(f"{address}calls/0/").text

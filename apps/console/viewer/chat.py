@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 from django.utils.translation import gettext_lazy as _
 
+from apps.console.viewer.messages import MEDIA
 from apps.turns.records.details import Detail
 
 _ROLES = {
@@ -133,6 +134,8 @@ def _piece(part: Any, tool_names: dict[str, str]) -> Piece:
     match part:
         case {"type": "text" | "reasoning" as kind, "content": str(text)}:
             return Piece(kind, text=text)
+        case {"type": "media", "modality": str(modality)} if modality in MEDIA:
+            return Piece("media", text=str(MEDIA[modality]))
         case {"type": "tool_call"}:
             return _value_piece("tool_call", str(part.get("name") or ""), part.get("arguments"))
         case {"type": "tool_call_response"}:

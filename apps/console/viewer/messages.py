@@ -15,7 +15,7 @@ SPEAKERS = {
     "human_agent": gettext_lazy("Human agent"),
     "system": gettext_lazy("System"),
 }
-_MEDIA = {
+MEDIA = {
     "audio": gettext_lazy("A voice note or other audio. The sound is not kept here."),
     "image": gettext_lazy("A photo or other image. The picture is not kept here."),
     "file": gettext_lazy("An attachment. The file is not kept here."),
@@ -67,6 +67,6 @@ def _event_line(event: Event) -> Line:
         return Line(at, "cog", event.canonical_type or "", event.text, tags=tags, fields_json=fields)
     content, media = event.content or Content(), ""
     if content.type != "text" or content.media_ref:
-        media = str(_MEDIA.get(content.type, _MEDIA["file"]))
+        media = str(MEDIA.get(content.type, MEDIA["file"]))
     icon, title = _SPEAKER_ICONS[role], str(SPEAKERS[role])
     return Line(at, icon, title, event.text, role, tags, content.stored_elsewhere, fields, media)

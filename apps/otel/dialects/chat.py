@@ -2,7 +2,7 @@
 
 import json
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 from apps.otel.dialects.activity import Activity, Message
 from apps.otel.dialects.attributes import as_dict, as_list, first, is_cut_short, parsed
@@ -18,6 +18,15 @@ _ROLES = {
 _TEXT_TYPES = ("text", "input_text", "output_text")
 _CALL_TYPES = ("tool_call", "tool-call", "tool_use", "function", "function_call")
 _RESPONSE_TYPES = ("tool_call_response", "tool-result", "tool_result", "function_call_output")
+_MEDIA_TYPES = (
+    *("blob", "uri", "file", "binary", "document", "image", "audio", "video"),
+    *("image_url", "image-url", "audio-url", "video-url", "document-url"),
+    *("input_image", "input_audio", "input_file"),
+)
+# Google's parts have no type, and hold a file under one of these names.
+_MEDIA_MEMBERS = ("inline_data", "inlineData", "file_data", "fileData")
+
+Modality = Literal["image", "audio", "file"]
 
 
 def text_message(role: str, text: Any) -> Message:
@@ -70,6 +79,11 @@ def text_of(said: Message) -> str:
     return "\n".join([part["content"] for part in said["parts"] if part.get("type") == "text"])
 
 
+def media_of(said: Message) -> Modality | None:
+    """The kind of the first file in a message."""
+    return next((part["modality"] for part in said["parts"] if part.get("type") == "media"), None)
+
+
 def tool_definitions(sent: Any) -> list[dict[str, Any]]:
     tools = [as_dict(tool.get("function")) or tool for tool in map(as_dict, as_list(sent)) if tool]
     return [
@@ -103,7 +117,15 @@ def _part(sent: Any) -> dict[str, Any] | None:
         return _call(call)
     if response := as_dict(first(sent, "function_response", "functionResponse")):
         return _response(response.get("id"), response.get("response"))
+    if kind in (*_MEDIA_TYPES, "media") or first(sent, *_MEDIA_MEMBERS):
+        return _media(as_dict(first(sent, *_MEDIA_MEMBERS)) or sent)
     return sent
+
+
+def _media(sent: dict[str, Any]) -> dict[str, Any]:
+    """Only the kind of a file is kept. Its bytes cannot be masked, and its address may be a signed link."""
+    described = f"{first(sent, 'modality', 'mime_type', 'mimeType', 'mediaType', 'media_type', 'type')}"
+    return {"type": "media", "modality": next((one for one in ("image", "audio") if one in described), "file")}
 
 
 def _call(sent: dict[str, Any]) -> dict[str, Any]:
