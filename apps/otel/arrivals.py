@@ -171,6 +171,7 @@ def _part(span: Span, activity: Activity, own: Attributes) -> Part:
         part.conversation_id = str(
             wire.convert(activity.conversation, _ConversationId, "gen_ai.conversation.id")
         )
+        part.conversation_is_made_up = activity.conversation_is_made_up
     # A framework has many steps for each call, and they repeat what the calls say.
     if part.role not in ("step", "other") or part.failed or own:
         part.agent, part.service = label(activity.agent), label(span.attributes.get("service.name"))

@@ -201,14 +201,17 @@ def _conversations(tree: Tree) -> dict[Part, str | None]:
     """For each part, the conversation that the outermost span of an agent's work names.
 
     A span of another kind, such as a web request's with the browser's session, counts only if none does.
+    An id that a framework made up counts last.
     """
     by_agents: dict[Part | None, str | None] = {None: None}
-    by_any: dict[Part | None, str | None] = {None: None}
+    by_any, made_up = dict(by_agents), dict(by_agents)
     for part in tree.top_down:
         parent = tree.parent[part]
-        by_agents[part] = by_agents[parent] or (part.conversation_id if part.role != "other" else None)
-        by_any[part] = part.conversation_id or by_any[parent]
-    return {part: by_agents[part] or by_any[part] for part in tree.parts}
+        given = None if part.conversation_is_made_up else part.conversation_id
+        by_agents[part] = by_agents[parent] or (given if part.role != "other" else None)
+        by_any[part] = given or by_any[parent]
+        made_up[part] = made_up[parent] or part.conversation_id
+    return {part: by_agents[part] or by_any[part] or made_up[part] for part in tree.parts}
 
 
 def _find_sub_agents(tree: Tree) -> tuple[set[Part], set[Part]]:

@@ -37,6 +37,7 @@ class Part(Struct, omit_defaults=True, eq=False):
     # The turn that the span names, which is how the SDK ties spans to its own records.
     turn_id: Opaque[str] | None = None
     conversation_id: Opaque[str] | None = None
+    conversation_is_made_up: bool = False
     agent: Reference[str] | None = None
     service: Reference[str] | None = None
     adapter: Reference[str] | None = None

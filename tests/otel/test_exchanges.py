@@ -315,3 +315,14 @@ def test_photo_is_a_message_and_a_turn_of_its_own_and_its_bytes_are_not_kept(wor
     assert "PIXELS" not in str(details())
     pages, address = world.pages(), f"/s/acme-sandbox/turns/{records()[-1].turn_id}/"
     assert "A photo or other image" in pages.get(f"{address}calls/0/").text
+
+
+@pytest.mark.parametrize("session", ["c1", None])
+def test_conversation_id_that_pydantic_ai_makes_up_gives_way_to_the_applications(world, session):
+    store_values(world)
+    made_up = "01a2d6fe-0a6e-7489-856b-4f4fa8d230ff"
+    marks = {"logfire.json_schema": "{}", "gen_ai.conversation.id": made_up}
+    run = [agent(2, marks), chat(3, said(["Hi"], ["Hello"]) | marks, parent=2)]
+    for _ in in_every_order(world, [span(1, {"session.id": session})], run):
+        assert [one.conversation_id for one in records()] == [session or made_up]
+        assert [conversation for conversation, *_ in messages()] == [session or made_up] * 2

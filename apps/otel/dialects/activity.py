@@ -34,6 +34,8 @@ class Activity:
     role: Role | None = None
     agent: Any = None
     conversation: Any = None
+    # The framework made the conversation's id up, so any that the application gives is preferred.
+    conversation_is_made_up: bool = False
     user_id: Any = None
 
     # A tool's name, or the model that answered.

@@ -1,20 +1,28 @@
 """Pydantic AI, which follows the GenAI conventions with a few additions."""
 
+import re
+
 from msgspec import UNSET
 
 from apps.otel.dialects import chat
 from apps.otel.dialects.activity import Activity
+from apps.otel.dialects.attributes import first
 from apps.otel.spans import Span
 
 MARKS = ("logfire.json_schema", "pydantic_ai.root_conversation_id")
 
 _RETRY_PROMPT_ENDING = "\n\nFix the errors and try again."
+# A run that is given no conversation id makes up one of these.
+_UUID_7 = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}")
 
 
 def translate(span: Span, activity: Activity) -> None:
     attributes = span.attributes
     # A sub-agent makes up a conversation id of its own.
     activity.conversation = attributes.get("pydantic_ai.root_conversation_id", activity.conversation)
+    if _UUID_7.fullmatch(str(activity.conversation)):
+        given = first(attributes, "session.id", "conversation.id")
+        activity.conversation, activity.conversation_is_made_up = given or activity.conversation, not given
     # Version 2 of its instrumentation, the default in Pydantic AI 1, gives only model calls an operation.
     if not activity.role and "agent_name" in attributes:
         activity.role, activity.agent = "agent", activity.agent or attributes["agent_name"]
