@@ -66,9 +66,10 @@ class Filing:
         grouping = Grouping(self._pool.parts.values())
         silenced = _mark_speakers(grouping, self._pool)
         erased = ErasedPlaces(self._source, self._handles_by_place(grouping))
-        mark_repeats(self._space, list(grouping.groups.values()), self._pool.lines)
+        threads = Threads(self._source)
+        mark_repeats(self._space, grouping.groups.values(), self._pool, threads)
         self._store_turns(grouping, known_turn_ids)
-        self._store_messages(grouping, silenced, erased)
+        self._store_messages(grouping, threads, silenced, erased)
         unused = Tally(self._source)
         unused.add_logs(unused_logs)
         leads = trace_leads(grouping, self._pool, self._trails.found, self._arrivals, unused)
@@ -179,8 +180,10 @@ class Filing:
                     places.setdefault(place, set()).update(arrival.handles)
         return places
 
-    def _store_messages(self, grouping: Grouping, silenced: list[Part], erased: ErasedPlaces) -> None:
-        pool, threads = self._pool, Threads(self._source)
+    def _store_messages(
+        self, grouping: Grouping, threads: Threads, silenced: list[Part], erased: ErasedPlaces
+    ) -> None:
+        pool = self._pool
         for part in silenced:
             if home := pool.home.get(part.key):
                 speakers = [one for group in grouping.of_trace[part.trace_id] for one in group.speakers]

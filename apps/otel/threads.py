@@ -25,7 +25,7 @@ from apps.core.chunks import in_chunks
 from apps.core.damage import readable
 from apps.otel.parts import Part
 from apps.otel.spans import moment
-from apps.otel.talk import SHORT, SPEAKERS, Line
+from apps.otel.talk import SHORT, SPEAKERS, Line, LineRole
 from apps.spaces.models import Source, Space
 
 _LONGEST_TEXT = 200_000
@@ -72,6 +72,7 @@ class Threads:
         self._channel = source.channel or "otel"
         self._said: dict[Place, dict[str, _Said]] = {}
         self._moved: list[Event] = []
+        self._renamed: dict[tuple[Place, str], str] = {}
         self._left: set[UUID] = set()
 
     def say(
@@ -91,16 +92,33 @@ class Threads:
     def retract(self, place: Place, part: Part, speakers: Collection[Part]) -> None:
         """Deletes the messages that `part` was first to say, unless one of `speakers` says them too."""
         keys = _recent_keys([part]) - _recent_keys(speakers)
-        stored = self._stored(place).filter(_during([part]), kind="message", conversation__held=False)
+        stored = self.stored(place).filter(_during([part]), kind="message", conversation__held=False)
         wrong = [
             message for message, item in readable(stored, open_message) if line_key(item)[:SHORT] in keys
         ]
         self.delete([message.id for message in wrong])
         self._left.update(message.conversation_id for message in wrong)
 
+    def lines_of(self, place: Place, parts: list[Part]) -> list[Line]:
+        """The messages that `parts` stored, in order and without their text."""
+        stored = self.stored(place).filter(_during(parts), kind="message").order_by("occurred_at")
+        lines = []
+        # An output that came in a log record is dated a little before the end of its span.
+        logged = [line.time for part in parts for line in part.logged_lines if line.is_output]
+        first_output = min(logged + [part.end for part in parts]) - 1000
+        for _message, event in readable(stored, open_message):
+            if isinstance(event, Event) and line_key(event):
+                role: LineRole = "customer" if event.speaker.role == "customer" else "ai_agent"
+                time = round(event.occurred_at.timestamp() * 10**6) * 1000
+                lines.append(Line(role, _whole_key(event), "", time, time >= first_output, 0))
+        return lines
+
+    def rename_when_moved(self, place: Place, keys: Mapping[str, str]) -> None:
+        self._renamed |= {(place, old): new for old, new in keys.items()}
+
     def move(self, old: Place, new: Place, parts: Collection[Part], others: Collection[Part]) -> None:
         """Moves what `parts` stored, and leaves what `others` did. A task holds only its own trace's."""
-        stored = self._stored(old) if old.task_id else self._stored(old).filter(_during(parts))
+        stored = self.stored(old) if old.task_id else self.stored(old).filter(_during(parts))
         staying, taken = _recent_keys(others) - _recent_keys(parts), []
         for message, event in readable(stored.select_related("conversation"), open_message):
             held = message.conversation.held
@@ -108,10 +126,8 @@ class Threads:
                 continue
             # A hold must go on reaching the message: through its task, or through the copy that stays.
             event.task_id = old.task_id if held and old.task_id else new.task_id
-            event.conversation_id, event.idempotency_key = (
-                new.conversation_id,
-                message_key(self._space, new, event.idempotency_key.split(":", 2)[2]),
-            )
+            event.conversation_id, key = new.conversation_id, _whole_key(event)
+            event.idempotency_key = message_key(self._space, new, self._renamed.get((old, key), key))
             self._moved.append(event)
             if not held or old.task_id:
                 taken.append(message.id)
@@ -144,7 +160,7 @@ class Threads:
         # Inputs are dated a microsecond apart before the start. Instructions take a few of those places.
         places = timedelta(microseconds=(part.talk.history_length if part.talk else 0) + 10)
         start = moment(part.start)
-        stored = self._stored(place).filter(
+        stored = self.stored(place).filter(
             occurred_at__gte=start - places, occurred_at__lt=start, kind="message", conversation__held=False
         )
         opened = readable(stored.order_by("occurred_at"), open_message)
@@ -179,7 +195,7 @@ class Threads:
                 self._space, Message.objects.filter(id__in=chunk), cause="late_spans", actor=system("intake")
             )
 
-    def _stored(self, place: Place) -> QuerySet[Message]:
+    def stored(self, place: Place) -> QuerySet[Message]:
         anchor = anchor_of(self._space, *place)
         assert anchor
         return Message.objects.filter(conversation_id=anchor.key, source=self._source)
@@ -203,6 +219,11 @@ def _event(key: str, place: Place, said: _Said) -> Event:
 def line_key(item: StoredItem) -> str:
     """Empty for a message that did not come from a span."""
     return item.idempotency_key.rpartition(":")[2] if item.idempotency_key.startswith("otel:") else ""
+
+
+def _whole_key(event: Event) -> str:
+    """The key of its line, with the mark of a repeat if it has one."""
+    return event.idempotency_key.split(":", 2)[2]
 
 
 def _recent_keys(parts: Iterable[Part]) -> set[str]:

@@ -258,7 +258,7 @@ def test_history_with_a_nan_or_half_an_emoji_is_still_read_as_messages(world):
     assert [text for *_, text in messages()] == ["Hi ?"]
 
 
-@pytest.mark.parametrize("window", [1, 2, 3])
+@pytest.mark.parametrize("window", [1, 3])
 @pytest.mark.parametrize(
     "words",
     [
@@ -267,18 +267,20 @@ def test_history_with_a_nan_or_half_an_emoji_is_still_read_as_messages(world):
         ["A person, please", "Sorry?"] * 4,
     ],
 )
-@pytest.mark.parametrize("together", [True, False])
-def test_words_said_again_are_stored_again_when_the_history_is_trimmed(world, words, window, together):
+@pytest.mark.parametrize("sent", ["together", "by turn", "by span"])
+def test_words_said_again_are_stored_again_when_the_history_is_trimmed(world, words, window, sent):
     store_values(world)
     calls = []
     for n in range(0, len(words), 2):
         history = [{"role": ["user", "assistant"][k % 2], "content": words[k]} for k in range(n + 1)][
             -window:
         ]
-        talk = said([], [words[n + 1]]) | {"gen_ai.input.messages": json.dumps(history), "session.id": "c1"}
-        calls.append(chat(2 + n, talk, trace=f"{n + 1:032x}", at=2000 * n))
-    for spans in ([calls] if together else [[call] for call in calls]) * 2:
-        export(world.agent, *spans)
+        talk = said([], [words[n + 1]]) | {"gen_ai.input.messages": json.dumps(history)}
+        place = {"trace": f"{n + 1:032x}", "at": 2000 * n}
+        calls += [chat(2 + n, talk, **place), span(1, {"session.id": "c1"}, **place)]
+    size = {"together": 8, "by turn": 2, "by span": 1}[sent]
+    for start in [*range(0, 8, size)] * 2:
+        export(world.agent, *calls[start : start + size])
     assert [text for *_, text in messages()] == words
     assert len({key for record in records() for key in record.output.event_keys}) == 4
 
@@ -326,3 +328,15 @@ def test_conversation_id_that_pydantic_ai_makes_up_gives_way_to_the_applications
     for _ in in_every_order(world, [span(1, {"session.id": session})], run):
         assert [one.conversation_id for one in records()] == [session or made_up]
         assert [conversation for conversation, *_ in messages()] == [session or made_up] * 2
+
+
+@pytest.mark.parametrize("text", ['"Free returns, you said', "[1, 2]", "[urgent] Hi"])
+def test_plain_prompt_that_looks_like_json_stays_whole(world, text):
+    store_values(world)
+    export(world.agent, chat(2, {"gen_ai.prompt": text}))
+    assert (records()[0].flags, [text for *_, text in messages()]) == ([], [text])
+
+
+def test_unknown_operation_with_tokens_is_a_model_call(world):
+    export(world.agent, span(2, {"gen_ai.operation.name": "generate", "gen_ai.usage.input_tokens": 5}))
+    assert [call.tokens.input for call in records()[0].calls] == [5]

@@ -36,14 +36,15 @@ def text_message(role: str, text: Any) -> Message:
 def read_messages(activity: Activity, member: str, sent: Any, role: str) -> None:
     """Adds to the activity's `messages` or `output`. Text that is not a list of messages was said by `role`."""
     value = parsed(sent)
-    if is_cut_short(value):
+    # Plain text may open a quotation or a bracket too.
+    if is_cut_short(value) and value.startswith(("[{", '{"', "[\n")):
         activity.cut.add(member)
         value = _whole_items(value)
     elif type(value) is str and value.startswith("[{"):
         value = _whole_items(value) or value
     elif type(value) is dict and "role" in value:
         value = [value]
-    if type(value) is list:
+    if type(value) is list and (not value or any(type(item) in (dict, str) for item in value)):
         items = [item if type(item) is dict else {"content": item} for item in value]
         getattr(activity, member).extend([message(item, role) for item in items])
     elif sent is not None:
@@ -125,7 +126,10 @@ def _part(sent: Any) -> dict[str, Any] | None:
 def _media(sent: dict[str, Any]) -> dict[str, Any]:
     """Only the kind of a file is kept. Its bytes cannot be masked, and its address may be a signed link."""
     described = f"{first(sent, 'modality', 'mime_type', 'mimeType', 'mediaType', 'media_type', 'type')}"
-    return {"type": "media", "modality": next((one for one in ("image", "audio") if one in described), "file")}
+    return {
+        "type": "media",
+        "modality": next((one for one in ("image", "audio") if one in described), "file"),
+    }
 
 
 def _call(sent: dict[str, Any]) -> dict[str, Any]:

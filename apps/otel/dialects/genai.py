@@ -64,8 +64,8 @@ def _role(span: Span) -> Role | None:
     # Frameworks make up operations for their own steps. Such a span is a call only if it names a model.
     if (operation or "gen_ai.system" in attributes) and not attributes.keys().isdisjoint(_MODELS):
         return "model"
-    # Before the conventions had operations, tokens were what showed a call.
-    if not operation and not attributes.keys().isdisjoint(_USAGE):
+    # Tokens show a call too, as they did before the conventions had operations.
+    if not attributes.keys().isdisjoint(_USAGE):
         return "model"
     if any(map(_has_content, span.events)) or not attributes.keys().isdisjoint(
         _MESSAGES + _NUMBERED_MESSAGES
