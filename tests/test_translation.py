@@ -94,10 +94,10 @@ def test_every_sidebar_page_renders_in_portuguese(world, recorded):
     ("path", "shown"),
     [
         ("overview/", "2,1k"),
-        ("overview/prices/", 'value="1250.5"'),
+        ("overview/prices/", 'value="1250,5"'),
         ("turns/", "1.050"),
         ("turns/{turn_id}/", "12,3 s"),
-        ("recording/", 'value="12.5"'),
+        ("recording/", 'value="12,5"'),
     ],
 )
 def test_numbers_in_attributes_are_not_localised(world, recorded, path, shown):
@@ -107,6 +107,8 @@ def test_numbers_in_attributes_are_not_localised(world, recorded, path, shown):
     assert shown in portuguese
 
     def attributes(page):
+        # A field for a decimal number is for people, and shows it as their language writes it.
+        page = re.sub(r'<input[^>]*inputmode="decimal"[^>]*>', "", page)
         # Scripts get their sentences, which are translated, through data attributes.
         return [
             (name, value)

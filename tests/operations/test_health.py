@@ -23,7 +23,7 @@ def test_metrics_need_their_token_and_count_what_happened(world, client, setting
     assert client.get("/metrics").status_code == 404
     settings.METRICS_TOKEN = "metrics-token"
     assert client.get("/metrics", headers={"Authorization": "Bearer other"}).status_code == 401
-    world.agent.send(turn(), turn(), turn(kind="other"))
+    world.agent.send(turn(), turn(), turn(turn_id="not an id"))
     with time_machine.travel(timezone.now() + timedelta(days=1), tick=False) as clock:
         run_jobs(retain, seal)
         clock.shift(90)

@@ -14,7 +14,7 @@ def test_complaint_becomes_a_scenario_that_catches_a_regression(live_world, new_
     page = sign_in(new_page(), live_world.url, live_world.person("integration"))
 
     page.goto(f"{live_world.url}/s/acme-sandbox/complaints/")
-    page.get_by_label("Conversation id").fill("c-1")
+    page.get_by_label("Phone, e-mail").fill("c-1")
     page.keyboard.press("Enter")
     page.get_by_role("button", name="Keep for 30 days").click()
     page.get_by_role("link", name="Make a scenario").click()

@@ -18,7 +18,7 @@ def test_sqlite_finds_a_scenarios_turns_and_messages_by_key(world):
     queries = []
 
     def note(execute, sql, params, many, context):
-        queries.append((sql, params))
+        queries.append((sql, next(iter(params)) if many else params))
         return execute(sql, params, many, context)
 
     with connection.execute_wrapper(note):
