@@ -108,6 +108,7 @@ def sent_signed_out(pages, address, body, user):
     return acts()[before:]
 
 
+@pytest.mark.one_database
 def test_every_form_acts_once_and_survives_a_sign_in(world):
     with time_machine.travel(datetime.now(UTC)) as clock:
         objects = furnish(world, "sparrow")

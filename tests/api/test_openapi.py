@@ -2,6 +2,7 @@ import re
 import subprocess
 import sys
 
+import pytest
 from drf_spectacular.validation import validate_schema
 
 from tests.access.test_routes import API
@@ -30,6 +31,8 @@ def test_reference_page_links_a_route_to_its_shape(live_server, new_page):
     assert "conversation_id" in page.locator(":target").inner_text()
 
 
+# It is slow, so it runs on the database that refuses more.
+@pytest.mark.postgresql
 def test_generated_requests_find_no_server_error(installation):
     installation.env["NIADRA_RATE_LIMIT"] = "100000"
     installation.serve("--no-jobs")

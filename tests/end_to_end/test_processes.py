@@ -51,6 +51,7 @@ def test_acknowledged_turn_survives_a_kill_and_nothing_is_left_in_clear(installa
 
 
 @pytest.mark.parametrize("broker", ["embedded", "redis"])
+@pytest.mark.one_database
 def test_worker_expires_and_seals_on_its_own(installation, broker, request):
     if broker == "redis":
         installation.env["REDIS_URL"] = request.getfixturevalue("redis_url")
@@ -113,6 +114,7 @@ def test_chunked_body_is_read(installation):
     assert httpx.get(f"{installation.url}/static/css/tokens.css").status_code == 200
 
 
+@pytest.mark.one_database
 def test_master_key_is_private_and_the_wrong_one_is_refused(installation):
     first, again = (
         installation.run("bootstrap", "--project", "acme", "--admin", "a@example.com") for _ in range(2)

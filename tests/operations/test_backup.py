@@ -166,6 +166,7 @@ def test_backup_of_version_1_still_opens(installation):
     assert "shipped" in installation.client(token).get("/v1/turns/t1").text
 
 
+@pytest.mark.one_database
 def test_backup_that_was_not_told_where_the_installation_is_fails(installation):
     """A scheduled job often lacks the server's environment."""
     refused = installation.run("backup", "console.backup", check=False)

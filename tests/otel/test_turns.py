@@ -249,4 +249,5 @@ def test_queries_do_not_grow_with_the_request(world):
         return len(captured)
 
     queries(1, 2)
-    assert queries(2, 3) == queries(3, 53)
+    # Both are large enough for PostgreSQL to be given their rows with COPY, which is one statement more.
+    assert queries(2, 52) == queries(52, 152)

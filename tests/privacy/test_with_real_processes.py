@@ -8,6 +8,7 @@ from niadra import phone
 from niadra.models.signals import LegalHoldCreate, LegalHoldRelease
 
 from apps.conversations.models import Conversation
+from apps.conversations.selectors import conversation_key
 from apps.privacy.erasure import job, run_erasures
 from apps.privacy.models import Erasure
 from apps.turns.models import Turn
@@ -93,4 +94,5 @@ def test_hold_crosses_two_halves_of_a_link_that_arrive_together(live_world):
             lambda item=named: first.send_events(item), lambda item=aliased: second.send_events(item)
         )
         assert [answer.json()["accepted"] for answer in answers] == [1, 1]
-    assert Conversation.objects.filter(held=True).count() == 30
+    halves = [conversation_key(live_world.space, f"{side}{number}") for side in "ct" for number in range(15)]
+    assert Conversation.objects.filter(pk__in=halves, held=True).count() == 30

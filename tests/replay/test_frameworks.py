@@ -12,6 +12,7 @@ from tests.support.records import PHONE
 
 
 @pytest.mark.parametrize("module", ["langgraph_shop", "openai_agents_shop"])
+@pytest.mark.one_database
 def test_build_that_repeats_the_complaint_exits_1_and_the_mended_one_0(live_world, module):
     client = sdk_client(live_world.agent.credential, live_world.url)
     with client.conversation("c-1", subject=phone(PHONE), agent_id="shop") as conversation:

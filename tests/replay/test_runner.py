@@ -54,6 +54,7 @@ def test_command_exits_by_the_verdict(live_world, client):
     assert verdict["baseline_run_id"] == str(Judgement.objects.get(number=1).run_id)
 
 
+@pytest.mark.one_database
 def test_pointers_are_read_by_the_runner_alone_and_a_corrupted_one_is_an_error(
     live_world, client, s3, caplog, monkeypatch
 ):

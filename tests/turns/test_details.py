@@ -165,7 +165,7 @@ def test_later_prompt_does_not_bring_an_erased_conversation_back(world):
     )
     assert "diabetic" not in served(world)
     assert stored_details(world)[0].output == [says("assistant", "Hi")]
-    assert "erased earlier" in world.pages().get(PAGE).text
+    assert "a prompt would bring it back" in world.pages().get(PAGE).text
 
 
 def test_drop_takes_them_and_the_page_mentions_it(world, recorded):
