@@ -290,6 +290,7 @@ fragments = st.sampled_from(
             "sénha",
             "pass\x00word",
             "password",
+            "pwd",
             "is",
             "é",
             "clave",
@@ -431,6 +432,40 @@ def test_secrets_are_withheld_wherever_they_stand(samples):
 )
 def test_only_the_secret_is_withheld(template, masked):
     assert mask_text(corpus.fill(template, Random(1)), {}) == masked
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"user": "ana", "pwd": "Tr0ub4dor"},
+        {"dbPwd": "Tr0ub4dor"},
+        [{"name": "pwd", "value": "Tr0ub4dor"}],
+        '{"user": "ana", "pwd": "Tr0ub4dor"}',
+        "https://example.com/login?user=ana&pwd=Tr0ub4dor",
+        "MYSQL_PWD=Tr0ub4dor mysql shop",
+        "docker login -u ana --password Tr0ub4dor example.com",
+        'mongosh --password "my Tr0ub4dor" shop',
+    ],
+)
+def test_password_is_withheld_under_its_short_name_and_after_its_option(value):
+    masked = mask_value(value, {})
+    assert "Tr0ub4dor" not in json.dumps(masked)
+    assert mask_value(masked, {}) == masked
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"PWD": "/srv/shop"},
+        {"pwd": "C:\\shop"},
+        {"pwd": "yes", "pwd_discount": "20%"},
+        "run pwd and then ls",
+        "mysql --password --host db",
+        "docker login --password $REGISTRY_PASSWORD",
+    ],
+)
+def test_directory_and_bare_option_are_not_passwords(value):
+    assert mask_value(value, {}) == value
 
 
 def test_keys_that_the_console_issues_are_withheld():

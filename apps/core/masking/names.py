@@ -34,10 +34,12 @@ _WORD = re.compile(rb"[a-z0-9]+")
 # As in `PGPASSWORD` and `password2`.
 _JOINED_PASSWORD = re.compile(rb"([a-z]*)password\d?|(?:senha|contrasena)\d")
 _PIN = re.compile(r"\s*\d{4,12}\s*")
+_DIRECTORY = re.compile(rb"~?/|[a-z]:[\\/]")
 _LONGEST_NAME = 100
 _KEYWORDS = (
     vocabulary.CODE_NAMES
     | vocabulary.PASSWORD_WORDS
+    | {vocabulary.SHORT_PASSWORD_NAME}
     | vocabulary.SECRET_NAMES
     | vocabulary.TOKEN_NAMES
     | vocabulary.HEADER_NAMES
@@ -45,7 +47,7 @@ _KEYWORDS = (
 
 
 def kinds_of(name: str) -> tuple[str, ...]:
-    """What a field with this name may hold: a marker's kind, a possible `token`, or one of two headers."""
+    """What a field with this name may hold: a marker's kind, a possible `token` or `pwd`, or a header."""
     return (_cached_kinds if len(name) <= _LONGEST_NAME else _kinds)(name)
 
 
@@ -104,6 +106,9 @@ def withheld_as(kinds: tuple[str, ...], folded: bytes) -> tuple[str, bytes] | No
         elif kind == "token":
             if credentials.looks_like_a_token(folded):
                 return "secret", b""
+        elif kind == "pwd":
+            if not (_DIRECTORY.match(folded) or vocabulary.NOT_A_PASSWORD.fullmatch(folded)):
+                return "password", b""
         elif kind in ("secret", "password") or (kind == "cvv" and folded.isdigit() and len(folded) in (3, 4)):
             return kind, b""
     return None
@@ -134,6 +139,7 @@ def _kinds(name: str) -> tuple[str, ...]:
         "card": words & vocabulary.CARD_NAMES,
         "cvv": words & vocabulary.CODE_NAMES or any(words >= phrase for phrase in vocabulary.CODE_PHRASES),
         "password": words & vocabulary.PASSWORD_WORDS,
+        "pwd": in_order[-1:] == [vocabulary.SHORT_PASSWORD_NAME],
         "token": _may_name_a_token(in_order),
         "cookie": in_order[-1:] in ([b"cookie"], [b"cookies"]),
         "authorization": in_order[-1:] == [b"authorization"],

@@ -26,6 +26,7 @@ _HINTS = {
 }
 _SECRET_WORDS = {
     *(*vocabulary.CODE_NAMES, *vocabulary.PASSWORD_WORDS, *vocabulary.SECRET_NAMES, *vocabulary.TOKEN_NAMES),
+    vocabulary.SHORT_PASSWORD_NAME,
     *(*vocabulary.HEADER_NAMES, *_HINTS, b"seguranca", b"seguridad", b"clave", b"chave"),
 }
 _CARD_SIGNS = {*vocabulary.CARD_WORDS, *vocabulary.CARD_NAMES, *cards.PRINTED_PARTS, b"month"}

@@ -17,6 +17,8 @@ EXPIRY_NAMES = _set("exp expiry expiration")
 CODE_NAMES = _set("cvv cvv2 cvc cvc2 cvn securitycode")
 CODE_PHRASES = (_set("security code"), _set("codigo seguranca"), _set("codigo seguridad"))
 PASSWORD_WORDS = _set("password passwd passcode passphrase senha contrasena pin")
+# It is also the shell's working directory, so it counts only as a name whose value is not a path.
+SHORT_PASSWORD_NAME = b"pwd"
 SECRET_NAMES = _set("secret apikey clientsecret secretkey")
 # These are secrets only at the end of a name: `access_token_expires_in` is none.
 SECRET_ENDINGS = (
