@@ -48,6 +48,11 @@ SAME = object()
             "?email=[erased]&q=to+[erased]",
         ),
         (MAIL, r'{"body": "Hi,\nana.souza@example.com"}', r'{"body": "Hi,\n[erased]"}'),
+        (PHONE, "call_55_11_91234_5678.mp3, (11)\r\n91234-5678", "call_[erased].mp3, [erased]"),
+        (PHONE, "Ligue para 11\n91234-5678", "Ligue para [erased]"),
+        (MAIL, "=?utf-8?q?Ol=C3=A1_ana=2Esouza=40example=2Ecom?=", "=?utf-8?q?Ol=C3=A1_[erased]?="),
+        (MAIL, "=?utf-8?q?eu=5Fana=2Esouza=40example=2Ecom?=", SAME),
+        (Handle("email", "40anos@example.com"), "?to=40anos%40example.com", "?to=[erased]"),
         (MAIL, "_ana.souza@example.com_ **ana.souza@example.com**", "_[erased]_ **[erased]**"),
         (MAIL, "ana.souza@example.com.Thanks ana.souza@example.com.pdf", "[erased].Thanks [erased].pdf"),
         (

@@ -2,6 +2,7 @@
 
 import base64
 import html
+import quopri
 import re
 import unicodedata
 from bisect import bisect_right
@@ -20,6 +21,10 @@ _ESCAPE = re.compile(
     r"|(?P<entity>&(?:#[0-9]{1,7}|#x[0-9a-f]{1,6}|[a-z]{2,10});)"
     # A form writes a space as a plus sign. Before an encoded @, a real plus sign would be encoded too.
     r"|(?P<plus>\+(?=[\w.+-]{1,64}%40))"
+    # A mail header's encoded word, which ends in `?=`, writes a space as an underscore.
+    r"|(?P<header>(?:=[0-9a-f]{2}|_)(?=[^\s?]{0,200}+\?=))"
+    # Its ending goes too, so that the next round does not decode the word again.
+    r"|(?P<header_end>\?=)"
     # The line break of quoted-printable mail, a terminal's colours, and the marks that come with a pasted number.
     r"|(?P<invisible>=\r?\n|\x1b\[[0-9;]{0,20}m|[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff])"
     r"|(?P<dash>[\u2010-\u2015\u2212])"
@@ -27,7 +32,7 @@ _ESCAPE = re.compile(
     re.IGNORECASE,
 )
 # The escapes that can hide a letter or a digit, or put one between the parts of a handle.
-_HIDING = re.compile(rb"%[0-9A-Fa-f]{2}|&#?\w{1,10};|\\[ux][0-9A-Fa-f]|=\\+[rn]|\xef[\xbc\xbd]")
+_HIDING = re.compile(rb"%[0-9A-Fa-f]{2}|&#?\w{1,10};|\\[ux][0-9A-Fa-f]|=\\+[rn]|\?=|\xef[\xbc\xbd]")
 _NOT_ALPHANUMERIC = bytes(set(range(256)) - set((ascii_letters + digits).encode()))
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/_-]{8,}(?:\r?\n[A-Za-z0-9+/_-]+)*")
@@ -103,8 +108,10 @@ def _unescaped(escape: re.Match[str]) -> str:
             return written[1]
         case "entity":
             return html.unescape(written)
-        case "plus":
+        case "plus" | "header_end":
             return " "
+        case "header":
+            return quopri.decodestring(written.encode(), header=True).decode("ascii", "replace")
         case "invisible":
             return ""
         case "dash":

@@ -21,7 +21,7 @@ _LETTER = "[0-9A-Za-zÀ-ÖØ-öø-ɏ]"
 _WHOLE_WORD_START = (
     rf"(?<!{_LETTER})(?<!{_LETTER}[._+-])(?<!{_LETTER}\\[._+-])(?:(?<!{_LETTER}')|(?<=(?<!{_LETTER})[bu]'))"
 )
-_GAP = r"[ \t()./+-]{0,3}"
+_GAP = r"[ \t\r\n()./_+-]{0,3}"
 _TOP_LEVEL_DOMAINS = [
     *sorted(region.lower() for region in phonenumbers.SUPPORTED_REGIONS),
     *("uk", "eu", "com", "net", "org", "edu", "gov", "mil", "int", "info", "biz", "app", "dev", "xyz"),
