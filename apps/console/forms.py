@@ -51,3 +51,15 @@ def reason_field(help_text: Any = "", *, required: bool = True) -> forms.CharFie
 
 class ReasonForm(Form):
     reason = reason_field()
+
+
+class LinesField(forms.CharField):
+    """A list, typed one item a line."""
+
+    widget = forms.Textarea({"rows": 2})
+
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(value) if isinstance(value, list) else value
+
+    def clean(self, value: Any) -> list[str]:
+        return [line.strip() for line in super().clean(value).splitlines() if line.strip()]

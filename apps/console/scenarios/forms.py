@@ -5,7 +5,7 @@ from django import forms
 from django.utils.translation import gettext_lazy as _
 
 from apps.console import number_fields
-from apps.console.forms import Form
+from apps.console.forms import Form, LinesField
 from apps.console.posting.edits import EditForm
 from apps.replay.assertions import Assertion, Kind, check_arguments
 from apps.replay.models import Scenario
@@ -49,18 +49,9 @@ class VersionForm(Form):
     version = forms.IntegerField(widget=forms.HiddenInput)
 
 
-class Lines(forms.CharField):
-    """A list, with one item on each line."""
-
-    def __init__(self, label: Any, *, required: bool = False) -> None:
-        widget = forms.Textarea({"rows": 3})
-        super().__init__(label=label, required=required, help_text=_("One on each line."), widget=widget)
-
-    def prepare_value(self, value: Any) -> Any:
-        return "\n".join(value) if isinstance(value, list) else value
-
-    def clean(self, value: Any) -> list[str]:
-        return [line.strip() for line in super().clean(value).splitlines() if line.strip()]
+def _lines(label: Any, *, required: bool = False) -> forms.Field:
+    widget = forms.Textarea({"rows": 3})
+    return LinesField(label=label, required=required, help_text=_("One on each line."), widget=widget)
 
 
 def _tool() -> forms.Field:
@@ -91,7 +82,7 @@ ARGUMENT_FIELDS: dict[Kind, Callable[[], dict[str, forms.Field]]] = {
         "min": number_fields.IntegerField(label=_("Fewest calls"), min_value=1, required=False),
     },
     "tool_not_called": lambda: {"tool": _tool()},
-    "lexicon": lambda: {"must_include": Lines(_("Must say")), "must_not_include": Lines(_("Must not say"))},
+    "lexicon": lambda: {"must_include": _lines(_("Must say")), "must_not_include": _lines(_("Must not say"))},
     "no_denial_with_results": _language,
     "no_promise_without_action": _language,
     "handoff_when": lambda: {
@@ -119,7 +110,7 @@ ARGUMENT_FIELDS: dict[Kind, Callable[[], dict[str, forms.Field]]] = {
         "k": number_fields.IntegerField(label=_("Lowest position"), min_value=1),
         "list_id": forms.CharField(label=_("List"), max_length=512, required=False),
     },
-    "tools_offered_match": lambda: {"tools": Lines(_("Tools"), required=True)},
+    "tools_offered_match": lambda: {"tools": _lines(_("Tools"), required=True)},
 }
 
 

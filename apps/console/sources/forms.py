@@ -4,7 +4,7 @@ from django import forms
 from django.utils.translation import gettext_lazy as _
 
 from apps.access.gate import Person
-from apps.console.forms import Form
+from apps.console.forms import Form, LinesField
 from apps.console.posting.edits import EditForm
 from apps.console.sources.wording import AUDIENCE_NAMES, SCOPE_USES
 from apps.spaces.models import Source
@@ -13,18 +13,6 @@ from apps.spaces.vocabulary import DEFAULT_SCOPES, VERIFICATIONS, may_hold
 
 HOUR = 60 * 60
 DAY = 24 * HOUR
-
-
-class LinesField(forms.CharField):
-    """A list, typed one item a line."""
-
-    widget = forms.Textarea({"rows": 2})
-
-    def prepare_value(self, value: Any) -> Any:
-        return "\n".join(value) if isinstance(value, list) else value
-
-    def clean(self, value: Any) -> list[str]:
-        return [line.strip() for line in super().clean(value).splitlines() if line.strip()]
 
 
 class SourceForm(EditForm):
