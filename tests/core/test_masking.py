@@ -444,6 +444,9 @@ def test_only_the_secret_is_withheld(template, masked):
         "https://example.com/login?user=ana&pwd=Tr0ub4dor",
         "MYSQL_PWD=Tr0ub4dor mysql shop",
         "docker login -u ana --password Tr0ub4dor example.com",
+        "cli --password  Tr0ub4dor",
+        {"argv": ["cli", "login", "--password", "Tr0ub4dor", "shop"]},
+        "mysql -u root -pTr0ub4dor shop",
         'mongosh --password "my Tr0ub4dor" shop',
     ],
 )
@@ -461,6 +464,9 @@ def test_password_is_withheld_under_its_short_name_and_after_its_option(value):
         {"pwd": "yes", "pwd_discount": "20%"},
         "run pwd and then ls",
         "mysql --password --host db",
+        "mysql -u root -p shop",
+        "docker run --name mysql -p3306:3306 mysql:8",
+        ["mysql", "--password", "--host", "db"],
         "docker login --password $REGISTRY_PASSWORD",
     ],
 )

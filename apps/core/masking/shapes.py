@@ -108,7 +108,11 @@ SHAPES = (
     # Connection strings and commands. `Password=` and `user:password@` in a URL have rules of their own.
     Shape("AccountKey=|SharedAccessKey=", _SIGNATURE),
     Shape(";Pwd=|;PWD=|;pwd=|; Pwd=|; PWD=", r"(\{[^}\n]{1,128}\}|[^;\s\"']{1,128}+)"),
-    Shape("--password ", r"(?![-$<\[])(\"[^\"\n]{1,128}\"|'[^'\n]{1,128}'|[^\s\"']{1,128}+)"),
+    Shape("--password ", r" *+(?![-$<\[])(\"[^\"\n]{1,128}\"|'[^'\n]{1,128}'|[^\s\"']{1,128}+)"),
+    Shape(
+        "mysql |mysqldump ",
+        r"(?:(?!mysql)[^\n|;&]){0,300}?(?<!\S)-p(?![$<\[]|\d+:\d)[\"']?([^\s\"']{1,128}+)",
+    ),
     Shape("@tcp(", r"", before=r"[\w.-]{1,32}:([^\s:\"']{1,64})"),
     Shape("jdbc:oracle:thin:", r"\w{1,32}/([^\s@]{1,64}+)@"),
     Shape(

@@ -1,6 +1,7 @@
 """The masking rules for JSON values: by field name, then as text."""
 
 import json
+from itertools import pairwise
 from typing import Any
 
 import msgspec
@@ -47,7 +48,10 @@ def _walk(value: Any, counts: Counts, name: str = "") -> Any:
                 [_walk(label, counts, name), _walk(item, counts, _meant_in_pair(label, item, name))]
                 for label, item in value
             ]
-        return [_walk(item, counts, name) for item in value]
+        return [
+            _walk(item, counts, _meant_in_pair(before, item, name) if _is_option_of(before, item) else name)
+            for before, item in pairwise(["", *value])
+        ]
     if (kind is not str and kind is not int) or value == "":
         return value
     if (kinds := kinds_of(name)) and (withheld := _by_name(kinds, str(value), counts)):
@@ -86,6 +90,11 @@ def _meant_in_pair(label: str, item: Any, parent: str) -> str:
 def _is_pair(item: Any) -> bool:
     """As HTTP libraries list headers."""
     return type(item) is list and len(item) == 2 and type(item[0]) is str
+
+
+def _is_option_of(before: Any, item: Any) -> bool:
+    """As a command's arguments are listed: `["login", "--password", "..."]`."""
+    return type(before) is str and before.startswith("--") and type(item) is str and not item.startswith("-")
 
 
 def _by_name(kinds: tuple[str, ...], text: str, counts: Counts) -> str | None:
