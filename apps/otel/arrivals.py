@@ -34,7 +34,7 @@ _STACK_TRACE = "Traceback (most recent call last)"
 
 @dataclass(slots=True, eq=False)
 class Arrival:
-    """A span or log record of this request, with all that is not stored in its part."""
+    """A span or log record of this request: its `Part`, and the text and values that a part does not keep."""
 
     # Its place in the request.
     position: int
@@ -43,7 +43,7 @@ class Arrival:
     channel: str | None = None
     handles: tuple[Handle, ...] = ()
     lines: list[Line] = field(default_factory=list)
-    # By blob key.
+    # A tool's arguments and result, under the keys that the record's blobs will have.
     values: dict[str, Value] = field(default_factory=dict)
     exposures: list[Presented] = field(default_factory=list)
     detail: Detail | None = None
@@ -181,7 +181,7 @@ def _part(span: Span, activity: Activity, own: Attributes) -> Part:
 
 
 def _tokens(activity: Activity) -> Tokens | None:
-    """None where the span reports no usage, since unknown is not zero."""
+    """Returns None if the span reports no usage, because an unknown count must not be stored as zero."""
     if activity.input_tokens is None and activity.output_tokens is None:
         return None
     sent = (

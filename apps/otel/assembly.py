@@ -1,4 +1,4 @@
-"""Makes a turn's record of its parts and their values."""
+"""Builds a turn's record from the parts (what is kept of its spans) and their values."""
 
 import re
 from collections import Counter
@@ -50,7 +50,7 @@ class Draft:
         self._calls_left_out = len(calls) - len(kept)
 
     def details(self) -> list[Detail]:
-        """One for each call, and one for each other span that failed."""
+        """Returns a detail for each call, and one for each other span that failed."""
         failed = (self._pool.details.get(part.key) for part in self._parts if part.failed and not part.kind)
         return list(filter(None, [*map(self._detail, self._calls), *failed]))
 
@@ -128,7 +128,7 @@ class Draft:
             call.parent_call_id = ids.get(above) if above else None
 
     def _detail(self, spans: list[Part]) -> Detail | None:
-        """It is stored under the innermost span's id, whichever span had the prompt or the error."""
+        """A call's detail is stored under its innermost span's id, whichever span had the prompt or the error."""
         found = [detail for span in spans if (detail := self._pool.details.get(span.key))]
         if not found:
             return None
@@ -161,7 +161,7 @@ class Draft:
         return contents
 
     def _add_exposures(self, record: TurnRecord) -> None:
-        """Each exposure is as the earliest span has it."""
+        """If several spans declare the same exposure, the earliest one's version is kept."""
         parts = [part for part in reversed(self._parts) if part.exposure_ids]
         by_id = {
             shown.exposure_id: shown for part in parts for shown in self._pool.exposures.get(part.key, ())
@@ -220,7 +220,7 @@ def _pinned_model(spans: list[Part]) -> str | None:
 
 
 def _completeness(tokens: Any) -> tuple[bool, bool]:
-    """Of two reports of one call's usage, one may leave out the cache."""
+    """Ranks two reports of one call's usage, because one of them may leave out the cached tokens."""
     return bool(tokens.cached), bool(tokens.cache_write)
 
 

@@ -13,7 +13,7 @@ _TYPES = {"enduser.id": "app_user_id", "user.id": "app_user_id", "user.email": "
 
 
 class HandleReader:
-    """For one request, in which most spans name a customer that an earlier one has named."""
+    """Reads the handles of one request and remembers them, because most spans name the same customers."""
 
     def __init__(self, source: Source) -> None:
         self._source = source

@@ -44,7 +44,10 @@ class ErasedPlaces:
     """The conversations of one request that were erased, or whose customers were."""
 
     def __init__(self, source: Source, handles_by_place: Mapping[Place, Collection[Handle]]) -> None:
-        """Needs the space's content lock. Build it before turns are stored: their prompts depend on its marks."""
+        """Needs the space's content lock, and must run before the turns are stored.
+
+        It marks conversations as erased, and those marks decide what is kept of the turns' prompts.
+        """
         self._space, now = source.space, timezone.now()
         handles = {handle for named in handles_by_place.values() for handle in named}
         keys = {handle: link_keys(self._space, handle, source.id_scope) for handle in handles}
@@ -74,7 +77,7 @@ class ErasedPlaces:
         return [line for line in lines if line.is_output or line.key in new]
 
     def delete_history(self, threads: Threads, place: Place, part: Part) -> None:
-        """For a span whose messages were stored before a later one named the conversation or the customer."""
+        """Deletes the history that a span stored before a later one named an erased conversation or customer."""
         stored = threads.inputs_of(place, part)
         new = self._new_among(
             place, [_Input(event.speaker.role, line_key(event)) for _message, event in stored]
@@ -94,7 +97,7 @@ class ErasedPlaces:
 def remember_last_questions(
     space: Space, erased: Iterable[tuple[Message, StoredItem]], target_key: UUID
 ) -> None:
-    """Call it with the messages that an erasure deletes."""
+    """Keeps keyed hashes of the customer's last messages, from among those that an erasure deletes."""
     said = defaultdict(list)
     for message, item in sorted(erased, key=lambda pair: pair[0].occurred_at):
         if isinstance(item, Event) and item.kind == "message":

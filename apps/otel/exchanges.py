@@ -34,7 +34,7 @@ class Work:
 
 @dataclass(eq=False, slots=True)
 class Exchange:
-    # The span that it is named after.
+    # The span after which the exchange's turn is named.
     opener: Part
     trace_id: str
     # Set if an agent asked the question, and not the customer.
@@ -57,7 +57,7 @@ class Exchange:
 
 
 def exchanges_of(work: list[Work]) -> list[Exchange]:
-    """`work` is in order of time, and so is the result within each trace."""
+    """Divides `work`, which is in order of time. Each trace's exchanges come back in that order too."""
     sequences: dict[tuple[str, str], _Sequence] = {}
     first_talks = {one.run: one.talk for one in reversed(work) if one.talk}
     in_trace = Counter(one.trace_id for one in work)
@@ -80,7 +80,7 @@ class _Sequence:
         self._current: Exchange | None = None
         self._by_holder: dict[Part, Exchange] = {}
         self._by_question: dict[tuple[str, int], Exchange] = {}
-        # What was passed to the tools whose results are awaited.
+        # For each sentence passed to a tool that has not answered yet, the exchange that passed it.
         self._delegated: dict[str, Exchange] = {}
 
     def add(self, work: Work) -> None:
@@ -131,7 +131,7 @@ class _Sequence:
             return False
         if _names_another_conversation(current, work):
             return True
-        # Otherwise it takes a second run of the same agent.
+        # Otherwise a new exchange starts only when the same agent runs a second time.
         last_run = current.runs.get(work.run.agent) if work.run else None
         if not (work.run and last_run and last_run.end <= work.run.start):
             return False

@@ -36,7 +36,7 @@ from apps.turns.storage.rewriting import Rewrite
 
 
 class TurnsAlreadyStored(Exception):
-    """No trail led to these turns: the SDK sent them, or they are older than their trail."""
+    """These turns exist although no trail names them: the SDK sent them, or their trail has expired."""
 
     def __init__(self, turn_ids: set[str]) -> None:
         self.turn_ids = turn_ids
@@ -77,7 +77,10 @@ class Filing:
         unused.save()
 
     def _gather(self, known_turn_ids: Collection[str]) -> None:
-        """Locks and opens all that the arrivals lead to. A turn's other traces may lead further."""
+        """Locks and loads the trails and stored turns that this request's spans may belong with.
+
+        A stored turn can hold spans of other traces, so this repeats until it finds nothing new.
+        """
         parts = [arrival.part for arrival in self._arrivals]
         names, wanted, sought = set(self._joins), set(known_turn_ids), set[str]()
         while parts or wanted:
@@ -146,7 +149,7 @@ class Filing:
         return before != (keys, group.conversation_id, group.parent and group.parent.turn_id)
 
     def _homes(self, group: Group) -> set[StoredTurn]:
-        """The stored turns that its parts were in until now."""
+        """Returns the stored turns that held the group's parts before this request."""
         home = self._pool.home
         return {home[part.key] for part in group.parts if part.key in home} if home else set()
 
@@ -232,7 +235,10 @@ class Filing:
         return Place.of(whole.frame.record if whole else group)
 
     def _place_of_messages(self, group: Group) -> Place | None:
-        """None where the SDK sent the turn, since it sends the messages too, unless the spans say where."""
+        """Returns where the turn's messages are stored.
+
+        The SDK sends the messages of its own turns, so for those it is None unless a span names a conversation.
+        """
         return None if self._pool.sent_whole(group.turn_id) and not group.conversation_id else Place.of(group)
 
     def _places_of_customer(self, part: Part, grouping: Grouping) -> set[Place]:

@@ -20,7 +20,7 @@ class Group:
     # The turn of the agent that ran this one as a sub-agent.
     parent: "Group | None" = None
     children: list["Group"] = field(default_factory=list)
-    # Its spans give its id, so it is never divided.
+    # True if its spans state the turn's id. Such a turn is never divided.
     named: bool = False
     parts: list[Part] = field(default_factory=list)
     # Parts that are stored with it and say nothing about it, such as the span around a whole voice call.
@@ -35,7 +35,7 @@ class Group:
         self.top = self.parent.top if self.parent else self
 
     def family(self) -> list["Group"]:
-        """Itself, and all the turns below it."""
+        """Returns this turn and its sub-turns at every depth."""
         found = [self]
         for group in found:
             found += group.children
@@ -131,7 +131,7 @@ class Grouping:
         self.groups = {key: group for key, group in self.groups.items() if group in real or not group.named}
 
     def _group_what_is_around(self) -> None:
-        """A span around the work of one turn belongs to it, and so does whatever else is in that span."""
+        """A span that contains the work of only one turn belongs to that turn, with all the spans inside it."""
         tree, owner = self.tree, self.owner
         placed, shared = set(owner), set()
         for part in reversed(tree.top_down):
@@ -193,7 +193,7 @@ class Grouping:
 
 
 def _makes_a_turn(part: Part) -> bool:
-    """Whether a span is worth a turn even with no call below it."""
+    """Whether a span makes a turn even though there is no call below it."""
     return part.role in ("agent", "workflow") or part.failed or bool(part.exposure_ids)
 
 

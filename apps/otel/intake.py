@@ -22,10 +22,10 @@ _LONGEST_MESSAGE = 500
 
 @dataclass
 class Report:
-    """By each span's place in the request."""
+    """What went wrong with the spans of a request, keyed by each span's position in it."""
 
     rejected: dict[int, Problem] = field(default_factory=dict)
-    # The span was taken, but not all that it said.
+    # These spans were accepted, but some of their content was left out.
     warnings: dict[int, Problem] = field(default_factory=dict)
 
     @property

@@ -1,4 +1,4 @@
-"""Works out what each trail of a request must hold for the requests that follow."""
+"""Works out each trail's lead: the turn ids and waiting spans that later requests will need to find."""
 
 from collections.abc import Mapping, Sequence
 
@@ -18,7 +18,10 @@ _MAX_WAITING = 2000
 def trace_leads(
     grouping: Grouping, pool: Pool, earlier: Mapping[str, Lead], arrivals: Sequence[Arrival], unused: Tally
 ) -> dict[str, Lead]:
-    """Also counts the spans that make no turn, and takes back those that have now joined one."""
+    """Returns the lead of each trace's trail.
+
+    It also counts as unused the spans that make no turn, and uncounts those that have now joined one.
+    """
     leads: dict[str, Lead] = {}
     for trace_id in {trace_id for trace_id, _span_id in pool.parts}:
         name, groups = trace_trail(trace_id), grouping.of_trace.get(trace_id, [])
@@ -51,7 +54,7 @@ def trace_leads(
 def join_leads(
     grouping: Grouping, pool: Pool, earlier: Mapping[str, Lead], joins: Mapping[str, list[Arrival]]
 ) -> dict[str, Lead]:
-    """`joins` has, for each trail that joins traces, the calls of this request that share it."""
+    """Returns the lead of each trail that joins traces. `joins` lists this request's calls for each one."""
     leads = {}
     for name, arrivals in joins.items():
         groups = [grouping.groups.get(turn_id) for turn_id in earlier.get(name, Lead()).turn_ids]
@@ -61,7 +64,10 @@ def join_leads(
 
 
 def _turn_ids(groups: list[Group], most: int) -> list[str]:
-    """The first turn, which has the spans that the others share, and the latest ones, with their sub-turns."""
+    """Returns the ids of the first turn and the latest `most` turns, with their sub-turns.
+
+    The first is always included, because the spans that the others share are stored with it.
+    """
     tops = list(dict.fromkeys(group.top for group in groups))
     kept = tops[:1] + tops[1:][-most:]
     return [group.turn_id for top in kept for group in top.family()]

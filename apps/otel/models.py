@@ -14,7 +14,7 @@ class UndecidedSample(models.Model):
 
 
 class Trail(models.Model):
-    """Leads a later span to the earlier ones that it belongs with. `apps.otel.trails` has the details."""
+    """Lets a late span find the earlier spans of its turn. `apps.otel.trails` has the details."""
 
     # A keyed hash of the source and of what the spans share, which is usually their trace id.
     id = models.UUIDField(primary_key=True)

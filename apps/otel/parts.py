@@ -47,7 +47,7 @@ class Part(Struct, omit_defaults=True, eq=False):
     talk: Talk | None = None
     # Whether its messages were stored as the conversation's.
     speaks: bool = False
-    # For a span whose messages come in log records: those that have come so far.
+    # If the span's messages come in log records, these are the ones that have arrived so far.
     logged_lines: list[Line] = []
     # Only log records have arrived, and the span itself has not.
     awaited: bool = False
@@ -84,7 +84,7 @@ class Part(Struct, omit_defaults=True, eq=False):
 
 
 class _StoredParts(Struct):
-    # Version 1 had only calls and agents, and no span named its turn.
+    # Parts stored in format version 1 were only calls and agents, and none of them named its turn.
     version: int
     parts: list[Part]
 

@@ -31,7 +31,7 @@ class StoredTurn:
 
 
 class Pool:
-    """Parts come first, since they decide which turns change. Values are then opened for those turns only."""
+    """Loads the parts first, which decide which turns change, and then decrypts only those turns' values."""
 
     def __init__(self, vault: Vault, reader: Reader) -> None:
         self._vault, self._reader = vault, reader
@@ -46,7 +46,7 @@ class Pool:
         self.values: dict[Key, dict[str, Value]] = defaultdict(dict)
         self.exposures: dict[Key, list[Presented]] = {}
         self.details: dict[Key, Detail] = {}
-        # Each arrival that said something new. For a log record, where its messages go in its call's prompt.
+        # Each arrival that added something. A log record comes with its messages' position in the prompt.
         self._news: list[tuple[Arrival, int | None]] = []
 
     def add_stored(self, row: Turn) -> list[Part]:
@@ -123,7 +123,7 @@ class Pool:
         self.changed.add(part.key)
 
     def open_values(self, stored: StoredTurn) -> None:
-        """They come from the stored record, so that what was masked or erased in them stays so."""
+        """Reads a stored turn's values from its record, so that what was masked or erased in them stays so."""
         if stored.has_values_open:
             return
         stored.has_values_open = True
@@ -142,7 +142,7 @@ class Pool:
                 self.details[part.key] = detail
 
     def add_arriving_values(self) -> None:
-        """Call it once, after `open_values`."""
+        """Adds this request's values over the stored ones. It must be called once, after `open_values`."""
         for arrival, place in self._news:
             key = arrival.part.key
             if arrival.values:
@@ -155,7 +155,7 @@ class Pool:
 
 
 def _merged(known: Detail, new: Detail, place: int | None) -> Detail:
-    """One of the two is from log records. `place` is None if `new` is the span's."""
+    """Merges a span's detail with one from its log records. `place` is None if `new` is the span's."""
     span = new if place is None else known
     if place is None:
         messages, output = (new if new.messages else known).messages, new.output or known.output

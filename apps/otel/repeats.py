@@ -1,9 +1,9 @@
-"""Tells words that are said again from history that is sent again.
+"""Decides whether a message is a new one with the same words, or an old one sent again as history.
 
 A message's key counts how often its span has had the same words. That count is too low when the agent trims its
-history, or leaves it with the model's provider, so a second "yes" would be taken for the first. But the first was
-stored before the message that the second follows, and that shows them to be two. Where the agent repeats itself
-as well, what shows it is that the conversation has moved on since the first.
+history, or leaves it with the model's provider, so a second "yes" would be taken for the first. The two are told
+apart by time: the first "yes" was stored before the agent's message that the second one answers. If the agent's
+message is a repeat too, the "yes" counts as new when the conversation has moved on since the first one.
 """
 
 from collections import defaultdict
@@ -94,7 +94,7 @@ class _History:
         self._added: dict[Place, list[tuple[datetime, str]]] = defaultdict(list)
 
     def add(self, talk: _Talk) -> dict[str, str]:
-        """Returns a new key for each key that an earlier message has."""
+        """Records a call's messages. For each that repeats an earlier message, maps its key to a new one."""
         group, prefix, keys = talk.group, self._prefixes[talk.group], {}
         # Of a turn's calls, the one that ended first is exported first, so later ones agree with it.
         mark = min(group.speakers, key=lambda speaker: speaker.end).span_id
@@ -131,7 +131,10 @@ class _History:
 
 
 def _starts_an_answer(talk: _Talk) -> bool:
-    """Not if the turn resumes after a tool, or if the call looks back on an exchange that is over."""
+    """Whether the turn begins to answer a question.
+
+    It does not if it resumes after a tool, or if the call's history already ends with the agent's answer.
+    """
     first, own = talk.group.speakers[0].talk, talk.parts[0].talk
     if not first or not own or first.follows_tool:
         return False

@@ -22,7 +22,7 @@ BATCH = 1000
 
 
 def defer_sample(space: Space, turns: Iterable[Prepared]) -> None:
-    """Call it in the transaction that stores them."""
+    """Puts off the sampling of turns that have no conversation yet, in the transaction that stores them."""
     rate = space.recording.sample_rate
     undecided = [
         turn.record.turn_id for turn in turns if not turn.may_be_sampled and in_sample(turn.anchor.key, rate)

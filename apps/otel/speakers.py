@@ -11,8 +11,12 @@ from apps.otel.tree import Tree
 
 
 def speakers_among(parts: list[Part], in_sub_agents: set[Part], tree: Tree) -> list[Part]:
-    """`parts` have a `talk`, are in order of time, and are not below a tool."""
-    # Text is not kept for later, so a span is silenced only by one that is known to be in the same subtree.
+    """Returns the parts whose messages are what the customer and the agent said to each other.
+
+    All of `parts` have a `talk`, are in order of time, and are not below a tool.
+    """
+    # The text of a span that is left out here cannot be got back later. So a span is left out only in favour
+    # of one that is known to be in the same subtree.
     subtrees = defaultdict(list)
     for part in parts:
         if part not in in_sub_agents:
@@ -54,7 +58,7 @@ def _likeness_to_a_conversation(call: Part) -> tuple[bool, int, int, int]:
 
 
 def _is_same_agent(call: Part, main: Part) -> bool:
-    """Instructions can change between the calls for one question, and do at a handoff."""
+    """Two calls for one question can have different instructions, as after a handoff, and still match."""
     talk = _talk(call)
     if talk.instructions == _talk(main).instructions:
         return True

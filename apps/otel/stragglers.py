@@ -22,7 +22,10 @@ from apps.turns.storage.removal import delete_turns
 
 @transaction.atomic
 def erase_traces(source: Source, discarded: Sequence[tuple[str, Prepared]]) -> None:
-    """Takes (task, turn) pairs. It marks each task as erased, since spans with no conversation are filed there."""
+    """Takes (task, turn) pairs and marks each task as erased.
+
+    Spans that name no conversation are stored under their trace's task, so this reaches them too.
+    """
     space, now = source.space, timezone.now()
     lock_content(space.id)
     marked = marked_conversations(turn.anchor for _task, turn in discarded)

@@ -42,7 +42,10 @@ class Line(Struct, array_like=True, gc=False):
 
 
 class Talk(Struct, omit_defaults=True):
-    """Enough to tell which of the customer's messages a span answers. Messages are named by `Line.words`."""
+    """A summary without text, enough to tell which of the customer's messages a span answers.
+
+    It refers to a message by its `Line.words`.
+    """
 
     # The customer's last message, the one before it, and how many there are.
     question: Opaque[str] = ""
@@ -65,7 +68,7 @@ class Talk(Struct, omit_defaults=True):
 
     @property
     def exchange(self) -> tuple[str, int]:
-        """The same for all the calls that answer one message."""
+        """A key that all the calls that answer the same message have in common."""
         return self.question, self.questions
 
 
@@ -86,7 +89,7 @@ class Reader:
         return self.key(role, 1, text)[:SHORT]
 
     def lines(self, messages: list[Message], output: list[Message], start: int, end: int) -> list[Line]:
-        """One for each message. They are dated a microsecond apart, to keep their order."""
+        """Returns a line for each message. They are dated a microsecond apart, to keep their order."""
         lines: list[Line] = []
         seen: Counter[str] = Counter()
         follows_tool = False
@@ -119,7 +122,7 @@ class Reader:
 
 
 def summary(lines: Sequence[Line]) -> Talk:
-    """The members of a `Talk` that follow from its lines alone."""
+    """Returns a `Talk` with the fields that can be worked out from the lines alone."""
     talk = Talk()
     for line in lines:
         if line.is_output:

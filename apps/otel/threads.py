@@ -78,14 +78,17 @@ class Threads:
     def say(
         self, place: Place, lines: Iterable[Line], channel: str | None, handles: tuple[Handle, ...]
     ) -> None:
-        """A message takes the earliest time that any span gives it. Later spans have it only as history."""
+        """Adds messages. Each takes the earliest time that any span gives it, as later spans only repeat it."""
         said = self._said.setdefault(place, {})
         for line in lines:
             if line.role in SPEAKERS and (line.key not in said or line.time < said[line.key].time):
                 said[line.key] = _Said(line.time, channel or self._channel, handles, line)
 
     def link(self, place: Place, handles: tuple[Handle, ...], time: int, channel: str | None) -> None:
-        """This is an event of its own, because a message that is already stored would link nothing."""
+        """Ties a conversation to its customer's handles.
+
+        That takes an event of its own, because a message that is already stored would be skipped.
+        """
         key = self._space.vault.keyed_hash("span handles", repr(list(handles))).hex
         self._said.setdefault(place, {}).setdefault(key, _Said(time, channel or self._channel, handles, None))
 
@@ -117,7 +120,10 @@ class Threads:
         self._renamed |= {(place, old): new for old, new in keys.items()}
 
     def move(self, old: Place, new: Place, parts: Collection[Part], others: Collection[Part]) -> None:
-        """Moves what `parts` stored, and leaves what `others` did. A task holds only its own trace's."""
+        """Moves the messages that `parts` stored, and leaves those that only `others` stored.
+
+        A task holds the messages of one trace, so a move from a task need not filter them by time.
+        """
         stored = self.stored(old) if old.task_id else self.stored(old).filter(_during(parts))
         staying, taken = _recent_keys(others) - _recent_keys(parts), []
         for message, event in readable(stored.select_related("conversation"), open_message):
@@ -167,7 +173,10 @@ class Threads:
         return [(message, item) for message, item in opened if isinstance(item, Event) and line_key(item)]
 
     def _not_stored(self, times: Mapping[str, datetime]) -> set[str]:
-        """Takes times by idempotency key. A message that is stored with a later time is given the earlier."""
+        """Returns the idempotency keys in `times` that are not stored yet.
+
+        A message that is stored with a later time is given the earlier one.
+        """
         keys = {self._space.vault.keyed_hash("message", key): key for key in times}
         for message_id, stored_at in Message.objects.filter(id__in=keys).values_list("id", "occurred_at"):
             if (occurred_at := times[keys.pop(message_id)]) < stored_at:
@@ -217,7 +226,7 @@ def _event(key: str, place: Place, said: _Said) -> Event:
 
 
 def line_key(item: StoredItem) -> str:
-    """Empty for a message that did not come from a span."""
+    """Returns the key of the message's `Line`, or an empty string if it did not come from a span."""
     return item.idempotency_key.rpartition(":")[2] if item.idempotency_key.startswith("otel:") else ""
 
 

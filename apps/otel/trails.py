@@ -1,4 +1,4 @@
-"""A trail leads from something that spans share to the turns that the earlier ones made.
+"""A trail is a row that maps something that spans share, such as a trace id, to the turns made from them.
 
 Each trace has a trail. Locking its row lets one request at a time work on that trace. The trail also holds the
 trace's spans that have no turn to be stored in yet, such as a web request's that arrived before the agent's.
@@ -20,7 +20,7 @@ from apps.otel.parts import Part, task_of
 from apps.otel.unused import Cause
 from apps.spaces.models import Source
 
-# From the first span, or from the latest change to what the trail holds.
+# A trail's life counts from its first span, or from the latest change to what it holds.
 LIFETIME = timedelta(hours=6)
 _SWEEP_BATCH = 2000
 _TRACE = "trace "
@@ -68,7 +68,7 @@ class Trails:
         self.found: dict[str, Lead] = {}
 
     def lock(self, names: Collection[str]) -> list[Lead]:
-        """Makes the trails that do not exist, and returns what the others hold."""
+        """Locks these trails, creating those that do not exist, and returns the leads of those that did."""
         ids = {
             name: self._vault.keyed_hash("span trail", f"{self._source.id} {name}")
             for name in names

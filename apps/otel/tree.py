@@ -9,7 +9,7 @@ from apps.otel.parts import Part
 
 
 def in_order(parts: Iterable[Part]) -> list[Part]:
-    """By time. Of two that start together, the one that holds the other comes first."""
+    """Orders parts by time. Of two that start together, the one that contains the other comes first."""
     return sorted(parts, key=lambda part: (part.start, -part.end, part.trace_id, part.span_id))
 
 
@@ -34,7 +34,7 @@ class Tree:
         self._index()
 
     def ancestors(self, part: Part) -> Iterator[Part]:
-        """Nearest first. Parents may form a circle until `_top_down` has cut it."""
+        """Gives a part's ancestors, nearest first. Parents may form a circle until `_top_down` has cut it."""
         seen = {part}
         while (parent := self.parent[part]) and parent not in seen:
             yield parent

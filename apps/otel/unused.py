@@ -61,7 +61,7 @@ class Tally:
             self.add(producer, UnusedSpans.Reason.NO_MESSAGE.value, count)
 
     def take_back(self, cause: Cause) -> None:
-        """For a span that came before the rest of its trace, and has now joined a turn."""
+        """Uncounts a span that came before the rest of its trace, and has now joined a turn."""
         self._changes[cause] -= 1
 
     def save(self) -> None:
@@ -73,7 +73,7 @@ class Tally:
 
 
 def unused_of(source: Source) -> list[Unused]:
-    """The most frequent first."""
+    """Returns why a source's spans made no turn, the most frequent cause first."""
     recent = source.unused_spans.filter(day__gt=day_of(timezone.now() - WINDOW), count__gt=0)
     totals = recent.values_list("producer", "reason").annotate(total=Sum("count"), last=Max("day"))
     return [Unused(*row) for row in totals.order_by("-total", "producer")[:MAX_PRODUCERS]]

@@ -52,7 +52,7 @@ def read_messages(activity: Activity, member: str, sent: Any, role: str) -> None
 
 
 def read_instructions(activity: Activity, sent: Any) -> None:
-    """Call it after the messages are read. Some producers give the instructions in both places."""
+    """Must be called after the messages are read. Some producers give the instructions in both places."""
     if sent and not (activity.messages and activity.messages[0]["role"] == "system"):
         activity.messages.insert(0, text_message("system", as_list(sent) or sent))
 
