@@ -33,6 +33,7 @@ INSTALLED_APPS = [
     "apps.measurement",
     "apps.replay",
     "apps.otel",
+    "apps.scores",
     "apps.turns",
     "apps.conversations",
     "apps.webhooks",

@@ -8,13 +8,17 @@ from apps.core.db.pooling import is_pooled
 
 _ROWS = 1_000_000
 # How many of those rows share one value of each column. For other columns we assume `_FEW`.
-_ROWS_A_VALUE = {"space_id": _ROWS, "chain_id": _ROWS, "cohort_id": 20_000, "day": 20_000, "action": 50_000}
+_ROWS_A_VALUE = {
+    **dict.fromkeys(("space_id", "chain_id"), _ROWS),
+    **dict.fromkeys(("action", "grade_id", "bad"), 50_000),
+    **dict.fromkeys(("cohort_id", "day"), 20_000),
+}
 _FEW = 8
 # Partial indexes that may still hold most of their table.
 _NOT_NARROW = ("short_turn_by_age", "kept_turn_by_age")
 _LARGE_TABLES = (
     *("turns_turn", "turns_indexentry", "audit_receipt", "webhooks_event"),
-    *("conversations_conversation", "conversations_message"),
+    *("conversations_conversation", "conversations_message", "scores_score"),
 )
 
 

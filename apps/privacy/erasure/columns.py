@@ -28,6 +28,8 @@ from apps.privacy.notes import delete_notes
 from apps.replay.assertions import dump_assertions, load_assertions
 from apps.replay.models import Judgement, Revision, Run, RunNote, Scenario, Stint, Switch
 from apps.replay.notes import place_of
+from apps.scores.models import Comment, Grade
+from apps.scores.selectors import is_held_score
 from apps.spaces.models import Space
 from apps.turns.models import Promotion
 from apps.turns.records.record import Build
@@ -87,6 +89,8 @@ COLUMNS = [
     *(Column(LegalHold, name, held=Q(released_at=None)) for name in ("reason", "release_reason")),
     *(Column(Promotion, name, held=_OF_HELD_CONVERSATION) for name in ("note", "ticket")),
     *(Column(Referral, name, held=_OF_HELD_CONVERSATION) for name in ("reason", "ticket", "answer")),
+    *(Column(Grade, name) for name in ("name", "label")),
+    Column(Comment, "text", space="score__space", held=is_held_score("score__")),
 ]
 # A receipt holds the digest of its note, so a note is deleted instead of being changed.
 _NOTES = Column(ReceiptNote, "text")

@@ -134,8 +134,12 @@ def _still_kept(recording: Recording, now: datetime) -> Q:
 
 
 def _conversation_stays(space: Space, now: datetime, recording: Recording | None = None) -> Q:
-    cutoffs = _cutoffs(recording or space.recording, now)
-    return is_held(space) | condition(_CONVERSATION_IS_KEPT, key=F("conversation_id"), **cutoffs)
+    return is_held(space) | conversation_is_kept(recording or space.recording, now)
+
+
+def conversation_is_kept(recording: Recording, now: datetime) -> Q:
+    """Matches the rows of any table whose `conversation_id` is promoted or has a kept turn."""
+    return condition(_CONVERSATION_IS_KEPT, key=F("conversation_id"), **_cutoffs(recording, now))
 
 
 def _cutoffs(recording: Recording, now: datetime) -> dict[str, datetime]:
