@@ -114,6 +114,7 @@ RULES = {
 DOCUMENT_ACTIONS = {
     "features": Action.CONFIGURE_RECORDING,
     "recording": Action.CONFIGURE_RECORDING,
+    "policy": Action.CONFIGURE_RECORDING,
     "webhook-endpoints": Action.CONFIGURE_RECORDING,
     "measurement": Action.MEASURE,
 }

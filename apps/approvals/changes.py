@@ -2,19 +2,23 @@
 
 import difflib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, ngettext
 
+from apps.recall.grants import satisfies
 from apps.spaces.documents import (
     FEATURES,
+    ORIGINS,
     PINS,
     Features,
     Measurement,
+    Policy,
     Recording,
+    Rule,
     WebhookEndpoint,
     as_json,
     keeps_more,
@@ -29,6 +33,22 @@ MODE_NAMES = {
 FEATURE_NAMES = {
     "turns": gettext_lazy("Recording of turns"),
     "notifications": gettext_lazy("Notification feed"),
+}
+KIND_NAMES = {
+    "message": gettext_lazy("messages"),
+    "action": gettext_lazy("actions"),
+    "system_event": gettext_lazy("system events"),
+    "handoff": gettext_lazy("handoffs"),
+}
+ORIGIN_NAMES = {
+    "source": gettext_lazy("the same source"),
+    "vendor": gettext_lazy("the same vendor"),
+    "any": gettext_lazy("any source"),
+}
+LEVEL_NAMES = {
+    "V0": gettext_lazy("V0 (no proof)"),
+    **{level: level for level in ("V1", "V2", "V3", "V4")},
+    "no_customer": gettext_lazy("no customer present"),
 }
 _FEATURE_EFFECTS = {
     ("turns", True): gettext_lazy("Turns and messages start being stored."),
@@ -136,6 +156,43 @@ def _modes(space: Space, before: Recording, after: Recording) -> Iterator[Change
         yield Change(subject, _on_or_off(kept), _on_or_off(will_keep), why)
 
 
+def _policy(space: Space, before: Policy, after: Policy) -> Iterator[Change]:
+    why = ""
+    if after.history_days > before.history_days:
+        longer = after.events_stay > before.events_stay
+        why = _("Events are kept and released for longer.") if longer else _("Older events are released.")
+    elif after.events_stay < before.events_stay:
+        why = _("Data is deleted sooner.")
+    yield Change(_("Days of history"), _days(before.history_days), _days(after.history_days), why)
+    for purpose in sorted({rule.purpose for rule in before.rules + after.rules}):
+        old, new = ([rule for rule in side.rules if rule.purpose == purpose] for side in (before, after))
+        was, will_be = ("; ".join(map(_rule_in_words, rules)) or _("nothing") for rules in (old, new))
+        releases_more = not all(_is_covered(rule, kind, old) for rule in new for kind in rule.kinds)
+        why = _("More of customers' history is released to agents.") if releases_more else ""
+        yield Change(_("The purpose “%(purpose)s” reads") % {"purpose": purpose}, was, will_be, why)
+
+
+def _is_covered(rule: Rule, kind: str, others: list[Rule]) -> bool:
+    return any(
+        kind in other.kinds
+        and ORIGINS.index(other.origin) >= ORIGINS.index(rule.origin)
+        and satisfies(rule.min_verification, other.min_verification)
+        for other in others
+    )
+
+
+def _rule_in_words(rule: Rule) -> str:
+    return _("%(kinds)s from %(origin)s, at %(level)s") % {
+        "kinds": kind_names(rule.kinds),
+        "origin": ORIGIN_NAMES[rule.origin],
+        "level": rule.min_verification,
+    }
+
+
+def kind_names(kinds: Iterable[str]) -> str:
+    return ", ".join(str(KIND_NAMES[kind]) for kind in kinds)
+
+
 def _endpoints(space: Space, before: list[WebhookEndpoint], after: list[WebhookEndpoint]) -> Iterator[Change]:
     old, new = ({endpoint.endpoint_id: endpoint for endpoint in side} for side in (before, after))
     for name in sorted(old.keys() | new.keys()):
@@ -188,6 +245,7 @@ def _dollars(amount: float | None) -> str:
 _COMPARERS: dict[str, Callable[[Space, Any, Any], Iterator[Change]]] = {
     "features": _features,
     "recording": _recording,
+    "policy": _policy,
     "webhook-endpoints": _endpoints,
     "measurement": _measurement,
 }

@@ -18,12 +18,14 @@ from apps.conversations.selectors import is_held
 from apps.core.days import start_of
 from apps.core.errors import Conflict
 from apps.measurement.pricing import rates_of
+from apps.recall.exposure import Exposure, exposure_change
 from apps.replay.selectors import scenarios_broken_by
 from apps.spaces.documents import (
     SHORT_TIER,
     ContentMode,
     Features,
     Measurement,
+    Policy,
     Recording,
     WebhookEndpoint,
     keeps_more,
@@ -32,7 +34,13 @@ from apps.spaces.models import Refusal, Space
 from apps.turns.models import Cohort, DailyTokens
 from apps.turns.records.usage import Usage
 from apps.turns.storage.cohorts import blockers_of, where_blockers
-from apps.turns.storage.retention import expired_turns, kept_messages, live_turns, messages_expired_by
+from apps.turns.storage.retention import (
+    expired_turns,
+    kept_messages,
+    live_turns,
+    messages_expired_by,
+    recent_messages,
+)
 from apps.turns.storage.totals import TOKEN_COLUMNS, TOKEN_KEY
 
 # In a space with up to this many turns and as many messages, the consequences are quick enough to load with the page.
@@ -124,6 +132,9 @@ class Consequences(Struct):
     feed_on: bool | None = None
     destinations: list[Destination] = []
     repriced_models: list[RepricedModel] = []
+    newly_released: list[Exposure] = []
+    no_longer_released: list[Exposure] = []
+    unused_purposes: list[str] = []
 
     @property
     def is_empty(self) -> bool:
@@ -247,6 +258,18 @@ def _as_sent(cohort: Cohort, current: Recording, recording: Recording) -> Cohort
     return sent
 
 
+def _policy(space: Space, before: Policy, after: Policy) -> Consequences:
+    change = exposure_change(space, before, after)
+    found = Consequences(
+        newly_released=change.gained, no_longer_released=change.lost, unused_purposes=change.unused_purposes
+    )
+    if after.events_stay < before.events_stay:
+        found.messages_deleted = messages_expired_by(space, policy=after).count()
+    elif after.events_stay > before.events_stay:
+        found.messages_kept_longer = recent_messages(space).exclude(is_held(space)).count()
+    return found
+
+
 def _features(space: Space, before: Features, after: Features) -> Consequences:
     found, switched = Consequences(), set(before.enabled) ^ set(after.enabled)
     if "notifications" in switched:
@@ -331,6 +354,7 @@ def _estimate(measurement: Measurement, days: list[tuple[date, Usage]]) -> float
 _BY_TYPE: dict[str, Callable[[Space, Any, Any], Consequences]] = {
     "features": _features,
     "recording": _recording,
+    "policy": _policy,
     "webhook-endpoints": _endpoints,
     "measurement": _measurement,
 }

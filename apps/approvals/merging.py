@@ -30,7 +30,7 @@ def _as_maps(document: Any) -> dict[str, Any]:
     for name, member in members.items():
         if isinstance(member, list):
             members[name] = {
-                entry[_ENTRY_KEYS[name]] if name in _ENTRY_KEYS else entry: entry for entry in member
+                entry[_ENTRY_KEYS[name]] if name in _ENTRY_KEYS else repr(entry): entry for entry in member
             }
     return members
 

@@ -13,7 +13,7 @@ from apps.spaces.documents import as_json, parse
 from apps.spaces.models import Space
 
 # Webhooks are not copied, because a sandbox's receivers should never get production's events.
-COPIED_TYPES = ("features", "recording", "measurement")
+COPIED_TYPES = ("features", "recording", "policy", "measurement")
 
 
 @dataclass(frozen=True)

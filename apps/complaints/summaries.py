@@ -13,10 +13,9 @@ from django.utils import timezone
 
 from apps.conversations.models import Conversation
 from apps.conversations.selectors import alias_groups, belonging_to, is_held
-from apps.spaces.documents import SHORT_TIER
 from apps.spaces.models import Space
 from apps.turns.models import Turn
-from apps.turns.storage.retention import expires_at, live_messages, live_turns
+from apps.turns.storage.retention import expires_at, live_messages, live_turns, message_life
 
 _OWNERS = ("conversation_id", "task_id")
 # This is a subquery because PostgreSQL may read every conversation for a join.
@@ -137,7 +136,7 @@ def _add_messages(
     ):
         own = row["conversation_id"]
         keys = summaries[own].keys if own in summaries else {own}
-        ends = [row["arrived"] + SHORT_TIER, *(end for key in keys for end in kept_until[key])]
+        ends = [row["arrived"] + message_life(space), *(end for key in keys for end in kept_until[key])]
         if promoted_at := row["promoted_at"]:
             ends.append(promoted_at + timedelta(days=space.recording.kept_days))
         for summary in _owners(summaries, row):

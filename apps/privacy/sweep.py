@@ -105,4 +105,6 @@ def _end_lapsed_facts(space: Space) -> None:
     space.conversations.filter(keeps_later_turns=True, promoted_at__lte=lapsed).update(
         keeps_later_turns=False
     )
-    space.handle_marks.filter(Q(erased_at=None) | Q(erased_at__lte=now - ERASURE_MEMORY), held=False).delete()
+    # Recall needs a mark for as long as an erased event that a hold keeps is recent enough to be recalled.
+    forgotten = now - max(ERASURE_MEMORY, space.policy.events_stay)
+    space.handle_marks.filter(Q(erased_at=None) | Q(erased_at__lte=forgotten), held=False).delete()

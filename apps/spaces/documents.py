@@ -1,6 +1,7 @@
 """The configuration documents of a space: their shapes, bounds and defaults."""
 
 from datetime import timedelta
+from itertools import groupby
 from typing import Annotated, Any, Literal, get_args
 from uuid import UUID
 
@@ -10,6 +11,7 @@ from msgspec import Meta
 
 from apps.core import wire
 from apps.core.errors import Invalid, NotFound
+from apps.spaces.vocabulary import Verification
 
 SHORT_TIER = timedelta(days=7)
 
@@ -17,11 +19,17 @@ Feature = Literal["turns", "notifications"]
 ContentMode = Literal["hash_only", "pointer", "stored"]
 Pin = Literal["prompts", "corpus_digest", "model", "assembler", "tool_schemas"]
 EventType = Literal["turn.flagged", "audit.root", "erasure.completed", "diff.proposed", "diff.decided"]
+RecalledKind = Literal["message", "action", "system_event", "handoff"]
+# From reaching fewest sources to reaching most.
+Origin = Literal["source", "vendor", "any"]
 
 FEATURES: tuple[Feature, ...] = get_args(Feature)
 # From keeping least to keeping most.
 CONTENT_MODES: tuple[ContentMode, ...] = get_args(ContentMode)
 PINS: tuple[Pin, ...] = get_args(Pin)
+RECALLED_KINDS: tuple[RecalledKind, ...] = get_args(RecalledKind)
+ORIGINS: tuple[Origin, ...] = get_args(Origin)
+MOST_RULES = 100
 
 Dollars = Annotated[float, Meta(ge=0, le=1_000_000)]
 JsonPointer = Annotated[str, Meta(max_length=512), wire.matching(r"(?:/(?:[^/~\x00]|~[01])*)+")]
@@ -97,6 +105,30 @@ class Recording(Document):
         return "stored" if self.own_mode(source_id) == "stored" else "hash_only"
 
 
+class Rule(Document, order=True):
+    """Lets the sources that have a purpose read back these kinds of a customer's events."""
+
+    purpose: wire.Name
+    kinds: Annotated[list[RecalledKind], Meta(min_length=1)]
+    origin: Origin = msgspec.field(name="from")
+    min_verification: Verification
+
+    def __post_init__(self) -> None:
+        self.kinds = [kind for kind in RECALLED_KINDS if kind in self.kinds]
+
+
+class Policy(Document):
+    history_days: Annotated[int, Meta(ge=1, le=90)] = 7
+    rules: Annotated[list[Rule], Meta(max_length=MOST_RULES)] = []
+
+    def __post_init__(self) -> None:
+        self.rules = [rule for rule, _repeats in groupby(sorted(self.rules))]
+
+    @property
+    def events_stay(self) -> timedelta:
+        return max(SHORT_TIER, timedelta(days=self.history_days))
+
+
 class WebhookEndpoint(Document):
     endpoint_id: Annotated[str, wire.matching(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")]
     url: Annotated[str, Meta(max_length=2000), wire.matching(r"https://[!-~]+")]
@@ -124,18 +156,21 @@ class Measurement(Document):
 SHAPES: dict[str, Any] = {
     "features": Features,
     "recording": Recording,
+    "policy": Policy,
     "webhook-endpoints": Annotated[list[WebhookEndpoint], Meta(max_length=20)],
     "measurement": Measurement,
 }
 NAMES = {
     "features": _("Features"),
     "recording": _("Recording"),
+    "policy": _("Recall"),
     "webhook-endpoints": _("Webhooks"),
     "measurement": _("Prices"),
 }
 DESCRIPTIONS = {
     "features": _("What this space does at all"),
     "recording": _("What each source records, and for how long"),
+    "policy": _("What agents may read back"),
     "webhook-endpoints": _("Where events are sent"),
     "measurement": _("Token prices and the cost baseline"),
 }

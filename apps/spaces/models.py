@@ -86,6 +86,10 @@ class Space(models.Model):
         return self.document("recording")
 
     @cached_property
+    def policy(self) -> documents.Policy:
+        return self.document("policy")
+
+    @cached_property
     def measurement(self) -> documents.Measurement:
         return self.document("measurement")
 

@@ -34,6 +34,7 @@ INSTALLED_APPS = [
     "apps.replay",
     "apps.otel",
     "apps.scores",
+    "apps.recall",
     "apps.turns",
     "apps.conversations",
     "apps.webhooks",

@@ -23,6 +23,22 @@ BODIES = {
         }
     ),
     "features": st.fixed_dictionaries({"enabled": st.lists(st.sampled_from(["turns", "notifications"]))}),
+    "policy": st.fixed_dictionaries(
+        {
+            "history_days": st.integers(6, 8),
+            "rules": st.lists(
+                st.fixed_dictionaries(
+                    {
+                        "purpose": NAMES,
+                        "kinds": st.lists(st.sampled_from(["message", "action"]), min_size=1),
+                        "from": st.sampled_from(["source", "any"]),
+                        "min_verification": st.just("V1"),
+                    }
+                ),
+                max_size=3,
+            ),
+        }
+    ),
     "measurement": st.fixed_dictionaries(
         {
             "prices": st.dictionaries(

@@ -94,8 +94,10 @@ class NormalizerForm(Form):
 Normalizers = forms.formset_factory(NormalizerForm, max_num=200, absolute_max=200)
 
 
-def _days_field(member: str, label: Any, help_text: Any) -> forms.IntegerField:
-    fields = msgspec.inspect.type_info(documents.Recording).fields  # type: ignore[attr-defined]
+def days_field(
+    document: type[documents.Document], member: str, label: Any, help_text: Any
+) -> forms.IntegerField:
+    fields = msgspec.inspect.type_info(document).fields  # type: ignore[attr-defined]
     bounds = next(field.type for field in fields if field.name == member)
     return number_fields.IntegerField(
         label=label, help_text=help_text, min_value=bounds.ge, max_value=bounds.le
@@ -109,11 +111,17 @@ class RecordingForm(DocumentForm):
     required_pins = forms.MultipleChoiceField(
         label=_("Required pins"), choices=[(pin, pin) for pin in documents.PINS], required=False
     )
-    kept_days = _days_field(
-        "kept_days", _("Days that kept turns stay"), _("Flagged, sampled and promoted turns. 7 to 90.")
+    kept_days = days_field(
+        documents.Recording,
+        "kept_days",
+        _("Days that kept turns stay"),
+        _("Flagged, sampled and promoted turns. 7 to 90."),
     )
-    scenario_days = _days_field(
-        "scenario_days", _("Days that scenario turns stay"), _("Counted from the last run. 7 to 365.")
+    scenario_days = days_field(
+        documents.Recording,
+        "scenario_days",
+        _("Days that scenario turns stay"),
+        _("Counted from the last run. 7 to 365."),
     )
     sample_rate = number_fields.DecimalField(
         label=_("Conversations sampled, in percent"),

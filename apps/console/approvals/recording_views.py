@@ -1,4 +1,4 @@
-"""The forms for what a space records, and for which features it has on."""
+"""The forms for what a space records, what its agents may read back, and which features it has on."""
 
 from collections import defaultdict
 from typing import Any
@@ -16,6 +16,7 @@ from apps.approvals.merging import carry_over
 from apps.approvals.models import Diff
 from apps.console.approvals import wording
 from apps.console.approvals.forms import DocumentForm, FeaturesForm, RecordingForm
+from apps.console.approvals.policy_form import PolicyForm
 from apps.console.approvals.presenters import approval_context
 from apps.console.navigation import Entry
 from apps.console.pages import FORM, PageRequest, page
@@ -31,6 +32,11 @@ def recording(request: PageRequest, space: Space) -> HttpResponse:
 @page(Action.CONFIGURE_RECORDING, FORM)
 def features(request: PageRequest, space: Space) -> HttpResponse:
     return _edit(request, space, FeaturesForm)
+
+
+@page(Action.CONFIGURE_RECORDING, FORM)
+def policy(request: PageRequest, space: Space) -> HttpResponse:
+    return _edit(request, space, PolicyForm)
 
 
 def _edit(request: PageRequest, space: Space, form_class: type[DocumentForm]) -> HttpResponse:
@@ -87,6 +93,12 @@ def _document_context(request: PageRequest, space: Space, document_type: str) ->
 
 
 def _choices(space: Space, form: DocumentForm) -> dict[str, Any]:
+    if isinstance(form, PolicyForm):
+        sources = list(space.sources.filter(revoked_at=None).order_by("name"))
+        return {
+            "sources": sources,
+            "purposes": sorted({one for source in sources for one in source.purposes}),
+        }
     if not isinstance(form, RecordingForm):
         return {
             "features": [(name, FEATURE_NAMES[name], text) for name, text in wording.FEATURE_MEANINGS.items()]
@@ -109,9 +121,11 @@ def _choices(space: Space, form: DocumentForm) -> dict[str, Any]:
 
 urlpatterns = [
     path("s/<slug:space>/recording/", recording, name="recording"),
+    path("s/<slug:space>/recall/", policy, name="policy"),
     path("s/<slug:space>/features/", features, name="features"),
 ]
 NAVIGATION = [
     Entry("configure", 30, _("Recording"), "sliders-horizontal", "recording", Action.CONFIGURE_RECORDING),
+    Entry("configure", 35, _("Recall"), "book-open-text", "policy", Action.CONFIGURE_RECORDING),
     Entry("configure", 40, _("Features"), "toggle-right", "features", Action.CONFIGURE_RECORDING),
 ]

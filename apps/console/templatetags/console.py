@@ -16,7 +16,7 @@ from lucide.templatetags.lucide import lucide
 
 from apps.access.gate import Person
 from apps.access.rules import Action
-from apps.approvals.changes import MODE_NAMES
+from apps.approvals.changes import MODE_NAMES, kind_names
 from apps.console.numbers import number
 
 register = template.Library()
@@ -97,6 +97,9 @@ def label(row: Model, name: str) -> str:
 @register.filter
 def mode_name(mode: str) -> str:
     return str(MODE_NAMES[mode])
+
+
+register.filter(kind_names)
 
 
 @register.filter

@@ -17,7 +17,7 @@ from apps.privacy.exports.contents import PersonalData, Said, Transcript, Value,
 LONGEST_SHOWN = 4000
 
 _WHY_KEPT = {
-    "recent": _("Every conversation is kept for 7 days, to check that the service works."),
+    "recent": _("Every conversation is kept for a time, to run the service and check that it works."),
     "flag": _("The agent marked part of it for review, for example after an error or a handoff."),
     "sample": _("It is in a random sample that is kept to check quality."),
     "promotion": _("It was set aside for review, for example after a complaint."),

@@ -26,7 +26,7 @@ from apps.spaces.documents import SHORT_TIER
 from apps.spaces.models import Space
 from apps.turns.models import Turn
 from apps.turns.queries.reading import OpenTurn, open_turn
-from apps.turns.storage.retention import live_messages, live_turns
+from apps.turns.storage.retention import live_messages, live_turns, message_life
 
 MOST_ITEMS = 10_000
 MOST_VALUE_BYTES = 64 * 2**20
@@ -92,7 +92,9 @@ class Gathering:
             ):
                 continue
             is_held = message.conversation.held or (message.task and message.task.held)
-            kept = _longest([Kept("recent", message.arrived_at + SHORT_TIER), *extensions[key]])
+            kept = _longest(
+                [Kept("recent", message.arrived_at + message_life(self._space)), *extensions[key]]
+            )
             entry = Said(message.occurred_at, message.kind, _HELD if is_held else kept)
             # Of other items only the fact is given. A handoff's reason is a note between agents.
             if isinstance(item, Event):

@@ -26,7 +26,7 @@ from apps.turns.models import Turn
 from apps.turns.queries.reading import OpenTurn
 from apps.turns.queries.relatives import with_relatives
 from apps.turns.records.frames import open_frame
-from apps.turns.storage.retention import expires_at, live_messages, live_turns
+from apps.turns.storage.retention import expires_at, live_messages, live_turns, message_life
 
 PAGE_SIZE = 50
 _TURN_ORDER = ("started_at", "id")
@@ -199,7 +199,7 @@ def _summarise(space: Space, keys: set[UUID], conversations: list[Conversation])
     ]
     if said:
         kept_for = timedelta(days=space.recording.kept_days)
-        ends += [row["last_arrival"] + SHORT_TIER for row in said]
+        ends += [row["last_arrival"] + message_life(space) for row in said]
         ends += [found.promoted_at + kept_for for found in conversations if found.promoted_at]
     spans = groups + said
     short = [row for row in groups if row["short"] and not row["held"]]

@@ -10,7 +10,7 @@ from django.utils import timezone
 from apps.conversations.models import Message
 from apps.conversations.selectors import is_held
 from apps.core.db.conditions import condition
-from apps.spaces.documents import SHORT_TIER, Recording
+from apps.spaces.documents import SHORT_TIER, Policy, Recording
 from apps.spaces.models import Space
 from apps.turns.models import Turn
 
@@ -100,9 +100,21 @@ def _expired_by(
     return [tier.exclude(_still_kept(recording, moment) | is_held(space)) for tier in (short, kept)]
 
 
+def message_life(space: Space, policy: Policy | None = None) -> timedelta:
+    """How long every message stays after it arrives, under these documents or else those in force."""
+    return (policy or space.policy).events_stay
+
+
 def live_messages(space: Space) -> QuerySet[Message]:
     now = timezone.now()
-    return space.messages.filter(Q(arrived_at__gt=now - SHORT_TIER) | _conversation_stays(space, now))
+    return space.messages.filter(
+        Q(arrived_at__gt=now - message_life(space)) | _conversation_stays(space, now)
+    )
+
+
+def recent_messages(space: Space) -> QuerySet[Message]:
+    """The messages that stay whether or not their conversation is kept."""
+    return space.messages.filter(arrived_at__gt=timezone.now() - message_life(space))
 
 
 def kept_messages(space: Space) -> QuerySet[Message]:
@@ -112,19 +124,22 @@ def kept_messages(space: Space) -> QuerySet[Message]:
 
 def expired_messages(space: Space) -> QuerySet[Message]:
     now = timezone.now()
-    return space.messages.filter(arrived_at__lte=now - SHORT_TIER).exclude(_conversation_stays(space, now))
+    old = space.messages.filter(arrived_at__lte=now - message_life(space))
+    return old.exclude(_conversation_stays(space, now))
 
 
-def messages_expired_by(space: Space, recording: Recording) -> QuerySet[Message]:
-    """Returns the messages that are readable now, and would have expired if `recording` were in force."""
+def messages_expired_by(
+    space: Space, recording: Recording | None = None, policy: Policy | None = None
+) -> QuerySet[Message]:
+    """Returns the messages that are readable now, and would have expired if these documents were in force."""
     now = timezone.now()
-    old = kept_messages(space).filter(arrived_at__lte=now - SHORT_TIER)
+    old = live_messages(space).filter(arrived_at__lte=now - message_life(space, policy))
     return old.exclude(_conversation_stays(space, now, recording))
 
 
 def expired_messages_among(space: Space, ids: Sequence[UUID]) -> QuerySet[Message]:
     now = timezone.now()
-    old = Message.objects.filter(id__in=ids, arrived_at__lte=now - SHORT_TIER)
+    old = Message.objects.filter(id__in=ids, arrived_at__lte=now - message_life(space))
     return old.exclude(_conversation_stays(space, now))
 
 
