@@ -35,6 +35,7 @@ from apps.privacy.batches import candidates, locked_batch
 from apps.privacy.erasure import replacements
 from apps.privacy.exports.removal import delete_packages_copying
 from apps.privacy.models import ValueDrop
+from apps.problems.grouping import regroup
 from apps.replay.models import RunNote
 from apps.spaces.models import Source, Space
 from apps.turns.ingest.preparation import prepare
@@ -162,6 +163,7 @@ def _run(drop: ValueDrop) -> None:
             _note_touched(drop, Message.objects.filter(id__in=ids))
             row.update(messages=F("messages") + _drop_from_messages(drop.source, ids, damage))
 
+    regroup(drop.space)
     counter = _Counter(drop.space)
     retained = {
         "turns": counter.turns(turns.filter(held)),

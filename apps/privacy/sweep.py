@@ -21,6 +21,7 @@ from apps.privacy.leftovers import delete_if_empty, empty_conversations
 from apps.privacy.models import ObjectList, RetiredCohort, Sweep
 from apps.privacy.retired_cohorts import delete_retired
 from apps.privacy.summaries import summarise_rare_values
+from apps.problems.counting import note_deletions
 from apps.spaces.models import Space
 from apps.turns.storage import retention
 from apps.turns.storage.removal import delete_turns
@@ -59,6 +60,8 @@ def sweep(space: Space, *, actor: Actor) -> Counter[str]:
                     Sweep.objects.filter(space=space).update(**{name: F(name) + count})
             deleted[name] += count
 
+    if deleted["turns"]:
+        note_deletions(space)
     _end_lapsed_facts(space)
     if RetiredCohort.objects.filter(cohort__space=space).exists():
         with locked_batch(space.id):

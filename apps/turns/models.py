@@ -169,6 +169,16 @@ class IndexEntry(models.Model):
         return f"{self.turn_id} on {self.day}"
 
 
+class UngroupedTurn(models.Model):
+    """A turn that failed, or that changed after failing, and that the job of `apps.problems` has yet to read."""
+
+    turn = models.OneToOneField(Turn, models.CASCADE, primary_key=True, related_name="+", db_constraint=False)
+    space = models.ForeignKey(Space, models.DO_NOTHING, related_name="+", **UNCHECKED)
+
+    def __str__(self) -> str:
+        return f"Turn row {self.turn_id} awaits grouping"
+
+
 class Promotion(models.Model):
     """One request to keep a conversation, or some of its turns. It goes when the conversation does."""
 

@@ -31,6 +31,7 @@ INSTALLED_APPS = [
     "apps.privacy",
     "apps.complaints",
     "apps.measurement",
+    "apps.problems",
     "apps.replay",
     "apps.otel",
     "apps.scores",

@@ -1,4 +1,4 @@
-"""A turn's calls on its page: the timeline, the reasons for failures, and each call when it is opened."""
+"""A turn's calls on its page: the timeline, and each call when it is opened."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,13 +15,13 @@ from apps.measurement.turn_costs import cost_of_call
 from apps.spaces.models import Space
 from apps.turns.queries.reading import OpenTurn
 from apps.turns.records.calls import call_tree
-from apps.turns.records.details import Detail, Failure, read_details
+from apps.turns.records.details import Detail, read_details
+from apps.turns.records.failures import all_calls
 from apps.turns.records.record import DETAIL_ARGUMENTS, Call, TurnRecord
 
 _DEEPEST_INDENT = 6
 # In percent of the timeline, so that the shortest call can still be seen.
 _THINNEST_BAR = 1.0
-_MOST_FAILURES = 3
 
 
 @dataclass(frozen=True)
@@ -46,17 +46,8 @@ class CallTimeline:
     has_starts: bool
 
 
-@dataclass(frozen=True)
-class FailureRow:
-    name: str
-    # Empty when it is the agent itself that failed.
-    position: str
-    timed_out: bool
-    reason: Failure | None
-
-
 def timeline_of(record: TurnRecord, details: Mapping[str, Detail], latency_ms: int | None) -> CallTimeline:
-    calls = _shown_calls(record, details)
+    calls = all_calls(record, details)
     has_starts = bool(calls) and all(call.started_ms is not None for call in calls)
     starts = [(call.started_ms or 0) if has_starts else 0 for call in calls]
     ends = (start + (call.latency_ms or 0) for start, call in zip(starts, calls, strict=True))
@@ -81,22 +72,9 @@ def timeline_of(record: TurnRecord, details: Mapping[str, Detail], latency_ms: i
     return CallTimeline(rows, length, has_starts)
 
 
-def failures_of(record: TurnRecord, details: Mapping[str, Detail]) -> list[FailureRow]:
-    """Failed calls first, since an agent's own error usually repeats one of theirs."""
-    rows = []
-    for position, call in enumerate(_shown_calls(record, details)):
-        reason = detail.error if (detail := details.get(call.span_id or call.call_id)) else None
-        if call.failed or reason:
-            rows.append(FailureRow(call.label, str(position), call.status == "timeout", reason))
-    for detail in details.values():
-        if detail.error and not detail.kind and all(row.reason != detail.error for row in rows):
-            rows.append(FailureRow(detail.name or record.agent.name, "", False, detail.error))
-    return rows[:_MOST_FAILURES]
-
-
 def call_context(space: Space, opened: OpenTurn, position: int) -> dict[str, Any]:
     record, details = opened.frame.record, read_details(opened.contents)
-    calls = _shown_calls(record, details)
+    calls = all_calls(record, details)
     if position >= len(calls):
         raise NotFound(_("This turn has no such call."))
     call = calls[position]
@@ -118,21 +96,3 @@ def call_context(space: Space, opened: OpenTurn, position: int) -> dict[str, Any
         "observations": [(seen, msgspec.json.encode(seen.fields).decode()) for seen in call.observations],
         "effect": next((effect for effect in record.effects if effect.key == call.effect_key), None),
     }
-
-
-def _shown_calls(record: TurnRecord, details: Mapping[str, Detail]) -> list[Call]:
-    """The record's calls. After those of the SDK come the spans with content that none was paired with."""
-    paired = {call.span_id or call.call_id for call in record.calls}
-    turn_start_ms = record.started_at.timestamp() * 1000
-    return record.calls + [
-        Call(
-            detail.span_id,
-            detail.kind,
-            detail.name,
-            status="error" if detail.error else "ok",
-            started_ms=max(round(detail.start / 1_000_000 - turn_start_ms), 0),
-            latency_ms=max(round((detail.end - detail.start) / 1_000_000), 0),
-        )
-        for detail in (details.values() if record.fidelity == "gold" else ())
-        if detail.kind and detail.span_id not in paired and (detail.has_prompt or detail.error)
-    ]

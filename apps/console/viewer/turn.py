@@ -6,7 +6,7 @@ import msgspec
 
 from apps.console.blockers import explain
 from apps.console.omissions import explain_omissions
-from apps.console.viewer.calls import failures_of, timeline_of
+from apps.console.viewer.calls import timeline_of
 from apps.console.viewer.costs import cost_of_open_turn
 from apps.console.viewer.statements import claim_rows, interaction_rows
 from apps.console.viewer.values import OUTPUT_VALUES, labels_by_digest, value_of, values_of
@@ -18,9 +18,12 @@ from apps.turns.models import Turn
 from apps.turns.queries.comparison import flat_pins
 from apps.turns.queries.reading import OpenTurn
 from apps.turns.records.details import Detail, read_details
+from apps.turns.records.failures import failures_of
 from apps.turns.records.frames import open_contents
 from apps.turns.records.record import DETAIL_KEYS, DETAILS
 from apps.turns.records.usage import usage_of
+
+_MOST_FAILURES = 3
 
 
 def turn_context(space: Space, opened: OpenTurn) -> dict[str, Any]:
@@ -37,7 +40,7 @@ def turn_context(space: Space, opened: OpenTurn) -> dict[str, Any]:
         "turn": turn,
         "record": record,
         "blockers": [explain(blocker) for blocker in blockers],
-        "failures": failures_of(record, details),
+        "failures": failures_of(record, details)[:_MOST_FAILURES],
         "omissions": explain_omissions(record.omissions),
         "drop": drop,
         # The usual advice for a partial record is about the SDK's queue, and would mislead beside omissions.

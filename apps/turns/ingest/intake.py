@@ -29,7 +29,7 @@ from apps.turns.ingest.parents import ensure_parents
 from apps.turns.ingest.preparation import Prepared, prepare, record_columns
 from apps.turns.ingest.redaction import redact
 from apps.turns.ingest.revising import lock_turns, revise_turns
-from apps.turns.models import IndexEntry, Turn, TurnBody
+from apps.turns.models import IndexEntry, Turn, TurnBody, UngroupedTurn
 from apps.turns.records.validation import checked_record
 from apps.turns.storage import index, macs, totals
 from apps.turns.storage.rewriting import Rewrite
@@ -176,6 +176,8 @@ def _store_rest(space: Space, new: dict[int, Prepared], kept_at: datetime) -> No
         if turn.kept_reason
     ]
     bulk.insert_new(IndexEntry, entries)
+    failed = [{"turn_id": row, "space_id": space.id} for row, turn in new.items() if turn.has_failed]
+    bulk.insert_new(UngroupedTurn, failed)
     ensure_parents(space, new.values())
 
     tally = totals.Tally()

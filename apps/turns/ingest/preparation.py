@@ -26,6 +26,10 @@ class Prepared:
     # False while its conversation is not yet known: the sample takes whole conversations.
     may_be_sampled: bool = True
 
+    @property
+    def has_failed(self) -> bool:
+        return "error" in self.record.flags
+
 
 def prepare(source: Source, frame: Frame, contents: dict[str, Any]) -> Prepared:
     record = frame.record

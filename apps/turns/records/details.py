@@ -38,6 +38,12 @@ class Failure(Struct, omit_defaults=True):
     type: str = ""
     message: str = ""
 
+    @property
+    def headline(self) -> str:
+        """The line of the message that says what happened: its first, or the last of a Python traceback."""
+        lines = self.message.strip().splitlines() or [""]
+        return lines[-1 if lines[0].startswith("Traceback (most recent call last)") else 0].strip()
+
 
 class Detail(Struct, omit_defaults=True):
     """One span. Messages have the shape of OpenTelemetry's GenAI conventions: a `role` and `parts`."""
@@ -70,6 +76,10 @@ class _Stored(Struct, omit_defaults=True):
     # In these, the `arguments` of a tool call are a position in the value `DETAIL_ARGUMENTS`. They are apart
     # because the `pii_model` pass masks arguments, and readers get none until it has.
     items: list[Any] = []
+
+
+class _StoredSpans(Struct):
+    spans: list[Detail]
 
 
 class DetailScreen:
@@ -226,3 +236,12 @@ def read_details(contents: Mapping[str, Any]) -> dict[str, Detail]:
         # A sender may use these keys for values of its own.
         return {}
     return {span.span_id: span for span in stored.spans}
+
+
+def read_errors(contents: Mapping[str, Any]) -> dict[str, Detail]:
+    """The details of the spans that failed, by span id. It is quick because it leaves their prompts out."""
+    try:
+        spans = msgspec.json.decode(_encode(contents.get(DETAILS)), type=_StoredSpans).spans
+    except msgspec.ValidationError:
+        return {}
+    return {span.span_id: replace(span, messages=[], tools=[], output=[]) for span in spans if span.error}

@@ -7,10 +7,11 @@ from uuid import UUID
 
 from apps.audit.actors import Actor
 from apps.audit.services import Act, write_receipts
+from apps.core.db import bulk
 from apps.spaces.models import Space
 from apps.turns.ingest.parents import ensure_parents
 from apps.turns.ingest.preparation import Prepared, record_columns
-from apps.turns.models import Turn, TurnBody
+from apps.turns.models import Turn, TurnBody, UngroupedTurn
 from apps.turns.records.frames import open_record_json, read_record, record_digest
 from apps.turns.storage.macs import changing
 from apps.turns.storage.totals import Tally, delete_empty_totals
@@ -37,7 +38,7 @@ def rewrite_turns(space: Space, rewrites: Sequence[Rewrite], *, cause: str, acto
 
 
 def _store(space: Space, rewrites: Sequence[Rewrite], cause: str) -> list[Act]:
-    tally, acts = Tally(), []
+    tally, acts, failed = Tally(), [], []
     left = {key for rewrite in rewrites for key in _conversations_left(rewrite)}
     held = set(space.conversations.filter(id__in=left, held=True).values_list("id", flat=True))
     for rewrite in rewrites:
@@ -53,7 +54,10 @@ def _store(space: Space, rewrites: Sequence[Rewrite], cause: str) -> list[Act]:
             columns["task_id"] = min(holding)
         Turn.objects.filter(id=turn.id).update(**columns)
         TurnBody.objects.filter(turn_id=turn.id).update(frame=new.body.frame, contents=new.body.contents)
-        tally.add(turn.cohort_id, read_record(old_json), times=-1)
+        old = read_record(old_json)
+        if new.has_failed or "error" in old.flags:
+            failed.append({"turn_id": turn.id, "space_id": space.id})
+        tally.add(turn.cohort_id, old, times=-1)
         tally.add(new.cohort.id, new.record)
         if turn.kept_at and old_json != new.body.record_json:
             digests = {
@@ -63,6 +67,7 @@ def _store(space: Space, rewrites: Sequence[Rewrite], cause: str) -> list[Act]:
             target, detail = f"turn:{turn.turn_id}", {"cause": cause, **digests}
             acts.append(Act("turn.rewritten", target, detail, conversation_key=turn.conversation_id))
 
+    bulk.insert_new(UngroupedTurn, failed)
     ensure_parents(space, [rewrite.new for rewrite in rewrites])
     tally.save()
     delete_empty_totals({rewrite.turn.cohort_id for rewrite in rewrites})

@@ -1,0 +1,74 @@
+"""Decides which failures are the same problem, by leaving out of an error what differs each time it happens."""
+
+import re
+from typing import NamedTuple
+from uuid import UUID
+
+import msgspec
+
+from apps.problems.models import Problem
+from apps.spaces.models import Space
+from apps.turns.models import Cohort
+from apps.turns.records.details import Failure
+from apps.turns.records.failures import Failed
+
+# What follows the first words of an error is usually the data that it is about.
+_MOST_WORDS = 8
+_LONGEST_LINE = 400
+_HTTP_STATUS = re.compile(
+    r"(?:^|\b(?:http|status|code|error|returned|responded|answered)[a-z_]*(?:/[\d.]+| with)?\W{1,3})([45]\d\d)(?![\w.,]\w|\w)",
+    re.IGNORECASE,
+)
+# An apostrophe inside a word, as in "can't", does not open a quotation.
+_QUOTED = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*"|`[^`]*`|“[^”]*”)|[\[{(<].*?(?:[\]})>]|$)""")
+_CLAUSE_END = re.compile(r"[.:;!?](?:\s|$)")
+_PLAIN_WORD = re.compile(r"[^\W\d]+(?:['\N{RIGHT SINGLE QUOTATION MARK}-][^\W\d]+)?")
+
+
+class Signature(NamedTuple):
+    """What the failures of one problem have in common."""
+
+    source_id: UUID
+    agent: str
+    kind: str
+    name: str
+    timed_out: bool
+    reason: str
+    # Customers' text, which is only ever stored inside the hash.
+    error: str
+
+    def key(self, space: Space) -> UUID:
+        return space.vault.keyed_hash("problem", msgspec.json.encode(self).decode())
+
+    @property
+    def subject(self) -> tuple[UUID, str, str, str]:
+        return self.source_id, self.agent, self.kind, self.name
+
+    def with_any_error(self) -> "Signature":
+        return self._replace(timed_out=False, reason=Problem.Reason.VARIOUS, error="")
+
+    def with_any_subject(self) -> "Signature":
+        return self.with_any_error()._replace(agent="", kind=Problem.Kind.OTHER, name="")
+
+
+def signature_of(cohort: Cohort, failed: Failed) -> Signature:
+    # The name of an agent's span may hold a route or an id, and the agent is named already. PostgreSQL refuses NUL.
+    name = cohort.agent if failed.kind == "agent" else failed.name.replace("\0", "")
+    is_known = failed.reason and (failed.reason.type or failed.reason.message)
+    reason = Problem.Reason.ONE if is_known else Problem.Reason.UNKNOWN
+    error = kind_of_error(failed.reason) if failed.reason else ""
+    return Signature(cohort.source_id, cohort.agent, failed.kind, name, failed.timed_out, reason, error)
+
+
+def kind_of_error(failure: Failure) -> str:
+    """Its type, its HTTP status and its first plain words: no numbers, ids, addresses, names or quotations."""
+    line = failure.headline[:_LONGEST_LINE]
+    status = _HTTP_STATUS.search(line)
+    words = []
+    for clause in _CLAUSE_END.split(_QUOTED.sub(" * ", line)):
+        for position, token in enumerate(clause.split()):
+            word = token.strip(",")
+            # A capital inside a sentence marks a name.
+            if _PLAIN_WORD.fullmatch(word) and (position == 0 or not word.istitle()):
+                words.append(word.casefold())
+    return " ".join([failure.type, status[1] if status else "", *words[:_MOST_WORDS]]).strip()
