@@ -12,6 +12,7 @@ from django.utils.translation import gettext as _
 from apps.access.models import Grant, PersonalToken, User
 from apps.access.rules import RULES, Action
 from apps.audit.actors import Actor
+from apps.audit.uses import note_use
 from apps.core.crypto.tokens import fingerprint
 from apps.core.errors import Forbidden, NotFound, Unauthenticated
 from apps.spaces.models import Key, Source, Space
@@ -130,5 +131,6 @@ def authenticate(credential: str) -> tuple[Principal, Space]:
             revoked_at=None, expires_at__gt=timezone.now(), user__is_active=True
         )
         if token := live.filter(fingerprint=fingerprint(credential)).select_related("user", "space").first():
+            note_use(token)
             return Person(token.user), token.space
     raise Unauthenticated("The key or token is unknown, expired or revoked.")

@@ -85,6 +85,9 @@ class PersonalToken(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     expires_at = models.DateTimeField()
     revoked_at = models.DateTimeField(null=True)
+    last_used_at = models.DateTimeField(null=True)
+    # Version 0.2.0 did not note a token's use. For its tokens, this is when the console was upgraded.
+    use_noted_since = models.DateTimeField(null=True)
 
     def __str__(self) -> str:
         return f"Token of {self.user}"

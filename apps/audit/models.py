@@ -175,3 +175,19 @@ class ReceiptNote(models.Model):
 
     def digest(self) -> str:
         return raw_digest(self.hashed_fields()).hex()
+
+
+class DayOfUse(models.Model):
+    """A UTC day on which a key or token was used, or a person signed in."""
+
+    # The id of the key, token or person.
+    credential = models.CharField(max_length=36)
+    day = models.DateField()
+    # The last use before that day, or null if there was none.
+    previous_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["credential", "day"], name="one_day_of_use")]
+
+    def __str__(self) -> str:
+        return f"Use of {self.credential} on {self.day}"

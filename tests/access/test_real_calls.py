@@ -65,6 +65,8 @@ class Walk:
         self.admin = world.api(), world.pages()
         self.owner = world.api(world.owner), world.pages(world.owner)
         self.production_api = world.api(world.owner, world.production)
+        for api in (self.admin[0], self.owner[0], self.production_api):
+            api.get("/v1/roles")  # So is a token's.
         self.rows_at_first = rows_of(self.tables)
 
     def problems_of(self, entry):

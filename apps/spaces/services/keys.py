@@ -10,6 +10,7 @@ from django.utils.translation import gettext as _
 from apps.audit.actors import Actor
 from apps.audit.models import Receipt
 from apps.audit.services import write_receipt
+from apps.audit.uses import LAST_USE_STEP, note_use
 from apps.core.crypto.tokens import fingerprint, random_token
 from apps.core.errors import Conflict, Forbidden, Invalid
 from apps.core.text import clean_reason
@@ -22,8 +23,6 @@ from apps.spaces.vocabulary import DEFAULT_SCOPES, may_hold
 PREFIX = "nia_sk_"
 # The codes under which requests with a key that no longer works are counted.
 KEY_EXPIRED, KEY_REVOKED = "key_expired", "key_revoked"
-# A key's use is noted at most this often, so that a busy key does not cause a write on every request.
-LAST_USE_STEP = timedelta(minutes=1)
 DEFAULT_GRACE = timedelta(days=1)
 MAX_GRACE = timedelta(days=7)
 
@@ -112,8 +111,7 @@ def use_key(secret: str) -> Key | None:
         if not key.last_refused_at or now - key.last_refused_at > LAST_USE_STEP:
             _note_refusal(key, now)
         return None
-    if not key.last_used_at or now - key.last_used_at > LAST_USE_STEP:
-        Key.objects.filter(id=key.id).update(last_used_at=now)
+    note_use(key)
     return key
 
 
