@@ -25,7 +25,6 @@ from apps.conversations.selectors import (
     anchor_of,
     conversation_key,
     is_straggler,
-    marked_conversations,
 )
 from apps.conversations.services import encrypt_message, ensure_conversations
 from apps.core import wire
@@ -34,7 +33,7 @@ from apps.core.classified.masking import mask_struct
 from apps.core.db import bulk
 from apps.core.db.compiled import Compiled
 from apps.core.db.locks import lock_content
-from apps.core.db.round_trips import shared_round_trips
+from apps.core.db.round_trips import atomic_in_few_round_trips
 from apps.core.errors import ItemError, Problem, TooLarge
 from apps.core.masking import Counts, mentions_card
 from apps.spaces.models import Key, Source, Space
@@ -73,7 +72,7 @@ def take_batch(key: Key, body: bytes) -> BatchResult:
                 incoming.append(prepare_item(source.space, item, now))
         except Problem as problem:
             errors.append(ItemError(index, problem.code, problem.detail))
-    with transaction.atomic(), shared_round_trips():
+    with atomic_in_few_round_trips():
         result = store_items(source, incoming, keep_text=source.content_mode != "hash_only")
         count_refusals(source, (error.code for error in errors))
     result.errors = errors
@@ -110,8 +109,7 @@ def store_items(source: Source, incoming: Sequence[Incoming], *, keep_text: bool
     handles = {handle for entry in first for handle in entry.handles}
     keys = {handle: link_keys(space, handle, source.id_scope) for handle in handles}
     ties = {entry.id: _ties(space, entry, keys) for entry in first}
-    spread(space, list(ties.values()), now)
-    marked = marked_conversations(entry.anchor for entry in first)
+    marked = spread(space, list(ties.values()), now)
     resent = erased_keys.among(entry.id for entry in first if erased_keys.was_erased(entry.anchor, marked))
     wanted = [
         entry

@@ -12,7 +12,7 @@ from django.utils import timezone
 from apps.conversations.customers import all_keys_of, conversations_of
 from apps.conversations.identity import LinkKeys
 from apps.conversations.models import Conversation, HandleMark, LateLink, Marked
-from apps.conversations.selectors import Anchor, alias_groups, with_aliases
+from apps.conversations.selectors import IS_MARKED, Anchor, alias_groups, marked_conversations, with_aliases
 from apps.conversations.services import ensure_conversations
 from apps.core.chunks import in_chunks
 from apps.core.db import bulk
@@ -63,14 +63,29 @@ def erased_before(moment: datetime) -> Q:
     return Q(erased_at=None) | Q(erased_at__lt=moment)
 
 
-def spread(space: Space, ties: Sequence[Ties], now: datetime) -> None:
+def spread(space: Space, ties: Sequence[Ties], now: datetime) -> dict[UUID, Conversation]:
     """Passes holds and erasures from handles and aliases to what these items tie them to.
 
-    Needs the space's content lock. It costs one query unless an item has an alias or a marked handle.
+    Returns the items' marked conversations. Needs the space's content lock. It costs one query unless an item
+    has an alias, or a handle or conversation that is marked.
     """
+    if not ties:
+        return {}
     handle_keys = {key for tie in ties for key in tie.handle_keys}
-    marked = [key for (key,) in _marked_handles(handle_keys)]
-    handles = HandleMark.objects.in_bulk(marked) if marked else {}
+    marked = _marked_among(handle_keys, {key for tie in ties for key in tie.anchor.keys})
+    if not marked and not any(tie.alias_keys for tie in ties):
+        return {}
+    _pass_on(space, ties, HandleMark.objects.in_bulk(handle_keys & {key for (key,) in marked}), now)
+    return marked_conversations(tie.anchor for tie in ties)
+
+
+@Compiled
+def _marked_among(handle_keys: set[UUID], conversation_keys: set[UUID]) -> QuerySet[Any, Any]:
+    conversations = Conversation.objects.filter(IS_MARKED, id__in=conversation_keys).values_list("id")
+    return HandleMark.objects.filter(id__in=handle_keys).values_list("id").union(conversations, all=True)
+
+
+def _pass_on(space: Space, ties: Sequence[Ties], handles: dict[UUID, HandleMark], now: datetime) -> None:
     ties = [tie for tie in ties if tie.alias_keys or not handles.keys().isdisjoint(tie.handle_keys)]
     if not ties:
         return
@@ -115,11 +130,6 @@ def spread(space: Space, ties: Sequence[Ties], now: datetime) -> None:
     bulk.insert_new(
         LateLink, [{"space_id": space.id, "key": key, "erased_key": through} for key, through in sorted(late)]
     )
-
-
-@Compiled
-def _marked_handles(keys: set[UUID]) -> QuerySet[Any, Any]:
-    return HandleMark.objects.filter(id__in=keys).values_list("id")
 
 
 def _widen_holds(space: Space, ties: Sequence[Ties], held: set[UUID]) -> None:

@@ -14,6 +14,8 @@ from apps.core.crypto.vault import Vault, vault_of
 from apps.core.db.compiled import Compiled
 from apps.spaces.models import Space
 
+IS_MARKED = Q(erased_at__isnull=False) | Q(edited_at__isnull=False) | Q(keeps_later_turns=True) | Q(held=True)
+
 
 class Anchor(NamedTuple):
     """The conversation or task that owns a turn or a message. `task_key` is set when it names both."""
@@ -94,10 +96,7 @@ def marked_conversations(anchors: Iterable[Anchor]) -> dict[UUID, Conversation]:
 
 @Compiled
 def _marked_among(keys: set[UUID]) -> QuerySet[Any, Any]:
-    marked = (
-        Q(erased_at__isnull=False) | Q(edited_at__isnull=False) | Q(keeps_later_turns=True) | Q(held=True)
-    )
-    return Conversation.objects.filter(marked, id__in=keys).values_list("id")
+    return Conversation.objects.filter(IS_MARKED, id__in=keys).values_list("id")
 
 
 def is_straggler(anchor: Anchor, marked: dict[UUID, Conversation], dated: datetime, now: datetime) -> bool:

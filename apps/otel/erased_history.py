@@ -22,7 +22,7 @@ from apps.conversations.identity import link_keys
 from apps.conversations.items import Event, StoredItem
 from apps.conversations.marks import Ties, spread
 from apps.conversations.models import ERASURE_MEMORY, Message
-from apps.conversations.selectors import anchor_of, marked_conversations
+from apps.conversations.selectors import anchor_of
 from apps.otel.parts import Part
 from apps.otel.talk import SPEAKERS, Line, Reader
 from apps.otel.threads import Place, Threads, line_key
@@ -56,8 +56,7 @@ class ErasedPlaces:
             for place, named in handles_by_place.items()
             if (anchor := anchor_of(self._space, *place))
         }
-        spread(self._space, list(ties.values()), now)
-        marked = marked_conversations(tie.anchor for tie in ties.values()) if ties else {}
+        marked = spread(self._space, list(ties.values()), now)
         self._owners = {
             place: [tie.anchor.key, *tie.handle_keys]
             for place, tie in ties.items()

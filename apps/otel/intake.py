@@ -5,9 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 
-from django.db import transaction
-
-from apps.core.db.round_trips import shared_round_trips
+from apps.core.db.round_trips import atomic_in_few_round_trips
 from apps.core.errors import Conflict, Invalid, Problem
 from apps.otel.arrivals import Arrival, ArrivalReader
 from apps.otel.filing import Filing, TurnsAlreadyStored
@@ -71,7 +69,7 @@ def _file(source: Source, arrivals: list[Arrival], reader: Reader, unused_logs: 
     while True:
         filing = Filing(source, arrivals, reader)
         try:
-            with transaction.atomic(), shared_round_trips():
+            with atomic_in_few_round_trips():
                 filing.run(known_turn_ids, unused_logs)
         except TurnsAlreadyStored as found:
             known_turn_ids |= found.turn_ids

@@ -28,12 +28,8 @@ def insert_new(
     if not returning:
         _insert(model, rows, "ON CONFLICT DO NOTHING")
         return []
-    returned = []
-    for statement in _statements(model, rows, f"ON CONFLICT DO NOTHING RETURNING {_names(returning)}"):
-        with connection.cursor() as cursor:
-            cursor.execute(*statement)
-            returned += cursor.fetchall()
-    return returned
+    statements = _statements(model, rows, f"ON CONFLICT DO NOTHING RETURNING {_names(returning)}")
+    return [row for statement in statements for row in round_trips.query(*statement)]
 
 
 def add_to(
@@ -79,7 +75,6 @@ def copy_in(model: type[Model], rows: Sequence[Row]) -> None:
     if size < _BYTES_WORTH_A_COPY or connection.vendor != "postgresql":
         _insert(model, rows, "")
         return
-    round_trips.send_waiting()
     columns = list(rows[0])
     types = {field.column: field.db_type(connection) for field in model._meta.concrete_fields}
     with (

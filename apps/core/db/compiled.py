@@ -13,6 +13,8 @@ from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.models import Expression, Field, QuerySet
 from django.utils.functional import cached_property
 
+from apps.core.db import round_trips
+
 
 class _Argument(Expression):
     def __init__(self, position: int) -> None:
@@ -42,9 +44,7 @@ class Compiled:
             many = given if isinstance(given, set) else [given]
             values += [_adapted(value, database) for value in many]
             sql += [", ".join(["%s"] * len(many)) or "NULL", piece]
-        with database.cursor() as cursor:
-            cursor.execute("".join(sql), values)
-            return list(compiler.apply_converters(cursor.fetchall(), converters))
+        return list(compiler.apply_converters(round_trips.query("".join(sql), values), converters))
 
     @cached_property
     def _compiled(self) -> tuple[Any, list[str], Sequence[Any], Any]:

@@ -19,7 +19,7 @@ from apps.conversations.storage import delete_messages
 from apps.core import wire
 from apps.core.db import bulk
 from apps.core.db.locks import lock_content
-from apps.core.db.round_trips import shared_round_trips
+from apps.core.db.round_trips import atomic_in_few_round_trips
 from apps.core.errors import ItemError, Problem
 from apps.spaces.models import Source, Space
 from apps.spaces.services.sources import count_refusals
@@ -95,7 +95,7 @@ def store_new(space: Space, prepared: Sequence[Prepared]) -> Outcome:
     if not prepared:
         return outcome
     first = dict(sorted({turn.record.turn_id: turn for turn in reversed(prepared)}.items()))
-    with transaction.atomic(savepoint=False), shared_round_trips():
+    with atomic_in_few_round_trips(savepoint=False):
         lock_content(space.id, shared=True)
         marked = marked_conversations(turn.anchor for turn in prepared)
         now = timezone.now()  # After that query, which is when the lock is really held.

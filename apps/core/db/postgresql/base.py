@@ -1,83 +1,121 @@
-"""Django's PostgreSQL backend, with a deadline on every query.
-
-A frozen server still acknowledges packets, so neither TCP's timeouts nor the server's own `statement_timeout`
-ever end the wait. Only the client can.
-"""
+"""Django's PostgreSQL backend, with deadlines, and with what `round_trips` needs."""
 
 import time
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
 import psycopg
 from django.db.backends.postgresql import base
+from psycopg.pq import Format
 
-from apps.core.db.deadlines import query_deadline
-from apps.core.db.pooling import is_pooled
+from apps.core.db.postgresql.connection import Connection
+from apps.core.db.postgresql.prepared import PreparedStatements
+from apps.core.db.round_trips import Repeated
 
-CANCEL_SECONDS = 2
-# After the server has not answered, this process fails at once for so long, instead of waiting in every thread.
-SILENT_SECONDS = 3
 # A connection that answered this recently is not checked again before a request.
 TRUSTED_SECONDS = 1
 
+_Statement = tuple[str, Sequence[Any]]
+_BEGIN: _Statement = ("BEGIN", ())
 
-class _Connection(psycopg.Connection[Any]):
-    answered_at = 0.0
-    silent_until = 0.0
 
-    @classmethod
-    def connect(cls, *arguments: Any, **options: Any) -> Any:
-        cls._fail_if_silent()
-        try:
-            return super().connect(*arguments, **options)
-        except psycopg.errors.ConnectionTimeout:
-            cls._note_silence()
-            raise
+class _Cursor(base.Cursor):  # type: ignore[name-defined]
+    """Sends the statements that are waiting in front of its own."""
 
-    def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
-        try:
-            self._fail_if_silent()
-        except psycopg.OperationalError:
-            self.close()
-            raise
-        started, seconds = time.monotonic(), timeout or query_deadline()
-        try:
-            result = super().wait(gen, interval, seconds)
-        except psycopg.OperationalError:
-            if seconds and time.monotonic() - started >= seconds:
-                self._give_up()
-            raise
-        self.answered_at = time.monotonic()
-        return result
+    database: "DatabaseWrapper"
 
-    def _give_up(self) -> None:
-        """A server that takes the cancellation is alive, and only this query was slow."""
-        try:
-            self.cancel_safe(timeout=CANCEL_SECONDS)
-        except psycopg.OperationalError:
-            self._note_silence()
-        self.close()
+    def execute(self, query: Any, params: Any = None, **options: Any) -> Any:
+        waiting = self.database.waiting
+        if not (isinstance(query, Repeated) or (waiting and isinstance(params, list | tuple))):
+            self.database.send_waiting()
+            return super().execute(query, params, **options)
+        statements = [*(waiting or ()), (query, params)]
+        if waiting:
+            waiting.clear()
+        super().execute(*self.database.as_one(statements), **options)
+        return self.set_result(-1) if len(statements) > 1 else self
 
-    @staticmethod
-    def _note_silence() -> None:
-        _Connection.silent_until = time.monotonic() + SILENT_SECONDS
+    def executemany(self, *arguments: Any, **options: Any) -> None:
+        self.database.send_waiting()
+        super().executemany(*arguments, **options)
 
-    @staticmethod
-    def _fail_if_silent() -> None:
-        if time.monotonic() < _Connection.silent_until:
-            raise psycopg.OperationalError("the database server has stopped answering")
+    def copy(self, *arguments: Any, **options: Any) -> Any:
+        self.database.send_waiting()
+        return super().copy(*arguments, **options)
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
-    Database: Any = SimpleNamespace(**vars(psycopg) | {"connect": _Connection.connect})
+    Database: Any = SimpleNamespace(**vars(psycopg) | {"connect": Connection.connect})
+
+    # A list only inside `atomic_in_few_round_trips`.
+    waiting: list[_Statement] | None = None
+    is_pooled = False
+    _prepared: PreparedStatements | None = None
+
+    def init_connection_state(self) -> None:
+        super().init_connection_state()
+        # A pooler greets its clients with a process id of its own making, which no session has.
+        (session,) = self.connection.execute("SELECT pg_backend_pid()").fetchone()
+        self.is_pooled = session != self.connection.info.backend_pid
+        self._prepared = None if self.is_pooled else PreparedStatements(self.connection)
+        # Django's loader is written in Python. The driver's gives the same times, since the session is in UTC.
+        loader = psycopg.adapters.get_loader(psycopg.adapters.types["timestamptz"].oid, Format.TEXT)
+        self.connection.adapters.register_loader("timestamptz", loader)
+
+    def create_cursor(self, name: str | None = None) -> Any:
+        if name:
+            self.send_waiting()
+            return base.ServerSideCursor(  # type: ignore[attr-defined]
+                self.connection, name, scrollable=False, withhold=not self.in_atomic_block
+            )
+        cursor = _Cursor(self.connection)
+        cursor.database = self
+        return cursor
 
     def chunked_cursor(self) -> Any:
         """Outside a transaction a pooler would lose a server-side cursor, so the rows are fetched at once."""
-        if not self.in_atomic_block and is_pooled(self):
-            return self.cursor()
-        return super().chunked_cursor()
+        self.ensure_connection()
+        return self.cursor() if self.is_pooled and not self.in_atomic_block else super().chunked_cursor()
 
     def close_if_health_check_failed(self) -> None:
         if self.connection and not self.health_check_done and not self.connection.closed:
             self.health_check_done = time.monotonic() - self.connection.answered_at < TRUSTED_SECONDS
         super().close_if_health_check_failed()
+
+    def as_one(self, statements: Sequence[_Statement]) -> _Statement:
+        if prepared := self._prepared:
+            prepared.drop_if_old()
+        texts = [
+            prepared.call_of(sql, len(own)) if prepared and isinstance(sql, Repeated) else sql
+            for sql, own in statements
+        ]
+        return "; ".join(texts), [parameter for _sql, own in statements for parameter in own]
+
+    def send_waiting(self) -> None:
+        if self.waiting:
+            with self.wrap_database_errors:
+                self.create_cursor().execute(*self.waiting.pop())
+
+    def _set_autocommit(self, autocommit: bool) -> None:
+        if self.waiting is not None and not autocommit:
+            self.waiting.append(_BEGIN)
+            return
+        # The transaction is over or the connection is new, so nothing would send what waited from now on.
+        self.waiting = None
+        if self.connection.autocommit != autocommit:
+            super()._set_autocommit(autocommit)  # type: ignore[misc]
+
+    def _commit(self) -> None:
+        if self.waiting == [_BEGIN]:
+            self.waiting.clear()
+        elif self.waiting:
+            self.waiting.append(("COMMIT", ()))
+            self.send_waiting()
+        else:
+            super()._commit()  # type: ignore[misc]
+
+    def _rollback(self) -> None:
+        if self.waiting:
+            self.waiting.clear()
+        super()._rollback()  # type: ignore[misc]

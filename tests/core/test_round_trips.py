@@ -1,0 +1,90 @@
+from datetime import UTC, datetime
+
+import pytest
+from django.db import IntegrityError, connection, connections, transaction
+
+from apps.core.db import bulk, round_trips
+from apps.core.db.postgresql import prepared
+from apps.core.db.round_trips import atomic_in_few_round_trips
+from apps.core.models import JobRun
+
+pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.postgresql]
+
+NOON = datetime(2026, 5, 1, 12, tzinfo=UTC)
+
+
+def add(name):
+    round_trips.execute("INSERT INTO core_jobrun (name, finished_at) VALUES (%s, %s)", [name, NOON])
+
+
+def committed():
+    other = connections.create_connection("default")
+    try:
+        with other.cursor() as cursor:
+            cursor.execute("SELECT name FROM core_jobrun ORDER BY name")
+            return [name for (name,) in cursor.fetchall()]
+    finally:
+        other.close()
+
+
+@pytest.mark.parametrize("new_connection", [False, True])
+def test_statements_that_wait_are_one_transaction(new_connection):
+    if new_connection:
+        connection.close()
+    seen = []
+    with atomic_in_few_round_trips():
+        add("a")
+        assert JobRun.objects.get().finished_at == NOON
+        add("b")
+        assert committed() == []
+        transaction.on_commit(lambda: (add("c"), seen.extend(committed())))
+    assert seen == ["a", "b", "c"]
+
+
+def test_nothing_is_stored_when_the_block_or_its_commit_fails():
+    with pytest.raises(LookupError), atomic_in_few_round_trips():
+        add("sent")
+        JobRun.objects.count()
+        add("still waiting")
+        raise LookupError
+    with pytest.raises(IntegrityError), atomic_in_few_round_trips():
+        add("twice")
+        add("twice")
+    add("afterwards")
+    assert committed() == ["afterwards"]
+
+
+def test_a_savepoint_takes_back_only_its_own_statements():
+    with atomic_in_few_round_trips():
+        add("before")
+        with pytest.raises(LookupError), atomic_in_few_round_trips():
+            add("inside")
+            raise LookupError
+        add("after")
+    assert committed() == ["after", "before"]
+
+
+def test_every_kind_of_cursor_sees_what_was_waiting():
+    later = NOON.replace(hour=13)
+    with atomic_in_few_round_trips():
+        add("a")
+        assert [run.name for run in JobRun.objects.iterator()] == ["a"]
+        add("b")
+        bulk.set_each(JobRun, "finished_at", {"b": later})
+    assert JobRun.objects.get(name="b").finished_at == later
+
+
+def test_repeated_statements_keep_text_as_it_is_and_their_plans_expire(monkeypatch):
+    def plans():
+        return connection.connection.execute("SELECT count(*) FROM pg_prepared_statements").fetchone()[0]
+
+    connection.close()
+    names = [f"{number} '); %s $1 \\" for number in range(6)]
+    for name in names[:5]:
+        add(name)
+    assert plans() == 1
+    later = prepared.time.monotonic() + prepared.PLAN_SECONDS + 1
+    monkeypatch.setattr(prepared, "time", type("Clock", (), {"monotonic": lambda: later}))
+    add(names[5])
+    assert plans() == 0
+    assert committed() == names
