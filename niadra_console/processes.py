@@ -22,8 +22,10 @@ from gunicorn.app.base import BaseApplication
 
 from apps.core.db.deadlines import set_query_deadline
 from apps.operations.spool.draining import drainer
+from apps.operations.web.balance import Balance
 from apps.operations.web.front import Front
 from apps.operations.web.log import ServerLogger
+from apps.operations.web.worker import Worker
 from niadra_console.celery import app
 from niadra_console.wsgi import application
 
@@ -37,10 +39,12 @@ JOB_QUERY_SECONDS = 15 * 60
 
 class WebServer(BaseApplication):
     def __init__(self, listener: socket.socket, workers: int) -> None:
+        self.balance = Balance(workers)
         self.options = {
             "bind": f"fd://{os.dup(listener.fileno())}",
             "workers": workers,
-            "worker_class": "apps.operations.web.worker.Worker",
+            "worker_class": Worker,
+            "pre_fork": Worker.give_slot,
             "asgi_lifespan": "off",
             # The SDK reuses a connection for up to 120 seconds, and must be the one to close it.
             "keepalive": 130,

@@ -1,4 +1,4 @@
-"""gunicorn's event-loop worker, with two things that it lacks for facing the network with no proxy."""
+"""gunicorn's event-loop worker, with what it lacks for facing the network with no proxy."""
 
 import resource
 from contextlib import suppress
@@ -6,6 +6,8 @@ from typing import Any
 
 from gunicorn.asgi.protocol import ASGIProtocol
 from gunicorn.workers import gasgi
+
+from apps.operations.web.balance import Balance
 
 FIRST_HEADERS_SECONDS = 20
 _open: set["_Connection"] = set()
@@ -21,8 +23,14 @@ class _Connection(ASGIProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         _open.discard(self)
+        self.worker.balance.forget(self)
         self._first_headers.cancel()
         super().connection_lost(exc)
+
+    async def _serve_http_request(self, *arguments: Any) -> Any:
+        if self.worker.balance.should_move(self):
+            self._keepalive = 0
+        return await super()._serve_http_request(*arguments)
 
     def _close_if_unused(self) -> None:
         if self.req_count <= 1:
@@ -34,8 +42,22 @@ class _Connection(ASGIProtocol):
 
 
 class Worker(gasgi.ASGIWorker):
+    slot = 0
+
+    @staticmethod
+    def give_slot(arbiter: Any, worker: "Worker") -> None:
+        """Runs just before the fork. A process that replaces another takes its slot."""
+        taken = {other.slot for other in arbiter.WORKERS.values()}
+        worker.slot = min(set(range(arbiter.app.options["workers"])) - taken, default=0)
+
+    def notify(self) -> None:
+        super().notify()
+        self.balance.forget_idle()
+
     def init_process(self) -> None:
         gasgi.ASGIProtocol = _Connection
+        self.balance: Balance = self.app.balance
+        self.balance.slot = self.slot
         # Each connection is an open file, and the usual limit of 1,024 is easy to fill.
         with suppress(ValueError):
             most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
