@@ -31,6 +31,7 @@ ACTIONS: dict[Any, dict[str, Any]] = {
         "config.applied": _("Approved a change"),
         "config.rejected": _("Rejected a change"),
         "config.withdrawn": _("Withdrew a change"),
+        "space.time_zone_set": _("Set the time zone"),
         "space.phone_region_set": _("Set the country of phone numbers"),
     },
     _("Sources and keys"): {

@@ -19,6 +19,7 @@ from apps.demo.company import Company
 from apps.demo.recorder import Talk
 from apps.demo.traffic import LONGEST_TALK, Traffic
 from apps.evidence.sealing import seal_all
+from apps.measurement.settling import forget_old_slots, settle_all
 from apps.otel.sampling import settle_samples
 from apps.privacy.holds import place_hold
 from apps.privacy.sweep import sweep_all
@@ -52,7 +53,7 @@ def live_a_month(password: str, progress: Callable[[int], None]) -> None:
             seal_all()
             story.traffic.send_day(start, end, ago)
             story.play(ago)
-            for job in (settle_samples, follow_builds, referrals.settle):
+            for job in (settle_samples, settle_all, forget_old_slots, follow_builds, referrals.settle):
                 job()
             sweep_all(actor=system("retention"))
             progress(number + 1)

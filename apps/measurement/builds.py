@@ -1,25 +1,27 @@
 """The build changes that fall inside some totals."""
 
-from datetime import UTC, date, timedelta
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
 
 from django.db.models import QuerySet
-from django.db.models.functions import TruncDate
 
-from apps.core.days import start_of
 from apps.measurement.totals import Scope
 from apps.replay.changes import followed_switches
 from apps.replay.models import Switch
 
+# A chart marks the steps of this many of the latest changes.
+MOST_MARKED = 2000
 
-def switches_in(scope: Scope, since: date, until: date) -> QuerySet[Switch]:
+
+def switches_in(scope: Scope, since: datetime, until: datetime) -> QuerySet[Switch]:
     """Newest first, as far as the job has followed them."""
-    period = {"at__gte": start_of(since), "at__lt": start_of(until + timedelta(days=1))}
-    return followed_switches(scope.space).filter(scope.reaching(), **period)
+    return followed_switches(scope.space).filter(scope.reaching(), at__gte=since, at__lt=until)
 
 
-def agents_by_day(switches: QuerySet[Switch]) -> dict[date, list[str]]:
-    found: dict[date, list[str]] = {}
-    days = switches.annotate(day=TruncDate("at", tzinfo=UTC)).order_by("day", "agent")
-    for day, agent in days.values_list("day", "agent").distinct():
-        found.setdefault(day, []).append(agent)
-    return found
+def agents_by_step(switches: QuerySet[Switch], edges: Sequence[datetime]) -> dict[int, list[str]]:
+    found: dict[int, set[str]] = defaultdict(set)
+    for at, agent in switches.values_list("at", "agent")[:MOST_MARKED]:
+        found[bisect_right(edges, at) - 1].add(agent)
+    return {step: sorted(found[step]) for step in sorted(found)}

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from apps.core.days import day_of
 from apps.core.errors import Invalid, NotFound
+from apps.measurement.periods import Period
 from apps.measurement.totals import Scope, Totals
 from apps.spaces.models import Source, Space
 
@@ -61,7 +62,7 @@ def cost_report(
         raise NotFound("There is no such source in this space.")
     scope = Scope(space, source_ids, source=source_id, channel=channel)
     baseline = space.measurement.memory_off_cost_per_turn_usd
-    totals = scope.totals(since, until, "source", "agent")
+    totals = scope.totals(Period.of_utc_days(since, until), "source", "agent")
     return CostReport(since, until, [_cost(key[0], key[1], totals[key], baseline) for key in sorted(totals)])
 
 

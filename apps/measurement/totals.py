@@ -1,20 +1,20 @@
-"""Reads the daily totals. No turn is touched, so the cost does not grow with their number."""
+"""Reads the totals. No turn is touched, so the cost does not grow with their number."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from datetime import date
 from functools import cache, cached_property
 from itertools import accumulate
-from operator import attrgetter, not_
+from operator import add, attrgetter, not_
 from typing import Any
 from uuid import UUID
 
 from django.db.models import F, Q, QuerySet, Sum
 
+from apps.measurement.periods import Period
 from apps.measurement.pricing import Rates, rates_of
 from apps.spaces.models import Space
-from apps.turns.models import DailyTokens, DailyTotal
+from apps.turns.models import DailyTokens, DailyTotal, RecentTokens, RecentTotal
 from apps.turns.records.usage import Usage
 from apps.turns.storage.cohorts import where_blockers
 from apps.turns.storage.totals import LATENCY_BOUNDS, LATENCY_COLUMNS, TOKEN_COLUMNS, TOKEN_KEY, TURN_COLUMNS
@@ -26,7 +26,7 @@ DIMENSIONS = {
     "vendor": "source__vendor",
     "channel": "source__channel",
 }
-_GROUPS = {name: f"cohort__{path}" for name, path in DIMENSIONS.items()} | {"day": "day"}
+_GROUPS = {name: f"cohort__{path}" for name, path in DIMENSIONS.items()}
 _TURN_SUMS = {column: Sum(column) for column in TURN_COLUMNS} | {
     "errors": Sum("turns", filter=Q(cohort__flag_set__contains=",error,")),
     "reporting": Sum("turns", filter=Q(cohort__reports_cost=True)),
@@ -93,9 +93,12 @@ class Totals:
         return self.per_turn(self._of_top_level("replayable"))
 
     @property
+    def timed_turns(self) -> int:
+        return sum(self._of_top_level(column) for column in LATENCY_COLUMNS)
+
+    @property
     def mean_latency_ms(self) -> float | None:
-        timed = sum(self._of_top_level(column) for column in LATENCY_COLUMNS)
-        return self._of_top_level("latency_ms") / timed if timed else None
+        return self._of_top_level("latency_ms") / timed if (timed := self.timed_turns) else None
 
     @property
     def p95_within_ms(self) -> float | None:
@@ -150,7 +153,7 @@ class Totals:
 
 
 class Scope:
-    """The totals of these sources, narrowed by any of `DIMENSIONS`. Days are UTC, and both ends count."""
+    """The totals of these sources, narrowed by any of `DIMENSIONS`."""
 
     def __init__(self, space: Space, source_ids: Collection[UUID], **narrowed: Any) -> None:
         self.space = space
@@ -161,51 +164,86 @@ class Scope:
         """Matches the rows in this scope, by their own source and agent or by those at the end of `path`."""
         return Q(**{path + lookup: value for lookup, value in self._lookups.items()})
 
-    def totals(self, since: date, until: date, *by: str) -> dict[tuple[Any, ...], Totals]:
-        """`by` names dimensions, or `day`."""
-        return self._totals(self._within(since, until), by)
+    def totals(self, period: Period, *by: str) -> dict[tuple[Any, ...], Totals]:
+        """`by` names dimensions. If the period has steps, each key ends with the position of one."""
+        return self._totals(period, Q(), by)
 
-    def busiest(
-        self, since: date, until: date, by: str, most: int
-    ) -> tuple[dict[Any, Totals], Totals | None]:
+    def busiest(self, period: Period, by: str, most: int) -> tuple[dict[Any, Totals], Totals | None]:
         """Returns the totals of the values of a dimension that had the most turns, in that order, and of the rest."""
-        within, column = self._within(since, until), _GROUPS[by]
-        ranked = DailyTotal.objects.filter(within).values_list(column).annotate(count=Sum("turns"))
-        values = [value for value, _count in ranked.order_by("-count", column)[: most + 1]]
+        column, turns = _GROUPS[by], Counter[Any]()
+        for value, _step, (count,) in self._sums(period, Q(), (column,), ("turns",)):
+            turns[value[0]] += count
+        values = sorted(turns, key=lambda value: (-turns[value], value))
         chosen = Q(**{f"{column}__in": values[:most]})
-        found = self._totals(within & chosen, (by,))
-        rest = self._totals(within & ~chosen, ("source",)) if len(values) > most else None
+        found = self._totals(period, chosen, (by,))
+        rest = self._totals(period, ~chosen, ("source",)) if len(values) > most else None
         return (
             {value: found[value,] for value in values if (value,) in found},
             Totals.of(rest.values()) if rest else None,
         )
 
-    def _within(self, since: date, until: date) -> Q:
-        return self.reaching("cohort__") & Q(day__range=(since, until))
+    def counts(self, period: Period, names: tuple[str, ...], *by: str) -> dict[tuple[Any, ...], Totals]:
+        """Like `totals`, but quicker, because it adds up only the named counts and prices nothing."""
+        return self._counts(period, Q(), by, names)
 
-    def _totals(self, within: Q, by: tuple[str, ...]) -> dict[tuple[Any, ...], Totals]:
+    def _counts(
+        self, period: Period, only: Q, by: tuple[str, ...], names: tuple[str, ...]
+    ) -> dict[tuple[Any, ...], Totals]:
         found: dict[tuple[Any, ...], Totals] = defaultdict(Totals)
-        turns = _turn_sums(by).filter(within).annotate(replayable=Sum("turns", filter=self._replayable))
-        for row in turns:
-            is_sub_turn, *sums = row[len(by) :]
-            counts = found[row[: len(by)]].counts
-            for name, count in zip((*_TURN_SUMS, "replayable"), sums, strict=True):
-                counts[f"sub_{name}" if is_sub_turn and name in _BY_LEVEL else name] += int(count or 0)
-        for (key, model, reports_cost, rates), days in self._priced_usage(within, by).items():
+        groups = (*(_GROUPS[name] for name in by), "cohort__is_sub_turn")
+        for (*key, is_sub_turn), step, sums in self._sums(period, only, groups, names):
+            counts = found[(*key, *step)].counts
+            for name, count in zip(names, sums, strict=True):
+                counts[f"sub_{name}" if is_sub_turn and name in _BY_LEVEL else name] += count
+        return found
+
+    def _totals(self, period: Period, only: Q, by: tuple[str, ...]) -> dict[tuple[Any, ...], Totals]:
+        found = self._counts(period, only, by, (*_TURN_SUMS, "replayable"))
+        for (key, model, reports_cost, rates), days in self._priced_usage(period, only, by).items():
             used = _token_totals(model, days, rates, reports_cost=reports_cost)
             found[key].add(used)
             found[key].models[model].add(used)
         return {key: totals for key, totals in found.items() if totals.turns}
 
-    def _priced_usage(self, within: Q, by: tuple[str, ...]) -> dict[tuple[Any, ...], list[Usage]]:
+    def _priced_usage(
+        self, period: Period, only: Q, by: tuple[str, ...]
+    ) -> dict[tuple[Any, ...], list[Usage]]:
         """Each day's tokens, gathered by their group, their model and the price that it had on that day."""
+        groups = (*(_GROUPS[name] for name in by), "cohort__reports_cost", "day", *TOKEN_KEY)
+        # Rows are added up before they are priced, because a pending one may take back what another has.
+        added: dict[tuple[Any, ...], list[int]] = defaultdict(lambda: [0] * len(TOKEN_COLUMNS))
+        for group, step, sums in self._sums(period, only, groups, TOKEN_COLUMNS):
+            added[group, step] = list(map(add, added[group, step], sums))
         gathered = defaultdict(list)
-        for row in _token_sums(by).filter(within):
-            reports_cost, day, model, *counts = row[len(by) :]
-            usage = Usage(model, *map(int, counts))
-            rates = rates_of(self.space.measurement.prices, usage, day)
-            gathered[row[: len(by)], model, reports_cost, rates].append(usage)
+        for ((*key, reports_cost, day, model, input_over), step), sums in added.items():
+            if any(sums):
+                usage = Usage(model, input_over, *sums)
+                rates = rates_of(self.space.measurement.prices, usage, day)
+                gathered[(*key, *step), model, reports_cost, rates].append(usage)
         return gathered
+
+    def _sums(
+        self, period: Period, only: Q, groups: tuple[str, ...], names: tuple[str, ...]
+    ) -> Iterator[tuple[tuple[Any, ...], tuple[int, ...], list[int]]]:
+        """Yields a group, the position of its step if the period has steps, and its sums. A group may repeat."""
+        daily, recent = (DailyTokens, RecentTokens) if names == TOKEN_COLUMNS else (DailyTotal, RecentTotal)
+        within = self.reaching("cohort__") & period.condition() & only
+
+        def query(model: Any, condition: Q) -> QuerySet[Any]:
+            rows = _grouped(model, groups, period.grain, names).filter(condition)
+            return (
+                rows.annotate(replayable=Sum("turns", filter=self._replayable))
+                if "replayable" in names
+                else rows
+            )
+
+        rows = query(recent, within) if period.is_recent else query(daily, within)
+        if period.is_recent:
+            # One statement reads both tables, or a row that is being settled could be missed or counted twice.
+            rows = rows.union(query(daily, within & Q(pending=True)), all=True)
+        for row in rows:
+            step = (period.step_of(*row[len(groups) : len(groups) + 2]),) if period.grain else ()
+            yield row[: len(groups)], step, [int(count or 0) for count in row[-len(names) :]]
 
     @cached_property
     def _replayable(self) -> Q:
@@ -224,17 +262,11 @@ def _token_totals(model: str, days: list[Usage], rates: Rates | None, *, reports
     return used
 
 
-# These two queries take longer to build than to run, so each is built once, and callers only narrow it.
-
-
 @cache
-def _turn_sums(by: tuple[str, ...]) -> QuerySet[Any]:
-    rows = DailyTotal.objects.values_list(*(_GROUPS[name] for name in by), "cohort__is_sub_turn")
-    return rows.annotate(**{f"sum_{name}": total for name, total in _TURN_SUMS.items()})
-
-
-@cache
-def _token_sums(by: tuple[str, ...]) -> QuerySet[Any]:
-    rows = DailyTokens.objects.filter(calls__gt=0).annotate(priced_on=F("day"))
-    groups = (*(_GROUPS[name] for name in by), "cohort__reports_cost", "priced_on", *TOKEN_KEY)
-    return rows.values_list(*groups).annotate(*(Sum(column) for column in TOKEN_COLUMNS))
+def _grouped(model: Any, groups: tuple[str, ...], grain: int, names: tuple[str, ...]) -> QuerySet[Any]:
+    """These queries take longer to build than to run, so each is built once, and callers only narrow it."""
+    columns = {f"group_{place}": F(path) for place, path in enumerate(groups)}
+    if grain:
+        columns |= {"on": F("day"), "at": F("minute") / grain * grain}  # type: ignore[dict-item]
+    sums = {f"sum_{name}": _TURN_SUMS.get(name, Sum(name)) for name in names if name != "replayable"}
+    return model.objects.annotate(**columns).values_list(*columns).annotate(**sums)

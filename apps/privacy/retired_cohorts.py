@@ -14,7 +14,7 @@ from apps.core.db import bulk
 from apps.core.db.locks import lock
 from apps.privacy.models import RetiredCohort
 from apps.spaces.models import Space
-from apps.turns.models import Cohort, DailyTokens, IndexEntry, Turn
+from apps.turns.models import Cohort, DailyTokens, IndexEntry, RecentTokens, Turn
 from apps.turns.storage.cohorts import CohortFacts
 from apps.turns.storage.totals import merge_totals, unique_key
 
@@ -41,10 +41,9 @@ def delete_retired(space: Space) -> None:
 
 
 def rename_model(space: Space, name: str, new_name: str) -> None:
-    """Renames a model in the daily token totals, which store its name apart from the cohort."""
-    merge_totals(
-        DailyTokens.objects.filter(cohort__space=space, model=name), lambda _row: {"model": new_name}
-    )
+    """Renames a model in the token totals, which store its name apart from the cohort."""
+    for table in (DailyTokens, RecentTokens):
+        merge_totals(table.objects.filter(cohort__space=space, model=name), lambda _row: {"model": new_name})
 
 
 def _hand_over(cohort: Cohort, successor: Cohort) -> None:

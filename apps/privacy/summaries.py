@@ -7,7 +7,7 @@ day is below one in that limit, so no more than the limit can stay. Every sum of
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Mapping
 from datetime import date, timedelta
-from typing import TypeVar
+from typing import Any, TypeVar
 from uuid import UUID
 
 from django.db.models import Count, Exists, OuterRef, Q, QuerySet
@@ -18,24 +18,35 @@ from apps.core.days import day_of, start_of
 from apps.core.db import bulk
 from apps.core.db.locks import lock
 from apps.measurement.pricing import rates_of
+from apps.measurement.settling import settle
 from apps.privacy.batches import BATCH, locked_batch
 from apps.privacy.models import RetiredCohort
 from apps.replay.models import Stint, Switch
 from apps.spaces.documents import SHORT_TIER
 from apps.spaces.models import Space
-from apps.turns.models import Cohort, DailyOmission, DailyTokens, DailyTotal, IndexEntry, Turn
+from apps.turns.models import (
+    Cohort,
+    DailyOmission,
+    DailyTokens,
+    DailyTotal,
+    IndexEntry,
+    RecentTokens,
+    RecentTotal,
+    Turn,
+)
 from apps.turns.records.usage import Usage
 from apps.turns.storage.totals import merge_totals
 from apps.turns.storage.variety import MOST_BUILDS, MOST_NAMES, OTHER_AGENTS, OTHER_MODELS, summary_of
 
 K = TypeVar("K", bound=Hashable)
 
-_TOTALS = (DailyTotal, DailyTokens, DailyOmission)
+_TOTALS = (DailyTotal, DailyTokens, RecentTotal, RecentTokens, DailyOmission)
 # The model and the build hash of a summary.
 _NO_BUILD = ("", "")
 
 
 def summarise_rare_values(space: Space) -> None:
+    settle(space.id)
     expired = {"cohort__space": space, "day__lte": day_of(timezone.now() - SHORT_TIER)}
     totals = DailyTotal.objects.filter(**expired)
     for source_id, day in _crowded_days(totals, MOST_BUILDS, Q(cohort__build_hash="")):
@@ -46,7 +57,8 @@ def summarise_rare_values(space: Space) -> None:
 
     tokens = DailyTokens.objects.filter(**expired)
     for source_id, day in _crowded_days(tokens, MOST_NAMES, Q(model=OTHER_MODELS)):
-        _summarise_models(space, day, tokens.filter(cohort__source_id=source_id, day=day))
+        for table in (RecentTokens, DailyTokens):
+            _summarise_models(space, day, table.objects.filter(cohort__source_id=source_id, day=day))
 
 
 def _crowded_days(rows: QuerySet, most: int, is_summary: Q) -> list[tuple[UUID, date]]:
@@ -120,7 +132,7 @@ def _unused(space: Space, ids: Collection[int]) -> QuerySet[Cohort]:
     return cohorts
 
 
-def _summarise_models(space: Space, day: date, day_of_tokens: QuerySet[DailyTokens]) -> None:
+def _summarise_models(space: Space, day: date, day_of_tokens: QuerySet[Any]) -> None:
     """A model with a price keeps its name, because its cost is worked out from that name."""
     calls: Counter[str] = Counter()
     for model, count in day_of_tokens.values_list("model", "calls"):

@@ -1,5 +1,6 @@
 from typing import Any
 from uuid import uuid4
+from zoneinfo import ZoneInfo
 
 from django.db import models
 from django.utils import timezone
@@ -54,6 +55,8 @@ class Space(models.Model):
     slug = models.CharField(max_length=40, unique=True)
     # The country (ISO 3166 code) of a phone number that someone types without one.
     phone_region = models.CharField(max_length=2, blank=True)
+    # The overview counts days in this zone. Seals always cover UTC days.
+    time_zone = models.CharField(max_length=64, default="UTC", db_default="UTC")
     # The version and body of each type of document in force. They are copied here so that intake can read
     # them in the same query as the key.
     in_force = models.JSONField(default=dict)
@@ -70,6 +73,10 @@ class Space(models.Model):
     @property
     def is_production(self) -> bool:
         return self.environment == self.Environment.PRODUCTION
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.time_zone)
 
     @property
     def vault(self) -> Vault:

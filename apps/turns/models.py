@@ -213,11 +213,18 @@ class Promotion(models.Model):
         return f"Promotion of {self.conversation_id}"
 
 
-class DailyTotal(models.Model):
-    """Every accepted turn of a cohort that started on one UTC day, counted once."""
+class TimedSums(models.Model):
+    """Sums over a cohort's turns that started in one part of one UTC day. See `measurement.settling`."""
 
-    cohort = models.ForeignKey(Cohort, models.DO_NOTHING, related_name="daily_totals", **UNCHECKED)
     day = models.DateField()
+    # The minute of the day that is in the middle of that part. Rows from before 0.3.0 cover the whole day.
+    minute = models.SmallIntegerField(db_default=720)
+
+    class Meta:
+        abstract = True
+
+
+class TurnSums(TimedSums):
     turns = models.BigIntegerField()
     tool_calls = models.BigIntegerField()
     model_calls = models.BigIntegerField()
@@ -236,17 +243,15 @@ class DailyTotal(models.Model):
     slower = models.BigIntegerField()
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["cohort", "day"], name="one_total_a_day")]
+        abstract = True
 
     def __str__(self) -> str:
         return f"{self.turns} turns on {self.day}"
 
 
-class DailyTokens(models.Model):
+class TokenSums(TimedSums):
     """The model calls that reported tokens, by model, since each has its own price."""
 
-    cohort = models.ForeignKey(Cohort, models.DO_NOTHING, related_name="daily_tokens", **UNCHECKED)
-    day = models.DateField()
     model = models.CharField(max_length=256, blank=True)
     # Each of these calls had a longer input than this. Some models charge more for long inputs.
     input_over = models.IntegerField(db_default=0)
@@ -257,14 +262,58 @@ class DailyTokens(models.Model):
     tokens_out = models.BigIntegerField()
 
     class Meta:
-        constraints = [
-            models.UniqueConstraint(
-                fields=["cohort", "day", "model", "input_over"], name="one_token_count_a_day"
-            )
-        ]
+        abstract = True
 
     def __str__(self) -> str:
         return f"{self.model} on {self.day}"
+
+
+class DailyTotal(TurnSums):
+    """The rows of a cohort and a day add up to every turn that was accepted, counted once."""
+
+    cohort = models.ForeignKey(Cohort, models.DO_NOTHING, related_name="daily_totals", **UNCHECKED)
+    # Intake wrote it, for five minutes of the day, and it has not been settled. It may be negative.
+    pending = models.BooleanField(db_default=False)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["cohort", "day", "minute", "pending"], name="one_total_a_part")
+        ]
+        indexes = [models.Index(fields=["day"], condition=Q(pending=True), name="pending_totals")]
+
+
+class DailyTokens(TokenSums):
+    cohort = models.ForeignKey(Cohort, models.DO_NOTHING, related_name="daily_tokens", **UNCHECKED)
+    pending = models.BooleanField(db_default=False)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["cohort", "day", "minute", "pending", "model", "input_over"],
+                name="one_token_count_a_part",
+            )
+        ]
+        indexes = [models.Index(fields=["day"], condition=Q(pending=True), name="pending_tokens")]
+
+
+class RecentTotal(TurnSums):
+    """The settled totals of the last days again, five minutes to a row, for alerts and short periods."""
+
+    cohort = models.ForeignKey(Cohort, models.DO_NOTHING, related_name="+", **UNCHECKED)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["cohort", "day", "minute"], name="one_total_a_slot")]
+
+
+class RecentTokens(TokenSums):
+    cohort = models.ForeignKey(Cohort, models.DO_NOTHING, related_name="+", **UNCHECKED)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["cohort", "day", "minute", "model", "input_over"], name="one_token_count_a_slot"
+            )
+        ]
 
 
 class DailyOmission(models.Model):

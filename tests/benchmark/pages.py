@@ -31,7 +31,8 @@ FILTERS = [
 PAGES = [
     *("overview/", "turns/", "turns/turn-00000001/", "turns/wide/", "complaints/promotions/", "scenarios/"),
     *("sources/", "recording/", "setup/", "holds/", "erasures/", "retention/", "audit/", "webhooks/"),
-    *("overview/?days=90&by=agent", "overview/days/", "overview/changes/", "complaints/", "referrals/"),
+    *("overview/?period=90d&by=agent", "overview/?period=24h", "overview/?period=1h"),
+    *("overview/days/", "overview/changes/", "complaints/", "referrals/"),
     *(
         "overview/prices/",
         "turns/turn-00000001/calls/1/",
@@ -110,6 +111,7 @@ def requests(space):
 def main(sizes):
     from django.db import connection
 
+    from apps.measurement.settling import settle_all
     from apps.replay.builds import follow_builds
     from niadra_console.processes import warm_up
 
@@ -117,7 +119,9 @@ def main(sizes):
     warm_up()
     for size in sizes:
         populate(space.turns.filter(turn_id__startswith="turn-").count(), size)
-        follow_builds()  # A job does this as turns arrive.
+        # Jobs do these as turns arrive.
+        follow_builds()
+        settle_all()
         if connection.vendor == "postgresql":
             connection.cursor().execute("VACUUM ANALYZE")  # What autovacuum would have done by then.
         columns.append(medians_ms(requests(space), rounds=21))

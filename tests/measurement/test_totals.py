@@ -126,7 +126,7 @@ def test_build_changes_include_a_rollback(world):
         world.agent.send(days_ago(days, prompt))
     follow_builds()
     pages = world.pages()
-    overview = pages.get(OVERVIEW, {"days": 7})
+    overview = pages.get(OVERVIEW, {"period": "7d"})
     listed = pages.get(re.search(r'hx-get="([^"]+)"', overview.text)[1]).context["changes"]
     report, changes = overview.context["report"], [(row["pins"][0].after, row["rollback"]) for row in listed]
     assert changes == [("v1", True), ("v2", False)]

@@ -56,7 +56,10 @@ def totals():
             {name: value for name, value in row.items() if name != "id"}
             for row in model.objects.order_by(*order).values()
         ]
-        for model, order in ((DailyTotal, ["cohort", "day"]), (DailyTokens, ["cohort", "day", "model"]))
+        for model, order in (
+            (DailyTotal, ["cohort", "day", "minute"]),
+            (DailyTokens, ["cohort", "day", "minute", "model"]),
+        )
     ]
 
 

@@ -5,6 +5,7 @@ from itertools import permutations
 
 import pytest
 from django.db import transaction
+from django.db.models import Sum
 
 from apps.audit.models import Receipt
 from apps.conversations.marks import mark_held
@@ -55,7 +56,7 @@ def test_voice_call_is_a_turn_for_each_exchange(world, content):
             ("call-1", 2000, 1)
         ] * 3
         assert messages() == (CALL if content else [])
-        assert DailyTotal.objects.values_list("turns", "model_calls").get() == (3, 3)
+        assert tuple(DailyTotal.objects.aggregate(Sum("turns"), Sum("model_calls")).values()) == (3, 3)
 
 
 @pytest.mark.parametrize("around", [span(1, {"session.id": "call-1"}), agent(conversation="call-1")])

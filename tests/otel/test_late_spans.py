@@ -10,6 +10,7 @@ import httpx
 import pytest
 import time_machine
 from django.db import transaction
+from django.db.models import Sum
 from django.utils import timezone
 
 from apps.audit.actors import operator
@@ -143,7 +144,7 @@ def test_spans_sent_at_once_all_join_their_turns(live_world):
     with ThreadPoolExecutor(8) as pool:
         assert set(pool.map(send, range(8, 0, -1))) == {200}
     assert list(Turn.objects.values_list("model_calls", "kept_reason")) == [(7, "flag")] * 5
-    assert DailyTotal.objects.values_list("turns", "model_calls").get() == (5, 35)
+    assert tuple(DailyTotal.objects.aggregate(Sum("turns"), Sum("model_calls")).values()) == (5, 35)
     assert [conversation for conversation, *_ in messages()] == ["conversation-1"] * 8
 
 

@@ -13,6 +13,7 @@ from niadra.turns.capture import current_turn
 
 from apps.conversations.models import Message
 from apps.conversations.selectors import conversation_key, open_message
+from apps.measurement.periods import Period
 from apps.measurement.totals import Scope
 from apps.replay.builds import follow_builds
 from apps.replay.models import Stint
@@ -148,7 +149,7 @@ def test_conversation_is_four_replayable_turns_everywhere(live_world, program, f
     space, today = live_world.space, timezone.now().date()
     assert said() == SAID
 
-    totals = Scope(space, [live_world.source.id]).totals(today, today)[()]
+    totals = Scope(space, [live_world.source.id]).totals(Period.of_utc_days(today, today))[()]
     calls = [totals.counts[name] for name in ("model_calls", "tool_calls", "failed_calls")]
     assert (totals.turns, calls, totals.tokens_in, totals.tokens_cached) == (4, [9, 4, 1], 900, 360)
     assert (totals.error_share, totals.replayable_share, totals.cost_is_partial) == (0.25, 1, False)

@@ -9,6 +9,7 @@ from django.test.utils import CaptureQueriesContext
 
 from apps.audit.actors import operator
 from apps.evidence.sealing import seal_all
+from apps.measurement.settling import settle_all
 from apps.privacy.sweep import sweep_all
 from apps.replay import builds
 from apps.replay.models import Stint, Switch
@@ -113,6 +114,7 @@ def test_day_within_the_limits_keeps_every_build(world):
     send(world, new_pin, 100)
     send(world, new_agent, 20, first=100)
     builds.follow_builds()
+    settle_all()
     before = stored_names()
     assert findings(world) == []
     with days_later(8):

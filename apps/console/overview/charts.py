@@ -1,4 +1,4 @@
-"""Charts by day, as SVG paths. A day is one unit wide and the plot 100 high; CSS stretches it to fit."""
+"""Charts over time, as SVG paths. A step is one unit wide and the plot 100 high; CSS stretches it to fit."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 from django.utils.safestring import SafeString
 
 _HOVER = '<rect x="%d" width="1" height="100"><title>%s</title></rect>'
+# The table of the same figures has these links too, so the keyboard need not pass through every step here.
+_LINK = '<a href="%s" tabindex="-1">%s</a>'
 
 
 class Series(NamedTuple):
@@ -35,15 +37,16 @@ class Chart:
 
 def draw(
     series: Sequence[Series],
-    days: Sequence[str],
+    steps: Sequence[str],
     marks: Mapping[int, str],
+    links: Sequence[str],
     spell: Callable[[float | None], str],
     *,
     is_line: bool = False,
     ceiling: float | None = None,
     most: float = inf,
 ) -> Chart:
-    """Stacked bars, or one line. `marks` has a remark for some days, by position.
+    """Stacked bars, or one line. `marks` has a remark for some steps, by position. A link may be empty.
 
     The axis ends at `ceiling`, or else at a round number that fits the values and is at most `most`.
     """
@@ -52,22 +55,27 @@ def draw(
     spell = cache(spell)
     hovers = [
         "\n".join(
-            [day, *(f"{one.label}: {spell(value)}" for one, value in zip(series, column, strict=True))]
+            [step, *(f"{one.label}: {spell(value)}" for one, value in zip(series, column, strict=True))]
             + ([marks[place]] if place in marks else [])
         )
-        for place, (day, column) in enumerate(zip(days, columns, strict=True))
+        for place, (step, column) in enumerate(zip(steps, columns, strict=True))
     ]
     line, dots = _line(series[0].values, top) if is_line else ("", "")
     return Chart(
         is_line=is_line,
-        width=len(days),
+        width=len(steps),
         ticks=[spell(top), spell(top / 2), spell(0)],
         paths=[(series[0], line)] if is_line else list(zip(series, _bars(series, top), strict=True)),
         dots=dots,
         marks="".join(f"M{place + 0.5} 0V100" for place in marks),
-        hovers=SafeString("".join(_HOVER % (place, escape(text)) for place, text in enumerate(hovers))),
+        hovers=SafeString("".join(map(_hover, range(len(steps)), hovers, links))),
         is_empty=all(value is None for column in columns for value in column),
     )
+
+
+def _hover(place: int, text: str, link: str) -> str:
+    area = _HOVER % (place, escape(text))
+    return _LINK % (escape(link), area) if link else area
 
 
 def round_top(highest: float) -> float:

@@ -6,18 +6,16 @@ from django.utils.translation import gettext_lazy as _
 
 from apps.console import number_fields
 from apps.console.forms import Form, reason_field
+from apps.console.overview.timeline import DEFAULT_PERIOD, PERIODS
+from apps.console.posting.edits import EditForm
+from apps.measurement.zones import zone_names
 from apps.spaces.models import Source
 
 GROUPINGS = {"source": _("Source"), "agent": _("Agent"), "vendor": _("Vendor"), "channel": _("Channel")}
 
 
 class FilterForm(forms.Form):
-    days = forms.TypedChoiceField(
-        label=_("Period"),
-        coerce=int,
-        required=False,
-        choices={30: _("Last 30 days"), 7: _("Last 7 days"), 90: _("Last 90 days")},
-    )
+    period = forms.ChoiceField(label=_("Period"), required=False, choices=PERIODS)
     source = forms.ChoiceField(label=GROUPINGS["source"], required=False)
     agent = forms.ChoiceField(label=GROUPINGS["agent"], required=False)
     vendor = forms.ChoiceField(label=GROUPINGS["vendor"], required=False)
@@ -25,7 +23,7 @@ class FilterForm(forms.Form):
     by = forms.ChoiceField(choices=GROUPINGS, required=False, widget=forms.HiddenInput)
 
     def __init__(self, query: Any, sources: Sequence[Source], agents: Sequence[str]) -> None:
-        super().__init__(query)
+        super().__init__({"period": DEFAULT_PERIOD} | query.dict())
         choices = {
             "source": {str(source.id): source.name for source in sources},
             "agent": {agent: agent for agent in agents},
@@ -38,6 +36,16 @@ class FilterForm(forms.Form):
                 ("", _("All")),
                 *sorted(options.items(), key=lambda option: option[1].casefold()),
             ]
+
+
+class TimeZoneForm(EditForm):
+    time_zone = forms.ChoiceField(
+        label=_("Time zone"),
+        choices=lambda: [(name, name.replace("_", " ")) for name in zone_names()],
+        help_text=_(
+            "The last week is counted again. Earlier days keep the hours that they were counted with."
+        ),
+    )
 
 
 def _dollars(label: Any, *, required: bool = False, help_text: Any = "") -> forms.FloatField:

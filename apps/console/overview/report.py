@@ -2,20 +2,19 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import cached_property
 from typing import Any
 from uuid import UUID
 
-from django.utils import timezone
 from django.utils.text import Truncator
 from django.utils.translation import gettext as _
 
 from apps.console.overview import figures
 from apps.console.overview.charts import Chart, Series, draw
-from apps.console.templatetags.console import duration, known, spell_day
-from apps.core.days import day_of
-from apps.measurement.builds import agents_by_day, switches_in
+from apps.console.overview.links import TurnLinks
+from apps.console.overview.timeline import Timeline
+from apps.console.templatetags.console import duration, known
+from apps.measurement.builds import agents_by_step, switches_in
 from apps.measurement.totals import Scope, Totals
 from apps.replay.changes import pins_changed_by, rollbacks_among
 
@@ -31,47 +30,54 @@ class Panel:
     # Against the period before, such as "+12%".
     change: str
     chart: Chart
+    # The list of the turns that it is about. Empty for someone who may not read turns.
+    url: str
 
 
 class Report:
-    """The last `length` UTC days, today included."""
-
-    def __init__(self, scope: Scope, length: int, source_names: Mapping[UUID, str]) -> None:
-        self.scope, self._source_names = scope, source_names
-        self.until = day_of(timezone.now())
-        self.days = [self.until - timedelta(days=back) for back in reversed(range(length))]
-        self.since = self.days[0]
-        self._labels = [spell_day(day, "j M") for day in self.days]
-        self._switches = switches_in(scope, self.since, self.until)
+    def __init__(
+        self, scope: Scope, timeline: Timeline, source_names: Mapping[UUID, str], links: TurnLinks | None
+    ) -> None:
+        self.scope, self.timeline, self._source_names, self._links = scope, timeline, source_names, links
+        self._switches = switches_in(scope, timeline.edges[0], timeline.edges[-1])
 
     @cached_property
-    def _by_day(self) -> dict[tuple[Any, ...], Totals]:
-        return self.scope.totals(self.since - timedelta(days=len(self.days)), self.until, "day")
+    def _both_periods(self) -> list[Totals]:
+        period = self.timeline.with_the_period_before
+        found = self.scope.totals(period)
+        return [found.get((step,)) or Totals() for step in range(len(period.edges) - 1)]
 
     @cached_property
-    def daily(self) -> list[Totals]:
-        return [self._by_day.get((day,), Totals()) for day in self.days]
+    def steps(self) -> list[Totals]:
+        return self._both_periods[-self.timeline.length :]
 
     @cached_property
     def whole(self) -> Totals:
-        return Totals.of(self.daily)
+        return Totals.of(self.steps)
 
     @cached_property
     def before(self) -> Totals:
-        return Totals.of(totals for (day,), totals in self._by_day.items() if day < self.since)
+        return Totals.of(self._both_periods[: -self.timeline.length])
 
     @property
     def axis(self) -> list[str]:
-        return [self._labels[0], self._labels[len(self._labels) // 2], self._labels[-1]]
+        labels = self.timeline.labels
+        return [labels[0], labels[len(labels) // 2], labels[-1]]
+
+    def _link(self, step: int | None = None, **more: str) -> str:
+        edges = self.timeline.edges if step is None else self.timeline.edges[step : step + 2]
+        return self._links.between(edges[0], edges[-1], **more) if self._links else ""
 
     def panels(self) -> list[Panel]:
         whole, marks = self.whole, self.marks
 
         def series(label: str, tone: str, value: Callable[[Totals], float | None]) -> Series:
-            return Series(label, tone, [value(totals) for totals in self.daily])
+            return Series(label, tone, [value(totals) for totals in self.steps])
 
-        def chart(spell: Callable[[float | None], str], *lines: Series, **options: Any) -> Chart:
-            return draw(lines, self._labels, marks, spell, **options)
+        def chart(spell: Callable[[float | None], str], *lines: Series, **options: Any) -> tuple[Chart, str]:
+            only = options.pop("only", {})
+            links = [self._link(step, **only) if one.turns else "" for step, one in enumerate(self.steps)]
+            return draw(lines, self.timeline.labels, marks, links, spell, **options), self._link(**only)
 
         def fresh(totals: Totals) -> int | None:
             return totals.tokens_in and max(totals.tokens_in - totals.counts["tokens_cached"], 0)
@@ -84,7 +90,7 @@ class Report:
                 known(whole.turns),
                 _("Model calls: %(model)s. Tool calls: %(tool)s.") % calls,
                 self._growth("turns"),
-                chart(figures.compact, series(_("Turns"), "main", lambda day: day.turns)),
+                *chart(figures.compact, series(_("Turns"), "main", lambda step: step.turns)),
             ),
             Panel(
                 _("Turns with an error"),
@@ -92,11 +98,12 @@ class Report:
                 _("Turns: %(turns)s. Failed calls: %(calls)s.")
                 % {"turns": known(whole.errors), "calls": known(whole.counts["failed_calls"])},
                 self._shift("error_share"),
-                chart(
+                *chart(
                     figures.percent,
-                    series(_("Errors"), "bad", lambda day: day.error_share),
+                    series(_("Errors"), "bad", lambda step: step.error_share),
                     is_line=True,
                     most=1,
+                    only={"flag": "error"},
                 ),
             ),
             Panel(
@@ -104,11 +111,12 @@ class Report:
                 figures.percent(whole.replayable_share),
                 _("Under the pins that are required now."),
                 self._shift("replayable_share"),
-                chart(
+                *chart(
                     figures.percent,
-                    series(_("Replayable"), "good", lambda day: day.replayable_share),
+                    series(_("Replayable"), "good", lambda step: step.replayable_share),
                     is_line=True,
                     ceiling=1,
+                    only={"blocker": "none"},
                 ),
             ),
             Panel(
@@ -116,18 +124,18 @@ class Report:
                 duration(whole.mean_latency_ms),
                 _("95th percentile: %(bound)s.") % {"bound": figures.p95(whole)},
                 self._growth("mean_latency_ms"),
-                chart(duration, series(_("Mean"), "main", lambda day: day.mean_latency_ms), is_line=True),
+                *chart(duration, series(_("Mean"), "main", lambda step: step.mean_latency_ms), is_line=True),
             ),
             Panel(
                 _("Tokens"),
                 figures.compact(whole.tokens),
                 _("Cached share of input: %(share)s.") % {"share": figures.percent(cached)},
                 self._growth("tokens"),
-                chart(
+                *chart(
                     figures.compact,
-                    series(_("Cached"), "soft", lambda day: day.tokens_cached),
+                    series(_("Cached"), "soft", lambda step: step.tokens_cached),
                     series(_("Other input"), "main", fresh),
-                    series(_("Output"), "other", lambda day: day.tokens_out),
+                    series(_("Output"), "other", lambda step: step.tokens_out),
                 ),
             ),
             Panel(
@@ -135,7 +143,7 @@ class Report:
                 figures.cost(whole),
                 _("For each turn: %(cost)s.") % {"cost": figures.cost(whole, per_turn=True)},
                 "" if whole.unpriced_models or self.before.unpriced_models else self._growth("cost_usd"),
-                chart(figures.dollars, series(_("Cost"), "main", lambda day: day.cost_usd)),
+                *chart(figures.dollars, series(_("Cost"), "main", lambda step: step.cost_usd)),
             ),
         ]
 
@@ -152,9 +160,8 @@ class Report:
     @cached_property
     def marks(self) -> dict[int, str]:
         return {
-            (day - self.since).days: _("Build changed: %(agents)s")
-            % {"agents": Truncator(", ".join(agents)).chars(300)}
-            for day, agents in agents_by_day(self._switches).items()
+            step: _("Build changed: %(agents)s") % {"agents": Truncator(", ".join(agents)).chars(300)}
+            for step, agents in agents_by_step(self._switches, self.timeline.edges).items()
         }
 
     def changes(self) -> list[dict[str, Any]]:
@@ -172,7 +179,7 @@ class Report:
 
     def breakdown(self, by: str) -> list[dict[str, Any]]:
         """The busiest first, then one row for any that do not fit."""
-        found, rest = self.scope.busiest(self.since, self.until, by, MAX_ROWS)
+        found, rest = self.scope.busiest(self.timeline.whole, by, MAX_ROWS)
         rows = [
             {
                 "value": str(value),
@@ -185,9 +192,12 @@ class Report:
             rows.append({"label": _("All others"), **self._cells(rest)})
         return rows
 
-    def by_day(self) -> list[dict[str, Any]]:
-        days = zip(self._labels, self.daily, strict=True)
-        return [{"label": label, **self._cells(totals)} for label, totals in days if totals.turns][::-1]
+    def by_step(self) -> list[dict[str, Any]]:
+        return [
+            {"label": label, "url": self._link(step), **self._cells(totals)}
+            for step, (label, totals) in enumerate(zip(self.timeline.labels, self.steps, strict=True))
+            if totals.turns
+        ][::-1]
 
     def _cells(self, totals: Totals) -> dict[str, list[str]]:
         cells = [

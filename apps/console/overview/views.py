@@ -1,5 +1,6 @@
 from datetime import timedelta
 
+from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path, reverse
@@ -9,13 +10,17 @@ from django.utils.translation import gettext_lazy as _
 from apps.access.rules import Action
 from apps.approvals.services import propose
 from apps.console.navigation import Entry
-from apps.console.overview.forms import GROUPINGS, FilterForm, MeasurementForm, PriceFormSet
+from apps.console.overview.forms import GROUPINGS, FilterForm, MeasurementForm, PriceFormSet, TimeZoneForm
+from apps.console.overview.links import TurnLinks
 from apps.console.overview.report import MAX_ROWS, Report
+from apps.console.overview.timeline import DEFAULT_PERIOD, Timeline
 from apps.console.pages import FORM, PageRequest, page
+from apps.console.posting.edits import one_editor_at_a_time
 from apps.core.days import day_of
 from apps.core.errors import NotFound
-from apps.measurement.costs import DEFAULT_DAYS
+from apps.measurement.periods import Period
 from apps.measurement.totals import DIMENSIONS, Scope, Totals
+from apps.measurement.zones import set_time_zone
 from apps.spaces.documents import as_json
 from apps.spaces.models import Space
 from apps.turns.storage.variety import MOST_NAMES
@@ -31,8 +36,10 @@ def _report(request: PageRequest, space: Space) -> tuple[FilterForm, Report]:
     form = FilterForm(request.GET, sources, [*agents.order_by("agent")[:MOST_NAMES], *asked])
     if not form.is_valid():
         raise NotFound(_("This space has no totals for that filter."))
-    scope = Scope(space, list(names), **{name: form.cleaned_data[name] for name in DIMENSIONS})
-    return form, Report(scope, form.cleaned_data["days"] or DEFAULT_DAYS, names)
+    narrowed = {name: form.cleaned_data[name] for name in DIMENSIONS}
+    timeline = Timeline(form.cleaned_data["period"] or DEFAULT_PERIOD, space.zone)
+    links = TurnLinks(space, narrowed) if request.person.may(Action.READ_TURNS, space) else None
+    return form, Report(Scope(space, list(names), **narrowed), timeline, names, links)
 
 
 @page(Action.READ_TOTALS)
@@ -46,6 +53,7 @@ def overview(request: PageRequest, space: Space) -> HttpResponse:
     context = {
         "form": form,
         "report": report,
+        "panels": report.panels(),
         "rows": rows,
         "by": by,
         "by_label": GROUPINGS[by],
@@ -56,10 +64,10 @@ def overview(request: PageRequest, space: Space) -> HttpResponse:
 
 
 @page(Action.READ_TOTALS)
-def by_day(request: PageRequest, space: Space) -> HttpResponse:
+def by_step(request: PageRequest, space: Space) -> HttpResponse:
     """The charts as a table."""
     _form, report = _report(request, space)
-    return render(request, "overview/days.html", {"report": report, "rows": report.by_day()})
+    return render(request, "overview/days.html", {"report": report, "rows": report.by_step()})
 
 
 @page(Action.READ_TOTALS)
@@ -74,7 +82,8 @@ def prices(request: PageRequest, space: Space) -> HttpResponse:
     document = as_json(space.measurement)
     today = day_of(timezone.now())
     everything = Scope(space, list(space.sources.values_list("id", flat=True)))
-    used = Totals.of(everything.totals(today - timedelta(days=90), today, "source").values()).models
+    period = Period.of_utc_days(today - timedelta(days=90), today)
+    used = Totals.of(everything.totals(period, "source").values()).models
     unpriced = sorted(model for model, totals in used.items() if model and totals.unpriced_models)[:MAX_ROWS]
     listed = [{"model": model, **price} for model, price in sorted(document["prices"].items())]
     rows = PriceFormSet(request.POST or None, initial=listed + [{"model": model} for model in unpriced])
@@ -97,10 +106,22 @@ def prices(request: PageRequest, space: Space) -> HttpResponse:
     return render(request, "overview/prices.html", {"form": form, "rows": rows, "unpriced": unpriced})
 
 
+@page(Action.CONFIGURE, FORM)
+@one_editor_at_a_time
+def time_zone(request: PageRequest, space: Space) -> HttpResponse:
+    form = TimeZoneForm.of(request, initial={"time_zone": space.time_zone})
+    if form.is_valid():
+        set_time_zone(space, form.cleaned_data["time_zone"], actor=request.person.actor)
+        messages.success(request, _("The time zone is saved."))
+        return redirect("overview", space.slug)
+    return render(request, "overview/time_zone.html", {"form": form})
+
+
 urlpatterns = [
     path("s/<slug:space>/overview/", overview, name="overview"),
-    path("s/<slug:space>/overview/days/", by_day, name="overview_days"),
+    path("s/<slug:space>/overview/days/", by_step, name="overview_days"),
     path("s/<slug:space>/overview/changes/", build_changes, name="overview_changes"),
     path("s/<slug:space>/overview/prices/", prices, name="prices"),
+    path("s/<slug:space>/overview/time-zone/", time_zone, name="time_zone"),
 ]
 NAVIGATION = [Entry("observe", 10, _("Overview"), "chart-column", "overview", Action.READ_TOTALS)]

@@ -35,6 +35,8 @@ _BLOCKERS = {
     "completeness": _("Not complete"),
     "missing_pin": _("A pin is missing"),
 }
+# Only the overview links to these filters, so each has a menu only while it is in use.
+_FROM_LINKS = ("vendor", "channel")
 _TIMES = ("within", "since", "until")
 
 
@@ -44,6 +46,8 @@ def _named(names: tuple[str, ...]) -> list[tuple[str, str]]:
 
 class FilterForm(forms.Form):
     source = forms.UUIDField(label=_("Source"), required=False)
+    vendor = forms.CharField(label=_("Vendor"), required=False, max_length=256, strip=False)
+    channel = forms.CharField(label=_("Channel"), required=False, max_length=256, strip=False)
     agent = forms.CharField(label=_("Agent"), required=False, max_length=256, strip=False)
     flag = forms.MultipleChoiceField(label=_("Flag"), required=False, choices=_named(FLAGS))
     blocker = forms.ChoiceField(label=_("Replay"), required=False, choices=list(_BLOCKERS.items()))
@@ -110,6 +114,8 @@ class ListFilter:
             since = timezone.now() - _WINDOWS[values["within"]][1]
         return TurnFilter(
             source_id=values.get("source"),
+            vendor=values.get("vendor", ""),
+            channel=values.get("channel", ""),
             flags=values.get("flag", ()),
             content_mode=values.get("mode", ""),
             conversation_key=values.get("conversation"),
@@ -129,12 +135,13 @@ class ListFilter:
         found: dict[str, Mapping[Any, str]] = {
             "source": {source.id: source.name for source in sources},
             "agent": {name: name for name in agents},
+            **{name: {} for name in _FROM_LINKS},
             "model": {name: name for name in models},
         }
         return [
             self._menu(name, str(field.label), found[name] if name in found else dict(field.choices))  # type: ignore[attr-defined]
             for name, field in self._form.fields.items()
-            if field.label
+            if field.label and (name in self.values or name not in _FROM_LINKS)
         ]
 
     def _menu(self, name: str, label: str, choices: Mapping[Any, Any]) -> Menu:

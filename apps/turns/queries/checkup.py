@@ -101,7 +101,9 @@ def check_up(source: Source) -> Checkup:
     totals = _recent_totals().filter(cohort__source=source)
     shapes = totals.values_list(*(f"cohort__{column}" for column in BLOCKER_COLUMNS)).annotate(Sum("turns"))
     counted = [
-        (Cohort(**dict(zip(BLOCKER_COLUMNS, shape, strict=True))), int(turns)) for *shape, turns in shapes
+        (Cohort(**dict(zip(BLOCKER_COLUMNS, shape, strict=True))), int(turns))
+        for *shape, turns in shapes
+        if turns
     ]
     newest_turn = Turn.objects.filter(cohort=OuterRef("id")).order_by("-started_at").values("started_at")[:1]
     cohorts = Cohort.objects.filter(id__in=totals.values("cohort_id")).annotate(last_at=Subquery(newest_turn))
@@ -205,7 +207,7 @@ def _first_day() -> date:
 
 
 def _recent_totals() -> QuerySet[DailyTotal]:
-    return DailyTotal.objects.filter(day__gte=_first_day(), turns__gt=0)
+    return DailyTotal.objects.filter(day__gte=_first_day())
 
 
 def _arrival_findings(source: Source, checkup: Checkup, keys: list[Key]) -> Iterator[FindingCode]:

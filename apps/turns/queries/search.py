@@ -27,6 +27,9 @@ class TurnFilter:
     """What to search for. A member that is left empty matches every turn."""
 
     source_id: UUID | None = None
+    # These two are the source's.
+    vendor: str = ""
+    channel: str = ""
     agent: str = ""
     flags: Collection[str] = ()
     content_mode: str = ""
@@ -132,6 +135,7 @@ def _matching_cohorts(space: Space, wanted: TurnFilter) -> CohortIds | None:
     """Returns the ids of the matching cohorts, or None if the filter does not concern cohorts."""
     names = ("source_id", "agent", "content_mode", "kind", "fidelity", "model")
     facts = {name: value for name in names if (value := getattr(wanted, name))}
+    facts |= {f"source__{name}": value for name in ("vendor", "channel") if (value := getattr(wanted, name))}
     if wanted.level:
         facts["is_sub_turn"] = wanted.level == "sub"
     if not (facts or wanted.flags or wanted.blocker):

@@ -2,8 +2,8 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Callable
-from datetime import date
+from collections.abc import Callable, Collection, Iterable
+from datetime import UTC, date, datetime
 from typing import Any
 
 from django.db.models import Model, QuerySet, UniqueConstraint
@@ -14,6 +14,8 @@ from apps.turns.models import DailyOmission, DailyTokens, DailyTotal
 from apps.turns.records.record import TurnRecord
 from apps.turns.records.usage import Usage, usage_of
 
+# Intake counts turns by the slot of this many minutes in which they started.
+SLOT_MINUTES = 5
 LATENCY_BOUNDS = (250, 500, 1000, 2000, 4000, 8000, 16000, 32000)
 LATENCY_COLUMNS = (*(f"within_{bound}" for bound in LATENCY_BOUNDS), "slower")
 TURN_COLUMNS = (
@@ -26,6 +28,16 @@ TURN_COLUMNS = (
     *LATENCY_COLUMNS,
 )
 TOKEN_KEY, TOKEN_COLUMNS = Usage._fields[:2], Usage._fields[2:]
+
+
+def minute_of(moment: datetime) -> int:
+    """Returns the minute of its UTC day."""
+    moment = moment.astimezone(UTC)
+    return moment.hour * 60 + moment.minute
+
+
+def middle_of_slot(minute: int) -> int:
+    return minute - minute % SLOT_MINUTES + SLOT_MINUTES // 2
 
 
 def latency_of(record: TurnRecord) -> int | None:
@@ -43,14 +55,14 @@ class Tally:
     """Collects the changes that one transaction makes to the daily totals."""
 
     def __init__(self) -> None:
-        self._turns: dict[tuple[int, date], Counter[str]] = defaultdict(Counter)
-        self._tokens: dict[tuple[int, date, str, int], Counter[str]] = defaultdict(Counter)
+        self._turns: dict[tuple[int, date, int], Counter[str]] = defaultdict(Counter)
+        self._tokens: dict[tuple[int, date, int, str, int], Counter[str]] = defaultdict(Counter)
         self._omissions: dict[tuple[int, date, str, str], Counter[str]] = defaultdict(Counter)
 
     def add(self, cohort_id: int, record: TurnRecord, times: int = 1) -> None:
         """`times=-1` takes back a record that is being replaced."""
-        day = day_of(record.started_at)
-        total = self._turns[cohort_id, day]
+        day, minute = day_of(record.started_at), middle_of_slot(minute_of(record.started_at))
+        total = self._turns[cohort_id, day, minute]
         total["turns"] += times
         total["cost_micro_usd"] += times * (cost_of(record) or 0)
         if (latency := latency_of(record)) is not None:
@@ -61,7 +73,7 @@ class Tally:
             if call.failed:
                 total["failed_calls"] += times
         for model, input_over, *counts in usage_of(record):
-            tokens = self._tokens[cohort_id, day, model, input_over]
+            tokens = self._tokens[cohort_id, day, minute, model, input_over]
             for column, count in zip(TOKEN_COLUMNS, counts, strict=True):
                 tokens[column] += times * count
         for noted in record.omissions:
@@ -72,42 +84,51 @@ class Tally:
 
     def save(self) -> None:
         """Call this late in the transaction, because every batch of a cohort waits for these rows."""
-        for model, key, columns, counts in (
-            (DailyTotal, ("cohort_id", "day"), TURN_COLUMNS, self._turns),
-            (DailyTokens, ("cohort_id", "day", *TOKEN_KEY), TOKEN_COLUMNS, self._tokens),
-            (DailyOmission, ("cohort_id", "day", "field", "reason"), ("turns",), self._omissions),
+        slot, pending = ("cohort_id", "day", "minute"), {"pending": True}
+        for model, key, same, columns, counts in (
+            (DailyTotal, slot, pending, TURN_COLUMNS, self._turns),
+            (DailyTokens, (*slot, *TOKEN_KEY), pending, TOKEN_COLUMNS, self._tokens),
+            (DailyOmission, ("cohort_id", "day", "field", "reason"), {}, ("turns",), self._omissions),
         ):
             rows = [
-                dict(zip(key, place, strict=True)) | {column: counted[column] for column in columns}
+                dict(zip(key, place, strict=True)) | same | {column: counted[column] for column in columns}
                 for place, counted in sorted(counts.items())
             ]
-            bulk.add_to(model, rows, key)
+            bulk.add_to(model, rows, (*key, *same))
 
 
-def delete_empty_totals(cohort_ids: set[int]) -> None:
-    """Deletes the rows from which every turn has been taken back."""
-    DailyTotal.objects.filter(cohort_id__in=cohort_ids, turns=0).delete()
-    DailyTokens.objects.filter(cohort_id__in=cohort_ids, calls=0).delete()
+def delete_empty_totals(cohort_ids: Collection[int]) -> None:
+    """Deletes the pending rows from which every turn has been taken back."""
+    for model in (DailyTotal, DailyTokens):
+        delete_empty(model.objects.filter(cohort_id__in=cohort_ids, pending=True))
+
+
+def delete_empty(rows: QuerySet[Any]) -> None:
+    rows.filter(**dict.fromkeys(summed_columns(rows.model), 0)).delete()
 
 
 def merge_totals(rows: QuerySet[Any], change: Callable[[bulk.Row], bulk.Row]) -> None:
     """Moves rows of daily sums to another key. `change` returns the columns that differ in a row's new key."""
-    key = unique_key(rows.model)
-    sums = [
-        field.attname
-        for field in rows.model._meta.concrete_fields
-        if not field.primary_key and field.attname not in key
-    ]
-    merged: dict[tuple[Any, ...], Counter[str]] = defaultdict(Counter)
-    for row in rows.values(*key, *sums):
-        moved = row | change(row)
-        merged[tuple(moved[name] for name in key)].update({name: row[name] for name in sums})
+    moved = [row | change(row) for row in rows.values(*unique_key(rows.model), *summed_columns(rows.model))]
     rows.delete()
+    add_sums(rows.model, moved)
+
+
+def add_sums(model: type[Model], rows: Iterable[bulk.Row]) -> None:
+    """Adds rows to a table of sums. They may share a key, and may have columns that the table lacks."""
+    key, sums = unique_key(model), summed_columns(model)
+    merged: dict[tuple[Any, ...], Counter[str]] = defaultdict(Counter)
+    for row in rows:
+        merged[tuple(row[name] for name in key)].update({name: row[name] for name in sums})
     bulk.add_to(
-        rows.model,
-        [dict(zip(key, place, strict=True)) | dict(merged[place]) for place in sorted(merged)],
-        key,
+        model, [dict(zip(key, place, strict=True)) | dict(merged[place]) for place in sorted(merged)], key
     )
+
+
+def summed_columns(model: type[Model]) -> list[str]:
+    key = unique_key(model)
+    fields = model._meta.concrete_fields
+    return [field.attname for field in fields if not field.primary_key and field.attname not in key]
 
 
 def unique_key(model: type[Model]) -> list[str]:
