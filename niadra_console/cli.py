@@ -1,3 +1,5 @@
+import atexit
+import gc
 import os
 import sys
 import traceback
@@ -8,6 +10,11 @@ from platformdirs import user_data_path
 
 def main() -> None:
     os.umask(0o077)  # Only this user may read the database and the other files that we write.
+    # Starting, migrating and taking a batch each make a great many objects and little garbage, so collecting
+    # it as often as Python does by default only wastes time.
+    gc.set_threshold(50_000)
+    # Python would also go through every object as it exits, which takes a fifth of a short command's time.
+    atexit.register(gc.freeze)
     command = sys.argv[1] if len(sys.argv) > 1 else ""
     if command == "verify-case":
         # This runs without Django, because whoever checks a case file has no database or master key.

@@ -4,7 +4,6 @@ import csv
 import io
 from zipfile import ZipFile
 
-import openpyxl
 from charset_normalizer import from_bytes
 from django.utils.translation import gettext as _
 
@@ -47,6 +46,8 @@ def _workbook_as_text(data: bytes) -> str:
 
 
 def _filled_sheets(data: bytes) -> dict[str, list[list[str]]]:
+    import openpyxl  # It is slow to import, and few installations ever read a workbook.
+
     too_large = Invalid("", _("The workbook is too large. Export fewer rows or columns."))
     if sum(part.file_size for part in ZipFile(io.BytesIO(data)).infolist()) > MAX_UNPACKED_BYTES:
         raise too_large
