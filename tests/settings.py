@@ -1,4 +1,5 @@
 import atexit
+import gc
 import os
 import shutil
 import sys
@@ -7,6 +8,9 @@ import tempfile
 # Containers often turn the bytecode cache off, and every process that a test starts would compile the project.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
+
+# As the product's command line does.
+gc.set_threshold(50_000)
 
 # Tests must never meet a real installation's data or key.
 for name in [name for name in os.environ if name.startswith("NIADRA_")]:

@@ -25,7 +25,8 @@ PREFIX = "test_niadra_template_"
 
 # Not the `migrate` command, whose last step would store keys and an organisation.
 APPLY_MIGRATIONS = """
-import django
+import django, gc
+gc.set_threshold(50_000)
 django.setup()
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor

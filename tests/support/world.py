@@ -14,13 +14,16 @@ from apps.access.gate import Person
 from apps.access.rules import Role
 from apps.access.services.people import add_person
 from apps.access.services.tokens import issue_token
+from apps.api.throttle import throttle
 from apps.approvals.services import approve, propose
 from apps.audit.actors import operator
+from apps.operations.spool.recent_keys import recent_keys
 from apps.spaces.documents import as_json
 from apps.spaces.models import Space
 from apps.spaces.services.keys import issue_key
 from apps.spaces.services.projects import create_project
 from apps.spaces.services.sources import SourceFields, create_source
+from tests.support.snapshots import Snapshot
 
 PASSWORD = "correct horse battery staple"
 TOTP_SECRET = "JBSWY3DPEHPK3PXPJBSWY3DPEHPK3PXP"
@@ -115,9 +118,25 @@ class World:
         return client
 
 
+_recent_world = Snapshot(World)
+
+
 @pytest.fixture
-def world(db):
-    return World()
+def world(db, request):
+    """Usually a copy of a world that was made in the last few seconds, with the same ids."""
+    if _follows_a_fixture_of_the_test(request):
+        return World()
+    world = _recent_world()
+    # The process remembers these two things about a caller, and the test before had the same callers.
+    recent_keys.forget(world.agent.credential)
+    throttle._requests.clear()
+    return world
+
+
+def _follows_a_fixture_of_the_test(request):
+    """Such a fixture may have changed a setting or a service, and so the world that they make."""
+    modules = {fixture.func.__module__ for fixture in request._fixture_defs.values()}
+    return any(module.startswith("tests.") and module != "tests.conftest" for module in modules)
 
 
 @pytest.fixture
