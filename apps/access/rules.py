@@ -36,6 +36,7 @@ class Action(Enum):
     READ_CONTEXT = auto()
     ENTER = auto()
     READ_PEOPLE = auto()
+    REVIEW_ACCESS = auto()
     MANAGE_ORGANISATION = auto()
     READ_ORGANISATION_RECEIPTS = auto()
     CHANGE_SOURCES = auto()
@@ -87,6 +88,7 @@ RULES = {
     Action.READ_CONTEXT: _rule("", "context"),
     Action.ENTER: _rule("security integration review analysis vendor"),
     Action.READ_PEOPLE: _rule("security", organisation_wide=True),
+    Action.REVIEW_ACCESS: _rule("security", organisation_wide=True),
     Action.MANAGE_ORGANISATION: _rule("admin", organisation_wide=True),
     Action.READ_ORGANISATION_RECEIPTS: _rule("security", organisation_wide=True),
     Action.CHANGE_SOURCES: _rule("admin", sandbox="integration"),

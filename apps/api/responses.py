@@ -4,6 +4,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 from django.http import HttpRequest, HttpResponse
+from django.utils.http import content_disposition_header
 
 from apps.core.errors import Problem
 from apps.core.logs import current_request_id
@@ -29,6 +30,11 @@ def json_response(value: Any, status: int = 200, headers: Mapping[str, str] | No
     content = msgspec.json.encode(value)
     every = {"Content-Length": str(len(content)), "Cache-Control": "no-store", **(headers or {})}
     return HttpResponse(content, "application/json", status, headers=every)
+
+
+def zip_response(name: str, data: bytes) -> HttpResponse:
+    headers = {"Content-Disposition": content_disposition_header(True, name), "Cache-Control": "no-store"}
+    return HttpResponse(data, "application/zip", headers=headers)
 
 
 def problem_response(problem: Problem) -> HttpResponse:

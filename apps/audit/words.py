@@ -93,6 +93,13 @@ ACTIONS: dict[Any, dict[str, Any]] = {
         "person.token_issued": _("Issued a personal token"),
         "person.token_revoked": _("Revoked a personal token"),
     },
+    _("Access review"): {
+        "access_review.started": _("Started an access review"),
+        "access_review.decided": _("Decided on entries of an access review"),
+        "access_review.signed_off": _("Signed off an access review"),
+        "access_review.discarded": _("Discarded an access review"),
+        "access_review.exported": _("Exported an access review"),
+    },
     _("Installation"): {
         "project.created": _("Created a project"),
         "project.edited": _("Edited a project"),

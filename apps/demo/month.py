@@ -14,7 +14,7 @@ from apps.complaints import referrals
 from apps.conversations.selectors import conversation_key
 from apps.core import wire
 from apps.core.days import day_of, start_of
-from apps.demo import agents, time_travel
+from apps.demo import access_review, agents, time_travel
 from apps.demo.company import Company
 from apps.demo.recorder import Talk
 from apps.demo.traffic import LONGEST_TALK, Traffic
@@ -68,6 +68,10 @@ class Story:
 
     def play(self, ago: int) -> None:
         match ago:
+            case 28:
+                access_review.forget_a_token(self.company)
+            case 10:
+                access_review.review_access(self.company)
             case 25:
                 self._complain(ago, "ZD-4127", "Says the jacket was offered at a lower price.")
             case 16:

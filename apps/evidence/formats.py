@@ -17,6 +17,11 @@ CASE_VERSION = 1
 CASE_LABEL = f"{CASE_TYPE}/{CASE_VERSION} ".encode()
 SIGNATURE_LENGTH = 128
 
+# An access review is exported and signed in the same way, under a label of its own.
+REVIEW_TYPE = "niadra-console/access-review"
+REVIEW_VERSION = 1
+REVIEW_LABEL = f"{REVIEW_TYPE}/{REVIEW_VERSION} ".encode()
+
 
 def is_signed(message: bytes, signature: str, public_key: str) -> bool:
     # `fromhex` would also take capital letters, and so let a changed byte pass.
@@ -31,9 +36,9 @@ def is_signed(message: bytes, signature: str, public_key: str) -> bool:
     return True
 
 
-def case_message(before_signature: bytes | memoryview) -> bytes:
-    """What a case file's signature signs."""
-    return CASE_LABEL + hashlib.sha256(before_signature).hexdigest().encode()
+def case_message(before_signature: bytes | memoryview, label: bytes = CASE_LABEL) -> bytes:
+    """What the signature of a case file or an access review signs."""
+    return label + hashlib.sha256(before_signature).hexdigest().encode()
 
 
 def seal_facts(seal: Mapping[str, str], chain_id: str, day: str, public_key: str) -> dict[str, Any] | None:

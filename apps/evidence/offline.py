@@ -1,4 +1,4 @@
-"""Checks a case file with no database, settings or network. It must not import Django."""
+"""Checks a case file or an access review with no database, settings or network. It must not import Django."""
 
 import argparse
 import hashlib
@@ -18,7 +18,7 @@ from apps.core.crypto import merkle
 from apps.core.crypto.reference import reference_canonical
 from apps.evidence import formats
 
-DESCRIPTION = "Check a case file's signature, seals and proofs. Needs no database and no network."
+DESCRIPTION = "Check the signature, seals and proofs of a case file or an access review. Needs no database and no network."
 
 Json = dict[str, Any]
 
@@ -29,19 +29,35 @@ class Findings:
     # By kind of part, how many a daily seal vouches for, and how many only the file's own signature does.
     sealed: Counter[str] = field(default_factory=Counter)
     unsealed: Counter[str] = field(default_factory=Counter)
+    # What an access review says. It is None for a case file.
+    review: Json | None = None
 
 
 def verify_file(data: bytes, public_key: str) -> Findings:
     """The signature comes first, so nothing that a stranger made is ever unpacked."""
     signed, signature = data[: -formats.SIGNATURE_LENGTH], data[-formats.SIGNATURE_LENGTH :]
-    if not signed.endswith(formats.CASE_LABEL):
+    label = next(filter(signed.endswith, (formats.CASE_LABEL, formats.REVIEW_LABEL)), None)
+    if not label:
         return Findings(
-            [f"This is not a case file of version {formats.CASE_VERSION}, or its end was changed."]
+            [
+                "This is not a case file or an access review that this version can check, or its end was changed."
+            ]
         )
-    if not formats.is_signed(formats.case_message(signed), signature.decode("latin-1"), public_key):
+    if not formats.is_signed(formats.case_message(signed, label), signature.decode("latin-1"), public_key):
         return Findings(["The signature does not match: the file was changed, or another key signed it."])
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if label == formats.REVIEW_LABEL:
+            return verify_review(json.loads(archive.read("review.json")), archive.read, public_key)
         return verify_case(json.loads(archive.read("case.json")), archive.read, public_key)
+
+
+def verify_review(manifest: Json, read: Callable[[str], bytes], public_key: str) -> Findings:
+    check = _CaseCheck(manifest, read)
+    check.seals(public_key)
+    for receipt in manifest["receipts"]:
+        check.receipt(receipt)
+    check.review(manifest["review"])
+    return check.findings
 
 
 def verify_case(case: Json, read: Callable[[str], bytes], public_key: str) -> Findings:
@@ -158,6 +174,14 @@ class _CaseCheck:
                 f"Configuration version {entry['version']}: no receipt approves this document.",
             )
 
+    def review(self, review: Json) -> None:
+        self.findings.review = review
+        sign_offs = self._details["access_review.signed_off", f"access_review:{review['review_id']}"]
+        self._require(
+            _digest(review) in [detail["digest"] for detail in sign_offs],
+            "The review is not the one that its receipt says was signed off.",
+        )
+
     def _require(self, holds: object, failure: str) -> None:
         if not holds:
             self.findings.failures.append(failure)
@@ -176,7 +200,7 @@ def _includes(root: str, count: int, position: int, leaf: bytes, path: list[str]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, metavar="FILE", help="the case file, as it was downloaded")
+    parser.add_argument("file", type=Path, metavar="FILE", help="the file, as it was downloaded")
     parser.add_argument(
         "--public-key",
         required=True,
@@ -213,7 +237,10 @@ def report(file: Path, public_key: str) -> int:
         print(f"FAILED: {file}", *findings.failures, sep="\n  ")
         return 1
     print(f"Verified: {file} is exactly what the holder of this key exported.")
-    for part in ("turns", "receipts", "messages"):
+    if review := findings.review:
+        print(f"  access as of {review['at']}: {len(review['entries'])} entries")
+        print(f"  signed off by {review['signed_off_by']} at {review['signed_off_at']}")
+    for part in ("receipts",) if review else ("turns", "receipts", "messages"):
         print(
             f"  {part}: {findings.sealed[part]} proved by a daily seal, {findings.unsealed[part]} not sealed"
         )

@@ -27,6 +27,7 @@ INSTALLED_APPS = [
     "apps.api",
     "apps.operations",
     "apps.approvals",
+    "apps.reviews",
     "apps.evidence",
     "apps.privacy",
     "apps.complaints",

@@ -15,6 +15,7 @@ from apps.audit.actors import operator
 from apps.complaints.referrals import refer
 from apps.conversations.selectors import conversation_key
 from apps.privacy.erasure import run_erasures
+from apps.reviews.services import decide, sign_off, start_review
 from apps.spaces.documents import as_json
 from apps.webhooks.models import Delivery
 from tests.replay.support import CALLED, report, scenario_of
@@ -149,6 +150,7 @@ def _people(world, api, word, objects):
     deactivate(gone, reason=word, actor=operator())
     world.api(user)
     return {
+        **_reviews(),
         "user_id": user.id,
         "deactivated_user_id": gone.id,
         "invited_user_id": invite(
@@ -157,3 +159,13 @@ def _people(world, api, word, objects):
         "token_id": PersonalToken.objects.filter(user=world.owner).first().id,
         "users_token_id": user.tokens.get().id,
     }
+
+
+def _reviews():
+    def decided():
+        review = start_review(actor=operator())
+        return decide(review, {entry.id: "keep" for entry in review.inventory.entries}, actor=operator())
+
+    ready, signed = decided(), decided()
+    sign_off(signed, digest=signed.digest(), reason="The quarter", actor=operator())
+    return {"review_id": ready.id, "review_digest": ready.digest(), "signed_review_id": signed.id}

@@ -31,6 +31,7 @@ FORMS = [
 VERSION_FIELDS = {"seen", "base_version", "version", "replacing"}
 # Their first values are suggestions for something new, so they overwrite nothing.
 SUGGESTING = {
+    "SignOffForm",
     "ChoiceForm",
     "KeyForm",
     "NewScenarioForm",

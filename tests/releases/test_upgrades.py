@@ -2,7 +2,9 @@
 
 import json
 import lzma
+import sqlite3
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -30,6 +32,13 @@ from apps.spaces.models import Space
 space = Space.objects.get(slug="acme-sandbox")
 case = export_case(space, conversation_key(space, "disputed-0.1.0"), actor=operator())
 pathlib.Path("case.zip").write_bytes(case.data)
+from apps.reviews.inventory import take_inventory
+first_day = space.project.created_at.date()
+for inventory in map(take_inventory, (first_day, None)):
+    assert {{gap.code for gap in inventory.gaps}} <= {{"last_use", "restored"}}, inventory.gaps
+    assert {{entry.kind for entry in inventory.entries}} >= {{"person", "key"}}
+    assert all(right.granted_by for one in inventory.entries if one.kind != "token" for right in one.rights)
+    print("Last use of tokens known:", [one.last_use.known for one in inventory.entries if one.kind == "token"])
 from apps.otel.intake import take_spans
 from apps.otel.spans import Span
 traced = space.turns.get(conversation_id=conversation_key(space, "traced-0.1.0"))
@@ -39,6 +48,12 @@ late = Span(traced.turn_id.removeprefix("otel-"), "9" * 16, f"{{1:016x}}", start
 take_spans(traced.cohort.source, [late])
 traced.refresh_from_db()
 print("Calls before and after a late span:", before, (traced.tool_calls, traced.model_calls))
+"""
+# The samples have no personal token.
+OLD_TOKEN = """
+INSERT INTO access_personaltoken (id, fingerprint, label, created_at, expires_at, user_id, space_id)
+SELECT person.id, '', '', person.created_at, '2028-01-01', person.id, space.id
+FROM access_user person, spaces_space space ORDER BY person.created_at LIMIT 1
 """
 
 
@@ -55,6 +70,7 @@ def check_upgrade(installation, *first_commands, kept_turns):
     assert offline.verify_file(case, PUBLIC_KEY).failures == []
     assert outsider.proved_turns(case, PUBLIC_KEY) == ["disputed-0.1.0"]
     assert outsider.proved_messages(case) == ["Onde está meu pedido?", "Write to [erased]"]
+    return output
 
 
 @pytest.mark.parametrize(("release", "kept_turns"), [("0.1.0", 6), ("0.2.0", 12)])
@@ -66,7 +82,9 @@ def test_restored_backup_verifies(installation, release, kept_turns):
 def test_database_that_both_releases_wrote_verifies_in_place(installation):
     (data := installation.folder / "data").mkdir()
     (data / "console.sqlite3").write_bytes(lzma.decompress((SAMPLES / "0.2.0.sqlite3.xz").read_bytes()))
-    check_upgrade(installation, kept_turns=12)
+    with closing(sqlite3.connect(data / "console.sqlite3")) as database, database:
+        database.execute(OLD_TOKEN)
+    assert check_upgrade(installation, kept_turns=12).count("Last use of tokens known: [False]") == 2
 
 
 @pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])

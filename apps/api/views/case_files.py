@@ -2,9 +2,9 @@ from uuid import UUID
 
 from django.http import HttpResponse
 from django.urls import path
-from django.utils.http import content_disposition_header
 
 from apps.access.rules import Action
+from apps.api.responses import zip_response
 from apps.api.routing import ApiView, Caller, route
 from apps.conversations.selectors import anchor_of
 from apps.core.errors import Invalid
@@ -28,11 +28,7 @@ class CaseFiles(ApiView):
         if len(keys) != 1:
             raise Invalid("body", "give exactly one of conversation_id, task_id and conversation_key")
         case = export_case(caller.space, keys[0], actor=caller.actor)
-        headers = {
-            "Content-Disposition": content_disposition_header(True, case.name),
-            "Cache-Control": "no-store",
-        }
-        return HttpResponse(case.data, "application/zip", headers=headers)
+        return zip_response(case.name, case.data)
 
 
 urlpatterns = [path("v1/case-files", CaseFiles.as_view())]

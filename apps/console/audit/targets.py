@@ -5,6 +5,7 @@ from apps.spaces.models import Space
 
 # By the kind of a receipt's target, the URL name of the page that shows it.
 _PAGES = {
+    "access_review": "access_review",
     "conversation": "conversation",
     "diff": "diff",
     "erasure": "erasure",

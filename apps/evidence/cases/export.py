@@ -64,12 +64,12 @@ def export_case(space: Space, conversation_key: UUID, *, actor: Actor) -> CaseFi
     return CaseFile(f"case-{conversation_key.hex[:12]}-{day_of(export.at)}.zip", signed_archive(files))
 
 
-def signed_archive(files: dict[str, bytes]) -> bytes:
+def signed_archive(files: dict[str, bytes], label: bytes = formats.CASE_LABEL) -> bytes:
     """The signature is the end of the archive's comment, so it covers every other byte, headers too."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, data in files.items():
             archive.writestr(name, data)
-        archive.comment = formats.CASE_LABEL + b"0" * formats.SIGNATURE_LENGTH
+        archive.comment = label + b"0" * formats.SIGNATURE_LENGTH
     unsigned = buffer.getvalue()[: -formats.SIGNATURE_LENGTH]
-    return unsigned + sign(formats.case_message(unsigned)).encode()
+    return unsigned + sign(formats.case_message(unsigned, label)).encode()
