@@ -55,6 +55,7 @@ class Action(Enum):
     REPLAY = auto()
     LOOK_UP = auto()
     PROMOTE = auto()
+    SCORE = auto()
     READ_TOTALS = auto()
     MEASURE = auto()
 
@@ -108,6 +109,7 @@ RULES = {
     Action.REPLAY: _rule("integration security", "replay"),
     Action.LOOK_UP: _rule("integration security review", "replay"),
     Action.PROMOTE: _rule("integration security review", "replay"),
+    Action.SCORE: _rule("integration security", "track"),
     Action.READ_TOTALS: _rule("analysis integration security vendor", "analytics", "admin"),
     Action.MEASURE: _rule("analysis"),
 }

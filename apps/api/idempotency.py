@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import msgspec
 from django.db import transaction
-from django.http import HttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 
 from apps.api.responses import json_response
@@ -15,14 +15,18 @@ HEADER = "Idempotency-Key"
 LIFETIME = timedelta(hours=24)
 
 
+def key_of(request: HttpRequest) -> str:
+    if not 1 <= len(key := request.headers.get(HEADER, "")) <= 256:
+        raise Invalid(f"header.{HEADER}", "required, with 1 to 256 characters")
+    return key
+
+
 @transaction.atomic
 def once(space: Space, key: str, request: str, answer: Callable[[], HttpResponse]) -> HttpResponse:
     """Runs `answer` for the first request with this key, and repeats its response for later ones.
 
     A refusal is not stored, so the key can be used again after one.
     """
-    if not 1 <= len(key) <= 256:
-        raise Invalid(f"header.{HEADER}", "required, with 1 to 256 characters")
     vault, now = space.vault, timezone.now()
     answer_id, request_key = vault.keyed_hash("idempotency", key), vault.keyed_hash("request", request)
     place = f"answer:{answer_id}"

@@ -155,7 +155,7 @@ def _headers(contract: Contract) -> list[Json]:
     if not contract.idempotency:
         return []
     schema = {"type": "string", "minLength": 1, "maxLength": 256}
-    required = contract.idempotency == "required"
+    required = contract.idempotency != "optional"
     return [{"name": idempotency.HEADER, "in": "header", "required": required, "schema": schema}]
 
 

@@ -38,6 +38,8 @@ logger = logging.getLogger(__name__)
 
 Limit = Annotated[int, Meta(ge=1, le=200)]
 Cursor = Annotated[str, Meta(max_length=1000)]
+# With "own", the header is required, and the handler stores the key with what it makes.
+Idempotency = Literal["required", "optional", "own"]
 
 
 class PageQuery(wire.Wire, kw_only=True):
@@ -78,7 +80,7 @@ class Contract:
     action: Action
     status: int
     feature: Feature | None
-    idempotency: Literal["required", "optional"] | None
+    idempotency: Idempotency | None
     limits: Limits
     # A body typed `bytes` reaches the handler undecoded.
     body: Any
@@ -91,7 +93,7 @@ def route(
     *,
     status: int = 200,
     feature: Feature | None = None,
-    idempotency: Literal["required", "optional"] | None = None,
+    idempotency: Idempotency | None = None,
     limits: Limits = Limits(),  # noqa: B008 - it is frozen
 ) -> Callable[[Callable[..., Any]], Callable[..., HttpResponse]]:
     def decorate(handler: Callable[..., Any]) -> Callable[..., HttpResponse]:
@@ -145,10 +147,10 @@ def _serve(contract: Contract, caller: Caller, handler: Callable[..., Any]) -> H
         def answer() -> HttpResponse:
             return _render(handler(**parsed), contract.status)
 
-        key = request.headers.get(idempotency.HEADER, "") if contract.idempotency else ""
-        if key or contract.idempotency == "required":
+        has_key = bool(request.headers.get(idempotency.HEADER))
+        if contract.idempotency == "required" or (has_key and contract.idempotency == "optional"):
             asked = f"{caller.actor.id} {request.method} {request.path} {data.decode('latin-1')}"
-            return idempotency.once(caller.space, key, asked, answer)
+            return idempotency.once(caller.space, idempotency.key_of(request), asked, answer)
         return answer()
 
 

@@ -17,6 +17,7 @@ ACTIONS: dict[Any, dict[str, Any]] = {
         "index.read": _("Read a day's index of kept turns"),
         "conversation.read": _("Read a conversation"),
         "conversations.looked_up": _("Looked conversations up"),
+        "scores.read": _("Read scores"),
         "replay.case_read": _("Read a replay case"),
         "replay.notes_read": _("Read a replay's notes"),
         "scenario.turns_read": _("Read a scenario's turns"),
@@ -44,6 +45,7 @@ ACTIONS: dict[Any, dict[str, Any]] = {
     },
     _("Keeping"): {
         "turns.promoted": _("Promoted turns, to keep them"),
+        "score.given": _("Scored a turn or a conversation"),
         "referral.made": _("Referred a conversation to security"),
         "referral.declined": _("Declined a referral"),
         "scenario.created": _("Created a scenario"),

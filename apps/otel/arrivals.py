@@ -105,7 +105,7 @@ class ArrivalReader:
         part.offers_tools = bool(activity.tools)
         part.producer = self.talk.short(arrival.producer)
         if activity.response_id:
-            part.response = self.talk.key("other", 1, str(activity.response_id))[:16]
+            part.response = self.talk.response_key(activity.response_id)
 
     def _read_tool(self, arrival: Arrival, activity: Activity) -> None:
         part = arrival.part

@@ -25,6 +25,7 @@ from apps.otel.talk import Reader
 from apps.otel.threads import Place, Threads
 from apps.otel.trails import Trails, joining_trails, trace_trail
 from apps.otel.unused import Tally
+from apps.scores.joining import redirect_scores
 from apps.spaces.documents import ContentMode
 from apps.spaces.models import Source
 from apps.turns.ingest.enrichment import with_details
@@ -128,6 +129,7 @@ class Filing:
         defer_sample(self._space, outcome.stored)
         undone = revise_turns(self._space, rewrites, cause="late_spans", actor=system("intake"))
         self._carry_holds(built, homes)
+        redirect_scores(_successors(withdrawn, grouping, pool))
         withdraw_turns(
             self._space, [stored.row for stored in withdrawn], cause="late_spans", actor=system("intake")
         )
@@ -251,6 +253,16 @@ class Filing:
         return places | (
             {Place(part.conversation_id, None)} if part.conversation_id and part.role == "other" else set()
         )
+
+
+def _successors(withdrawn: Sequence[StoredTurn], grouping: Grouping, pool: Pool) -> dict[int, str]:
+    """By row id, the turn that took over the spans of each withdrawn turn."""
+    return {
+        stored.row.id: group.turn_id
+        for stored in withdrawn
+        for part in reversed(stored.parts)
+        if (group := grouping.owner.get(pool.parts[part.key]))
+    }
 
 
 def _mark_speakers(grouping: Grouping, pool: Pool) -> list[Part]:

@@ -8,6 +8,7 @@ from itertools import islice
 from apps.core.db.round_trips import atomic_in_few_round_trips
 from apps.core.errors import Conflict, Invalid, Problem
 from apps.otel.arrivals import Arrival, ArrivalReader
+from apps.otel.evaluations import Evaluations
 from apps.otel.filing import Filing, TurnsAlreadyStored
 from apps.otel.spans import Span
 from apps.otel.stragglers import erase_traces
@@ -40,9 +41,13 @@ class Report:
 def take_spans(source: Source, spans: Iterable[Span | Invalid]) -> Report:
     report, reader = Report(), ArrivalReader(source)
     arrivals, unused_logs = [], Counter[str]()
+    evaluations, evaluation_logs = Evaluations(source, reader.talk), set()
     for position, span in enumerate(spans):
         if isinstance(span, Invalid):
             report.rejected[position] = span
+            continue
+        if span.events and evaluations.read(position, span) and span.logged:
+            evaluation_logs.add(position)
             continue
         try:
             arrival = reader.read(position, span)
@@ -60,7 +65,11 @@ def take_spans(source: Source, spans: Iterable[Span | Invalid]) -> Report:
         report.rejected[arrival.position] = Conflict("Another source recorded this turn.")
     if filing.discarded:
         erase_traces(source, filing.discarded)
-    count_refusals(source, (problem.code for problem in report.rejected.values()))
+    evaluations.store()
+    for position, refusal in evaluations.problems.items():
+        (report.rejected if position in evaluation_logs else report.warnings).setdefault(position, refusal)
+    refusals = evaluations.problems | report.rejected
+    count_refusals(source, (problem.code for problem in refusals.values()))
     return report
 
 

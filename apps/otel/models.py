@@ -1,5 +1,6 @@
 from django.db import models
 
+from apps.scores.models import Score
 from apps.spaces.models import Source
 from apps.turns.models import Turn
 
@@ -11,6 +12,22 @@ class UndecidedSample(models.Model):
 
     def __str__(self) -> str:
         return f"Undecided sample of turn row {self.turn_id}"
+
+
+class EvaluatedSpan(models.Model):
+    """What an evaluation judges, kept until its turn is settled. See `apps.otel.evaluated_turns`."""
+
+    score = models.OneToOneField(
+        Score, models.CASCADE, primary_key=True, related_name="+", db_constraint=False
+    )
+    trace_id = models.CharField(max_length=32, blank=True)
+    span_id = models.CharField(max_length=16, blank=True)
+    # A keyed digest of `gen_ai.response.id`, as in `Part.response`.
+    response = models.CharField(max_length=16, blank=True)
+    check_at = models.DateTimeField(db_index=True)
+
+    def __str__(self) -> str:
+        return f"Span {self.span_id} of score {self.score_id}"
 
 
 class Trail(models.Model):

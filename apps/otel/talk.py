@@ -88,6 +88,9 @@ class Reader:
     def short(self, text: str, role: str = "other") -> str:
         return self.key(role, 1, text)[:SHORT]
 
+    def response_key(self, response_id: object) -> str:
+        return self.key("other", 1, str(response_id))[:16]
+
     def lines(self, messages: list[Message], output: list[Message], start: int, end: int) -> list[Line]:
         """Returns a line for each message. They are dated a microsecond apart, to keep their order."""
         lines: list[Line] = []

@@ -1,5 +1,10 @@
 from apps.core.jobs import every
-from apps.otel import sampling, trails, unused
+from apps.otel import evaluated_turns, sampling, trails, unused
+
+
+@every(seconds=5)
+def find_evaluated_turns() -> None:
+    evaluated_turns.find_evaluated_turns()
 
 
 @every(seconds=60)

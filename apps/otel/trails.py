@@ -14,11 +14,12 @@ import msgspec
 from django.utils import timezone
 
 from apps.core.chunks import in_chunks
+from apps.core.crypto.vault import Vault
 from apps.core.db import bulk
 from apps.otel.models import Trail
 from apps.otel.parts import Part, task_of
 from apps.otel.unused import Cause
-from apps.spaces.models import Source
+from apps.spaces.models import Source, Space
 
 # A trail's life counts from its first span, or from the latest change to what it holds.
 LIFETIME = timedelta(hours=6)
@@ -69,11 +70,7 @@ class Trails:
 
     def lock(self, names: Collection[str]) -> list[Lead]:
         """Locks these trails, creating those that do not exist, and returns the leads of those that did."""
-        ids = {
-            name: self._vault.keyed_hash("span trail", f"{self._source.id} {name}")
-            for name in names
-            if name not in self._ids
-        }
+        ids = {name: _row_id(self._vault, self._source.id, name) for name in names if name not in self._ids}
         self._ids |= ids
         rows = [self._row(row_id) for row_id in sorted(ids.values())]
         made = {UUID(str(row_id)) for (row_id,) in bulk.insert_new(Trail, rows, returning=["id"])}
@@ -82,10 +79,7 @@ class Trails:
         for chunk in in_chunks(sorted(earlier)):
             locked = Trail.objects.filter(id__in=chunk).order_by("id").select_for_update()
             for row_id, payload in locked.values_list("id", "payload"):
-                name = earlier[row_id]
-                leads[name] = (
-                    _decode(self._vault.decrypt(payload, f"trail:{row_id}")) if payload else _usual(name)
-                )
+                leads[earlier[row_id]] = _open(self._vault, earlier[row_id], row_id, payload)
         self.found |= leads
         return list(leads.values())
 
@@ -100,6 +94,21 @@ class Trails:
 
     def _row(self, row_id: UUID) -> bulk.Row:
         return {"id": row_id, "source_id": self._source.id, "expires_at": self._expires_at}
+
+
+def turn_ids_of_trace(space: Space, source_id: UUID | None, trace_id: str) -> list[str]:
+    """Reads a trace's trail without locking it."""
+    name = trace_trail(trace_id)
+    trail = Trail.objects.filter(id=_row_id(space.vault, source_id, name)).first()
+    return _open(space.vault, name, trail.id, trail.payload).turn_ids if trail else []
+
+
+def _row_id(vault: Vault, source_id: UUID | None, name: str) -> UUID:
+    return vault.keyed_hash("span trail", f"{source_id} {name}")
+
+
+def _open(vault: Vault, name: str, row_id: UUID, payload: bytes | memoryview | None) -> Lead:
+    return _decode(vault.decrypt(payload, f"trail:{row_id}")) if payload else _usual(name)
 
 
 def _usual(name: str) -> Lead:

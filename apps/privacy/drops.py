@@ -26,6 +26,7 @@ from apps.conversations.receipt_links import link_request
 from apps.conversations.selectors import is_held, open_message
 from apps.conversations.storage import rewrite_messages
 from apps.core import wire
+from apps.core.chunks import in_chunks
 from apps.core.classified import drop_text
 from apps.core.damage import Damage, readable
 from apps.core.errors import Invalid
@@ -33,10 +34,12 @@ from apps.core.text import clean_reason
 from apps.privacy import batches
 from apps.privacy.batches import candidates, locked_batch
 from apps.privacy.erasure import replacements
-from apps.privacy.exports.removal import delete_packages_copying
+from apps.privacy.exports.removal import delete_packages_copying, delete_packages_with
 from apps.privacy.models import ValueDrop
 from apps.problems.grouping import regroup
 from apps.replay.models import RunNote
+from apps.scores.models import Comment, Score
+from apps.scores.selectors import is_held_score
 from apps.spaces.models import Source, Space
 from apps.turns.ingest.preparation import prepare
 from apps.turns.ingest.redaction import mark_partial
@@ -74,6 +77,13 @@ class Selection:
         return Turn.objects.filter(
             cohort_id__in=cohorts, started_at__gte=self.since, started_at__lt=self.until
         )
+
+    def comments(self) -> QuerySet[Comment]:
+        """Those that the source sent in that time, or that others wrote about its work and may quote it."""
+        then = Q(score__created_at__gte=self.since, score__created_at__lt=self.until)
+        own = Q(score__grade__source=self.source) | Q(score__turn=None, score__cohort__source=self.source)
+        of_space = Comment.objects.filter(score__space_id=self.source.space_id)
+        return of_space.filter(then & own | Q(score__turn__in=self.turns()))
 
     def messages(self) -> QuerySet[Message]:
         if not self.with_messages:
@@ -163,12 +173,15 @@ def _run(drop: ValueDrop) -> None:
             _note_touched(drop, Message.objects.filter(id__in=ids))
             row.update(messages=F("messages") + _drop_from_messages(drop.source, ids, damage))
 
+    comments = selection.comments().filter(score__created_at__lte=drop.requested_at)
+    _drop_comments(drop.space, comments)
     regroup(drop.space)
     counter = _Counter(drop.space)
     retained = {
         "turns": counter.turns(turns.filter(held)),
         "messages": counter.messages(messages.filter(held)),
     }
+    retained["comments"] = comments.filter(is_held_score("score__")).count()
     retained["damaged"] = len(damage.rows)
     with locked_batch(drop.space_id):
         done = {"status": ValueDrop.Status.COMPLETED, "due_at": None, "completed_at": timezone.now()}
@@ -245,6 +258,15 @@ def _drop_from_messages(source: Source, ids: list[UUID], damage: Damage[Any]) ->
     changed = [(message, item) for message, item in damage.readable(free, _item_without_text) if item]
     rewrite_messages(source.space, changed, cause="value_drop", actor=ACTOR)
     return len(changed)
+
+
+def _drop_comments(space: Space, comments: QuerySet[Comment]) -> None:
+    for ids in in_chunks(list(comments.values_list("pk", flat=True)), batches.BATCH):
+        with locked_batch(space.id):
+            free = Score.objects.filter(id__in=ids).exclude(is_held_score())
+            owners = free.values_list("conversation_id", "turn__conversation_id")
+            delete_packages_with(space, {key for pair in owners for key in pair if key}, "value_drop")
+            Comment.objects.filter(score__in=free).delete()
 
 
 def _write_receipt(drop: ValueDrop, action: str, actor: Actor, note: str = "", **counts: Any) -> None:

@@ -22,6 +22,9 @@ from apps.privacy.models import ObjectList, RetiredCohort, Sweep
 from apps.privacy.retired_cohorts import delete_retired
 from apps.privacy.summaries import summarise_rare_values
 from apps.problems.counting import note_deletions
+from apps.scores.models import Score
+from apps.scores.selectors import expired_scores
+from apps.scores.totals import delete_old_totals
 from apps.spaces.models import Space
 from apps.turns.storage import retention
 from apps.turns.storage.removal import delete_turns
@@ -52,6 +55,7 @@ def sweep(space: Space, *, actor: Actor) -> Counter[str]:
         ("conversations", _empty_conversations(space), _delete_conversations),
     ]
     deleted: Counter[str] = Counter()
+    _sweep_scores(space, actor)
     for name, found, delete in steps:
         for ids in found:
             with locked_batch(space.id):
@@ -83,7 +87,21 @@ def _delete_messages(space: Space, ids: list[UUID], actor: Actor) -> int:
     return _receipted(space, "messages", deleted, actor)
 
 
+def _sweep_scores(space: Space, actor: Actor) -> None:
+    if not space.grades.exists():
+        return
+    for ids in in_chunks(list(expired_scores(space).values_list("id", flat=True)), batches.BATCH):
+        with locked_batch(space.id):
+            _count, by_model = expired_scores(Space.objects.get(id=space.id)).filter(id__in=ids).delete()
+            _receipted(space, "scores", by_model.get(Score._meta.label, 0), actor)
+    with locked_batch(space.id):
+        delete_old_totals(space)
+
+
 def _delete_conversations(space: Space, keys: list[UUID], actor: Actor) -> int:
+    """One that has a score stays, because a score may come before the conversation that it judges."""
+    scored = set(Score.objects.filter(conversation_id__in=keys).values_list("conversation_id", flat=True))
+    keys = [key for key in keys if key not in scored]
     return _receipted(
         space, "conversations", delete_if_empty(space, keys, actor=actor)["conversations"], actor
     )

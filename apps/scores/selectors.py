@@ -7,20 +7,18 @@ from apps.conversations.selectors import held_keys
 from apps.scores.models import Score
 from apps.spaces.documents import SHORT_TIER
 from apps.spaces.models import Space
-from apps.turns.storage.retention import conversation_is_kept, live_turns
+from apps.turns.storage.retention import conversation_is_kept, live_turns, message_life
 
 
 def live_scores(space: Space) -> QuerySet[Score]:
-    """A turn's score lasts as long as the turn. Any other lasts as a message does."""
+    """A turn's score lasts as long as the turn, and a conversation's as long as a message would."""
     of_live_turn = Exists(live_turns(space).filter(id=OuterRef("turn_id")))
-    is_recent = Q(created_at__gt=timezone.now() - SHORT_TIER)
-    return space.scores.filter(of_live_turn | Q(turn=None) & (is_recent | _conversation_stays(space)))
+    return space.scores.filter(of_live_turn | _stays_without_a_turn(space))
 
 
 def expired_scores(space: Space) -> QuerySet[Score]:
     """Leaves out the scores of turns, which are deleted with those turns."""
-    old = space.scores.filter(turn=None, created_at__lte=timezone.now() - SHORT_TIER)
-    return old.exclude(_conversation_stays(space))
+    return space.scores.filter(turn=None).exclude(_stays_without_a_turn(space))
 
 
 def is_held_score(path: str = "") -> Q:
@@ -29,6 +27,12 @@ def is_held_score(path: str = "") -> Q:
     return Q(*((f"{path}{owner}__held", True) for owner in owners), _connector=Q.OR)
 
 
-def _conversation_stays(space: Space) -> Q:
-    is_held = Q(conversation_id__in=held_keys(space))
-    return Q(conversation__isnull=False) & (is_held | conversation_is_kept(space.recording, timezone.now()))
+def _stays_without_a_turn(space: Space) -> Q:
+    now = timezone.now()
+    may_still_come = Q(turn=None, conversation=None, created_at__gt=now - SHORT_TIER)
+    conversation_stays = (
+        Q(created_at__gt=now - message_life(space))
+        | Q(conversation_id__in=held_keys(space))
+        | conversation_is_kept(space.recording, now)
+    )
+    return may_still_come | Q(conversation__isnull=False) & conversation_stays

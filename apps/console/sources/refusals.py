@@ -46,6 +46,12 @@ FIXES = {
         "The turn arrived during a database outage and was discarded, because its conversation or task "
         "has been erased. There is nothing to fix."
     ),
+    "too_many_score_names": _(
+        "A score brought one name too many for this week. Use a few fixed names, with no id in them."
+    ),
+    "too_many_score_labels": _(
+        "A score brought one label too many for its name. Use a few fixed labels, and send free text as the comment."
+    ),
     "rate_limited": _("The agent sent too much at once. The SDK waits and sends it again."),
     "invalid_input": _(
         "Something was not valid and could not be repaired. The answer to the agent names the field."

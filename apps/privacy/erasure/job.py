@@ -103,6 +103,8 @@ def _erase_turns(erasure: Erasure, ids: list[int]) -> None:
         turns = list(free.only("turn_id", "conversation_id", "task_id"))
         objects.save(erasure, objects.of_turns(space, free))
         _remember_turns(space, free)
+        # Scores that have been joined to these turns go with them. These are the ones that were still waiting.
+        space.scores.filter(sought_turn_id__in=[turn.turn_id for turn in turns], turn=None).delete()
         scenarios.forget_turns([turn.id for turn in turns])
         counts = copies.delete_turn_copies(space, found, {turn.turn_id for turn in turns}, actor=ACTOR)
         counts["turns"] = delete_turns(

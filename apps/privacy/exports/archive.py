@@ -43,6 +43,7 @@ _HAPPENINGS = {
     "system_event": _("System event"),
     "identify": _("Customer identified"),
     "verify": _("Identity checked"),
+    "score": _("Score"),
     "handoff": _("Handed off"),
     "conversation.ended": _("Conversation ended"),
     "task.ended": _("Task ended"),

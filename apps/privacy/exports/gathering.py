@@ -22,6 +22,8 @@ from apps.privacy.erasure.encodings import decodings
 from apps.privacy.exports.contents import Kept, Said, ToolCall, Transcript, Value, Work
 from apps.privacy.exports.ownership import ONLY_THE_OWNER, Owner
 from apps.privacy.targets import Target
+from apps.scores.reading import comment_of, whole, within_conversations
+from apps.scores.selectors import live_scores
 from apps.spaces.documents import SHORT_TIER
 from apps.spaces.models import Space
 from apps.turns.models import Turn
@@ -65,7 +67,7 @@ class Gathering:
             if group & with_others or not self.owner.is_alone_in(group)
         }
         self.shared_keys: set[UUID] = set().union(*self._shared)
-        self.transcripts = self._transcripts([*self._said(said), *self._work(turns)])
+        self.transcripts = self._transcripts([*self._said(said), *self._work(turns), *self._scores()])
         # The conversations that the package has anything of, under every id that they go by.
         self.keys = {key for transcript in self.transcripts for key in self._groups[transcript.key]}
 
@@ -137,10 +139,35 @@ class Gathering:
     def _work(self, turns: QuerySet[Turn]) -> Iterator[tuple[UUID, Work]]:
         """A turn names nobody, so in a shared conversation there is no telling whom it served."""
         own = turns.exclude(conversation_id__in=self.shared_keys)
-        whole = own.select_related("cohort", "conversation", "task", "body").iterator(chunk_size=20)
-        for turn, opened in self.damage.readable(whole, partial(open_turn, self._space)):
+        loaded = own.select_related("cohort", "conversation", "task", "body").iterator(chunk_size=20)
+        for turn, opened in self.damage.readable(loaded, partial(open_turn, self._space)):
             self.task_keys.update(filter(None, [turn.task_id]))
             yield turn.conversation_id, self._work_of(opened)
+
+    def _scores(self) -> Iterator[tuple[UUID, Said]]:
+        """As with turns, there is no telling whom a score is about in a shared conversation."""
+        own, extensions = set(self._scope.keys) - self.shared_keys, self._extensions()
+        scores = whole(live_scores(self._space).filter(within_conversations(own)))
+        for score in scores.prefetch_related("conversation", "turn__conversation", "turn__task"):
+            turn = score.turn
+            conversation = turn.conversation if turn else score.conversation
+            if not conversation or conversation.id not in own:
+                continue
+            if turn:
+                kept = _longest([Kept("recent", turn.arrived_at + SHORT_TIER), *self._kept_tier(turn)])
+            else:
+                recent = Kept("recent", score.created_at + message_life(self._space))
+                kept = _longest([recent, *extensions[conversation.id]])
+            is_held = conversation.held or (turn and turn.task and turn.task.held)
+            # What a colleague wrote is an internal note.
+            comment = "" if score.given_by else comment_of(score)
+            details = {"value": score.value, "label": score.grade.label, "comment": comment}
+            given = self._value({name: cell for name, cell in details.items() if cell not in (None, "")})
+            name = score.grade.name
+            yield (
+                conversation.id,
+                Said(score.created_at, "score", _HELD if is_held else kept, name=name, details=given),
+            )
 
     def _work_of(self, opened: OpenTurn) -> Work:
         """Prompts, errors and context are not copied: they hold the company's instructions and notes."""

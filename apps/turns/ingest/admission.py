@@ -1,6 +1,6 @@
 """Whether an arriving record is stored, in which tier, and who hears of it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
@@ -12,11 +12,12 @@ from apps.conversations.models import Conversation
 from apps.conversations.selectors import is_straggler
 from apps.spaces.models import Space
 from apps.turns.ingest.preparation import Prepared
-from apps.turns.models import Turn
+from apps.turns.models import Cohort, Turn
 from apps.turns.records.details import read_details, write_details
 from apps.turns.records.frames import encrypt_body, open_contents, open_frame
 from apps.turns.records.omissions import note_omission
 from apps.turns.records.record import DETAILS, KEEPING_FLAGS
+from apps.turns.storage.cohorts import CohortFacts
 from apps.turns.storage.retention import in_sample
 from apps.webhooks import feed
 
@@ -71,20 +72,38 @@ def _leave_out_history(space: Space, turn: Prepared) -> None:
 
 def announce_flagged(space: Space, turns: Iterable[Prepared], kept_at: datetime) -> None:
     kept_until = kept_at + timedelta(days=space.recording.kept_days)
-    flagged = [_flagged_event(turn, kept_until) for turn in turns if turn.kept_reason == Turn.KeptReason.FLAG]
+    flagged = [
+        flagged_event(
+            turn.record.turn_id,
+            turn.anchor.key,
+            turn.cohort,
+            turn.record.flags,
+            turn.record.started_at,
+            kept_until,
+        )
+        for turn in turns
+        if turn.kept_reason == Turn.KeptReason.FLAG
+    ]
     feed.publish(space, "turn.flagged", flagged)
 
 
-def _flagged_event(turn: Prepared, kept_until: datetime) -> dict[str, Any]:
+def flagged_event(
+    turn_id: str,
+    conversation_key: UUID,
+    cohort: Cohort | CohortFacts,
+    flags: Sequence[str],
+    started_at: datetime,
+    kept_until: datetime,
+) -> dict[str, Any]:
     return {
-        "turn_id": turn.record.turn_id,
+        "turn_id": turn_id,
         # The protocol has these two, but a sender's own ids never leave in an event.
         "conversation_id": None,
         "task_id": None,
-        "conversation_key": turn.anchor.key,
-        "source_id": turn.cohort.source_id,
-        "agent": turn.cohort.agent,
-        "flags": turn.record.flags,
+        "conversation_key": conversation_key,
+        "source_id": cohort.source_id,
+        "agent": cohort.agent,
+        "flags": flags,
         "kept_until": kept_until,
-        "at": turn.record.started_at,
+        "at": started_at,
     }
