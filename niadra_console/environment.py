@@ -117,7 +117,7 @@ def database(folder: Path) -> dict[str, Any]:
     if not url:
         _refuse_old_sqlite()
         return {
-            "ENGINE": "django.db.backends.sqlite3",
+            "ENGINE": "apps.core.db.sqlite",
             "NAME": folder / "console.sqlite3",
             "CONN_MAX_AGE": None,
             "OPTIONS": {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": SQLITE_PRAGMAS},

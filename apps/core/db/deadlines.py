@@ -1,4 +1,4 @@
-"""How long a query on PostgreSQL may take. Each thread has its own limit, and commands have none."""
+"""How long a query may take. Each thread has its own limit, and commands have none."""
 
 import threading
 
