@@ -25,7 +25,11 @@ class HandleReader:
         sent += [(name, value) for name, value in own.items() if name.startswith(_HANDLE)]
         if user_id not in (None, ""):
             sent.append(("user.id", user_id))
-        return tuple(dict.fromkeys(self._handle(name, str(value)) for name, value in sent))[:MAX_HANDLES]
+        return (
+            tuple({self._handle(name, str(value)): None for name, value in sent})[:MAX_HANDLES]
+            if sent
+            else ()
+        )
 
     def _handle(self, attribute: str, value: str) -> Handle:
         if (attribute, value) not in self._read:

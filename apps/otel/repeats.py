@@ -14,7 +14,6 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from apps.conversations.items import Event
-from apps.conversations.models import Message
 from apps.conversations.selectors import open_message
 from apps.core.chunks import in_chunks
 from apps.core.damage import readable
@@ -23,7 +22,7 @@ from apps.otel.parts import Part
 from apps.otel.pool import Pool
 from apps.otel.spans import moment
 from apps.otel.talk import SPEAKERS, Line
-from apps.otel.threads import MARGIN, Place, Threads, message_key
+from apps.otel.threads import MARGIN, Place, Threads, message_key, times_of_messages
 from apps.spaces.models import Space
 
 # With no history to go by, the same words are new if they were stored at least this long before the turn.
@@ -86,9 +85,7 @@ class _History:
         self._times: dict[str, datetime] = {
             by_id[message_id]: occurred_at
             for chunk in in_chunks(by_id)
-            for message_id, occurred_at in Message.objects.filter(id__in=chunk).values_list(
-                "id", "occurred_at"
-            )
+            for message_id, occurred_at in times_of_messages(set(chunk))
         }
         # For each conversation, the time and the speaker of what was added.
         self._added: dict[Place, list[tuple[datetime, str]]] = defaultdict(list)

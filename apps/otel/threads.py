@@ -6,7 +6,7 @@ sub-agent's and not the customer's. The messages that were already stored are th
 
 from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime, timedelta
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 from uuid import UUID
 
 from django.db.models import Q, QuerySet
@@ -23,6 +23,7 @@ from apps.conversations.services import encrypt_message
 from apps.conversations.storage import delete_messages
 from apps.core.chunks import in_chunks
 from apps.core.damage import readable
+from apps.core.db.compiled import Compiled
 from apps.otel.parts import Part
 from apps.otel.spans import moment
 from apps.otel.talk import SHORT, SPEAKERS, Line, LineRole
@@ -61,7 +62,13 @@ class _Said(NamedTuple):
 
 def message_key(space: Space, placed: Placed, key: str) -> str:
     """The idempotency key of a message, given the key of its line."""
-    return f"otel:{space.vault.keyed_hash('span thread', placed.conversation_id or placed.task_id or '').hex}:{key}"
+    thread = space.vault.keyed_digest("span thread", placed.conversation_id or placed.task_id or "")
+    return f"otel:{thread.hex()}:{key}"
+
+
+@Compiled
+def times_of_messages(ids: set[UUID]) -> QuerySet[Any, Any]:
+    return Message.objects.filter(id__in=ids).values_list("id", "occurred_at")
 
 
 class Threads:
@@ -178,7 +185,7 @@ class Threads:
         A message that is stored with a later time is given the earlier one.
         """
         keys = {self._space.vault.keyed_hash("message", key): key for key in times}
-        for message_id, stored_at in Message.objects.filter(id__in=keys).values_list("id", "occurred_at"):
+        for message_id, stored_at in times_of_messages(set(keys)):
             if (occurred_at := times[keys.pop(message_id)]) < stored_at:
                 self._redate(message_id, occurred_at)
         return set(keys.values())

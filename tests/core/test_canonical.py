@@ -12,6 +12,7 @@ lookalikes = st.lists(
 texts = st.text() | lookalikes | st.text(alphabet='ab"\\:,e.01é\ue000\uffff😀\n\0', max_size=8)
 numbers = (
     st.integers(-(10**30), 10**30)
+    | st.integers(10**15, 10**21)
     | st.integers(2**53 - 3, 2**53 + 3)
     | st.floats(allow_nan=False, allow_infinity=False)
     | st.builds(lambda digits, power: digits * 10.0**power, st.integers(-999, 999), st.integers(-12, 25))

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable, Iterable, Iterator
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -66,9 +67,16 @@ def _with_extreme_numbers_rewritten(data: bytes) -> bytes:
         if data[hit_start : hit_start + 2] in (b"e,", b"e]", b"e}"):
             continue
         start, end = shape.rfind(b",", 0, hit_start + 1) + 1, shape.find(b",", hit_end - 1)
-        pieces += data[copied:start], reference_canonical(msgspec.json.decode(data[start:end]))
+        pieces += data[copied:start], _as_double(data[start:end])
         copied = end
     return b"".join([*pieces, data[copied:]])
+
+
+def _as_double(number: bytes) -> bytes:
+    # Times in nanoseconds are this long. Below 10^21 a double is written as its shortest digits, then zeros.
+    if number.isdigit() and len(number) <= 20:
+        return b"%d" % int(Decimal(repr(float(number))))
+    return reference_canonical(msgspec.json.decode(number))
 
 
 def _without_empty_fractions(data: bytes) -> bytes:

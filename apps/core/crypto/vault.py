@@ -35,7 +35,7 @@ class Vault:
     def __init__(self, key: bytes) -> None:
         self._key = key
         self._cipher = AESGCM(self.derive("encryption"))
-        self._lookup_key = self.derive("lookup")
+        self._lookup = hashlib.blake2b(key=self.derive("lookup"), digest_size=16)
 
     def derive(self, purpose: str) -> bytes:
         return hmac.digest(self._key, f"niadra-console/{purpose}".encode(), "sha256")
@@ -57,8 +57,13 @@ class Vault:
 
     def keyed_hash(self, kind: str, text: str) -> UUID:
         """Returns the hash that replaces `text` in columns, URLs and receipts. It differs for each `kind`."""
-        data = f"{kind}\0{text}".encode()
-        return UUID(bytes=hashlib.blake2b(data, key=self._lookup_key, digest_size=16).digest())
+        return UUID(bytes=self.keyed_digest(kind, text))
+
+    def keyed_digest(self, kind: str, text: str) -> bytes:
+        """The same hash as bytes, for where no column needs it."""
+        hashed = self._lookup.copy()
+        hashed.update(f"{kind}\0{text}".encode())
+        return hashed.digest()
 
 
 def master_vault(master_key: str) -> Vault:

@@ -28,8 +28,8 @@ class _Argument(Expression):
 class Compiled:
     """Decorates a function that returns a `values_list` queryset. Calling it then returns the rows.
 
-    The function runs once, with stand-ins, so it may only hand its arguments to lookups. A set is for an `in`
-    lookup of a `filter`, and must be small enough for one query.
+    The function runs once, with stand-ins, so it may only hand its arguments to lookups. A set of UUIDs is for
+    an `in` lookup of a `filter`, and must be small enough for one query.
     """
 
     def __init__(self, build: Callable[..., QuerySet[Any, Any]]) -> None:
@@ -41,6 +41,10 @@ class Compiled:
         sql, values = [pieces[0]], []
         for parameter, piece in zip(parameters, pieces[1:], strict=True):
             given = arguments[parameter.position] if isinstance(parameter, _Argument) else parameter
+            if isinstance(given, set) and database.vendor == "postgresql":
+                # One array is quicker to bind than its members, and keeps the SQL the same for any size.
+                sql[-1] = sql[-1].removesuffix("IN (") + "= ANY("
+                given = f"{{{','.join([key.hex for key in given])}}}"
             many = given if isinstance(given, set) else [given]
             values += [_adapted(value, database) for value in many]
             sql += [", ".join(["%s"] * len(many)) or "NULL", piece]

@@ -1,9 +1,8 @@
 """What a span stands for, in terms that are the same for every producer."""
 
-from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from msgspec import UNSET
+from msgspec import UNSET, Struct
 
 # A chat message in the shape of OpenTelemetry's GenAI conventions: a `role`, and a list of `parts`.
 Message = dict[str, Any]
@@ -27,8 +26,7 @@ CHAT = "chat"
 MODEL_OPERATIONS = (CHAT, "embeddings", "rerank")
 
 
-@dataclass(slots=True)
-class Activity:
+class Activity(Struct):
     """Members hold what the span sent, unchecked and unmasked. `role` is None for any other kind of span."""
 
     role: Role | None = None
@@ -57,12 +55,12 @@ class Activity:
     cache_read_tokens: Any = None
     cache_write_tokens: Any = None
     # The instructions are the first of the messages.
-    messages: list[Message] = field(default_factory=list)
-    output: list[Message] = field(default_factory=list)
+    messages: list[Message] = []
+    output: list[Message] = []
     # Definitions of tools, still as they were sent: few sources keep them.
     tools: Any = None
 
     # Why it failed, where a dialect knows better than the span's status and its `exception` event.
     failure: str | None = None
     # The names of the members above whose values the sender cut short.
-    cut: set[str] = field(default_factory=set)
+    cut: set[str] = set()

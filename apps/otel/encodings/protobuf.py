@@ -2,8 +2,11 @@
 
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
+from google.protobuf import descriptor_pool, message_factory
+from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTracePartialSuccess,
@@ -27,6 +30,30 @@ _FIXED_SIZES = {1: 8, 5: 4}
 # A message up to this size is parsed without being measured first.
 _SMALL = 2**20
 _MOST_FIELDS = 100_000
+# Attributes up to this size are parsed once for each request. Longer ones seldom repeat.
+_SHORT_ATTRIBUTE = 512
+_NOT_PROTOBUF = "not an OTLP export in protobuf"
+
+
+def _span_with_unparsed_attributes() -> Any:
+    """Returns a copy of OTLP's `Span` message that gives each of its attributes as bytes.
+
+    Five in six attributes of a request are the same as an earlier one, and so need not be parsed again.
+    """
+    original, pool = trace_pb2.Span.DESCRIPTOR, descriptor_pool.Default()
+    file = FileDescriptorProto(
+        name=__name__, package=__name__, syntax="proto3", dependency=[original.file.name]
+    )
+    original.CopyToProto(message := file.message_type.add())
+    del message.nested_type[:]
+    attributes = next(field for field in message.field if field.name == "attributes")
+    attributes.type = FieldDescriptorProto.TYPE_BYTES
+    attributes.ClearField("type_name")
+    pool.Add(file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(f"{__name__}.Span"))
+
+
+_PARSED_AS = {trace_pb2.Span: _span_with_unparsed_attributes()}
 
 
 def read_spans(body: bytes) -> Iterator[Span | Invalid]:
@@ -42,7 +69,7 @@ def read_spans(body: bytes) -> Iterator[Span | Invalid]:
             span.end_time_unix_nano,
             status.code == ERROR_STATUS,
             span.dropped_attributes_count > 0,
-            resource | reader.attributes(span.attributes),
+            resource | reader.unparsed_attributes(span.attributes),
             [Event(one.name, one.time_unix_nano, reader.attributes(one.attributes)) for one in span.events],
             span.name,
             producer,
@@ -75,6 +102,7 @@ class _Reader:
     def __init__(self) -> None:
         self.budget = Budget()
         self._fields_seen = 0
+        self._short_pair = cache(self._pair)
 
     def items(self, body: bytes, kind: Any) -> Iterator[tuple[Any, Attributes, str]]:
         """Each span or log record, with its resource's attributes and the name of its scope."""
@@ -90,15 +118,26 @@ class _Reader:
                     for item in scope[_ITEMS]:
                         yield self._parse(kind, item), resource, producer
         except (DecodeError, IndexError, KeyError, RecursionError):
-            raise Invalid("body", "not an OTLP export in protobuf") from None
+            raise Invalid("body", _NOT_PROTOBUF) from None
 
     def attributes(self, pairs: Sequence[KeyValue]) -> Attributes:
         self.budget.count_members(len(pairs))
-        return {
-            pair.key: value
-            for pair in pairs
-            if (value := pair.value.string_value) or (value := self.value(pair.value)) not in (None, "")
-        }
+        return {pair.key: value for pair in pairs if (value := self.value(pair.value)) not in (None, "")}
+
+    def unparsed_attributes(self, pairs: Sequence[bytes]) -> Attributes:
+        self.budget.count_members(len(pairs))
+        read = [
+            self._short_pair(pair) if len(pair) <= _SHORT_ATTRIBUTE else self._pair(pair) for pair in pairs[:]
+        ]
+        return dict(filter(None, read))
+
+    def _pair(self, data: bytes) -> tuple[str, Any] | None:
+        try:
+            pair = KeyValue.FromString(data)
+        except DecodeError:
+            raise Invalid("body", _NOT_PROTOBUF) from None
+        value = pair.value.string_value or self.value(pair.value)
+        return None if value in (None, "") else (pair.key, value)
 
     def value(self, value: AnyValue) -> Any:
         kind = value.WhichOneof("value")
@@ -115,7 +154,7 @@ class _Reader:
     def _parse(self, kind: Any, data: bytes | memoryview) -> Any:
         if len(data) > _SMALL and self._most_members(kind.DESCRIPTOR, memoryview(data)) > _SMALL:
             raise TooLarge("One span or log record of the request has too many members.")
-        return kind.FromString(data)
+        return _PARSED_AS.get(kind, kind).FromString(data)
 
     def _most_members(self, descriptor: Any, data: memoryview) -> int:
         """How many nested messages this one can hold. Each takes two bytes or more, and strings hold none."""
