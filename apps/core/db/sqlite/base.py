@@ -31,7 +31,10 @@ class _Clock:
 def _timed(method: Callable[..., Any]) -> Callable[..., Any]:
     def run(cursor: "_Cursor", *arguments: Any) -> Any:
         cursor.clock.start()
-        return method(cursor, *arguments)
+        try:
+            return method(cursor, *arguments)
+        finally:
+            cursor.clock.seconds = math.inf
 
     return run
 
@@ -42,6 +45,7 @@ class _Cursor(base.SQLiteCursorWrapper):
     execute = _timed(base.SQLiteCursorWrapper.execute)
     executemany = _timed(base.SQLiteCursorWrapper.executemany)
     fetchmany = _timed(base.SQLiteCursorWrapper.fetchmany)
+    fetchall = _timed(base.SQLiteCursorWrapper.fetchall)
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
@@ -54,7 +58,3 @@ class DatabaseWrapper(base.DatabaseWrapper):
         cursor = self.connection.cursor(factory=_Cursor)
         cursor.clock = self._clock
         return cursor
-
-    def _commit(self) -> None:
-        self._clock.start()
-        super()._commit()  # type: ignore[misc]
