@@ -64,6 +64,19 @@ def convert(value: object, kind: type[T], root: str = "", *, strict: bool = True
         raise _invalid(error, root) from None
 
 
+def converter(kind: Any, root: str, *, strict: bool = True) -> Callable[[object], Any]:
+    """Returns `convert` for one type. Unless a type is a struct's field, msgspec works it out again each time."""
+    box: Any = msgspec.defstruct("Box", [("value", kind)], array_like=True)
+
+    def convert_one(value: object) -> Any:
+        try:
+            return msgspec.convert([value], box, strict=strict).value
+        except msgspec.ValidationError:
+            return convert(value, kind, root, strict=strict)
+
+    return convert_one
+
+
 def split_batch(body: bytes, member: str, most: int) -> list[msgspec.Raw]:
     """The items of `{member: [...]}`, undecoded, so that one bad item cannot refuse the others."""
     items: list[Any]

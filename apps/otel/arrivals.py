@@ -1,11 +1,10 @@
 """Checks and masks each span of a request. Nothing here queries the database."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import msgspec
-from msgspec import UNSET
+from msgspec import UNSET, Struct
 
 from apps.conversations.handles import Handle
 from apps.core import wire
@@ -15,7 +14,7 @@ from apps.otel import dialects
 from apps.otel.customers import HandleReader
 from apps.otel.declarations import read_exposures, read_pins
 from apps.otel.dialects.activity import CHAT, Activity
-from apps.otel.dialects.attributes import is_cut_short
+from apps.otel.dialects.attributes import is_cut_short, starting_with
 from apps.otel.dialects.chat import tool_definitions
 from apps.otel.parts import Loss, Part
 from apps.otel.spans import Attributes, Span
@@ -28,12 +27,14 @@ from apps.turns.records.statements import Presented
 
 T = TypeVar("T")
 
-_ConversationId: Any = Id | int
 _STACK_TRACE = "Traceback (most recent call last)"
 
+_read_conversation_id = wire.converter(Id | int, "gen_ai.conversation.id")
+_read_turn_id = wire.converter(TurnId, "niadra.turn.id")
+_read_token_count = wire.converter(TokenCount, "gen_ai.usage", strict=False)
 
-@dataclass(slots=True, eq=False)
-class Arrival:
+
+class Arrival(Struct, eq=False):
     """A span or log record of this request: its `Part`, and the text and values that a part does not keep."""
 
     # Its place in the request.
@@ -42,10 +43,10 @@ class Arrival:
     producer: str
     channel: str | None = None
     handles: tuple[Handle, ...] = ()
-    lines: list[Line] = field(default_factory=list)
+    lines: list[Line] = []
     # A tool's arguments and result, under the keys that the record's blobs will have.
-    values: dict[str, Value] = field(default_factory=dict)
-    exposures: list[Presented] = field(default_factory=list)
+    values: dict[str, Value] = {}
+    exposures: list[Presented] = []
     detail: Detail | None = None
     # Another instrumentation's span for the same call would be in a trace of its own.
     detached: bool = False
@@ -69,7 +70,7 @@ class ArrivalReader:
         if span.logged and not (activity.role and span.span_id):
             return None
         span.check()
-        own = {key: value for key, value in attributes.items() if key.startswith("niadra.")}
+        own = starting_with(attributes, "niadra.")
         arrival = Arrival(position, _part(span, activity, own), span.producer, detached=activity.detached)
         part = arrival.part
         try:
@@ -166,11 +167,9 @@ def _part(span: Span, activity: Activity, own: Attributes) -> Part:
     part.failed = activity.role is not None and (span.failed or activity.failure is not None)
     part.truncated = span.truncated or bool(activity.cut)
     if "niadra.turn.id" in own:
-        part.turn_id = wire.convert(own["niadra.turn.id"], TurnId, "niadra.turn.id")
+        part.turn_id = _read_turn_id(own["niadra.turn.id"])
     if activity.conversation not in (None, ""):
-        part.conversation_id = str(
-            wire.convert(activity.conversation, _ConversationId, "gen_ai.conversation.id")
-        )
+        part.conversation_id = str(_read_conversation_id(activity.conversation))
         part.conversation_is_made_up = activity.conversation_is_made_up
     # A framework has many steps for each call, and they repeat what the calls say.
     if part.role not in ("step", "other") or part.failed or own:
@@ -190,7 +189,7 @@ def _tokens(activity: Activity) -> Tokens | None:
         activity.cache_read_tokens,
         activity.cache_write_tokens,
     )
-    return Tokens(*(wire.convert(count or 0, TokenCount, "gen_ai.usage", strict=False) for count in sent))
+    return Tokens(*(_read_token_count(count or 0) for count in sent))
 
 
 def _failure(span: Span, activity: Activity) -> Failure:

@@ -1,6 +1,5 @@
 """What the customer and the agent said in a span, and a summary of it that has no text."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -81,7 +80,7 @@ class Reader:
 
     def key(self, role: str, occurrence: int, text: str) -> str:
         if not (key := self._keys.get((role, occurrence, text))):
-            key = self._vault.keyed_hash("span message", f"{role} {occurrence} {text}").hex
+            key = self._vault.keyed_digest("span message", f"{role} {occurrence} {text}").hex()
             self._keys[role, occurrence, text] = key
         return key
 
@@ -94,7 +93,7 @@ class Reader:
     def lines(self, messages: list[Message], output: list[Message], start: int, end: int) -> list[Line]:
         """Returns a line for each message. They are dated a microsecond apart, to keep their order."""
         lines: list[Line] = []
-        seen: Counter[str] = Counter()
+        seen: dict[str, int] = {}
         follows_tool = False
         for place, message in enumerate(messages + output, -len(messages)):
             text, media = text_of(message), media_of(message)
@@ -106,7 +105,7 @@ class Reader:
                 lines.append(Line(role, "", "", time, place >= 0, 0))
                 continue
             words = self.key(role, 1, text)
-            seen[words] += 1
+            seen[words] = seen.get(words, 0) + 1
             key = words if seen[words] == 1 else self.key(role, seen[words], text)
             lines.append(Line(role, key, words[:SHORT], time, place >= 0, len(text), text, media))
         return lines

@@ -50,13 +50,21 @@ def as_list(value: Any) -> list[Any]:
     return value if type(value) is list else []
 
 
+def starting_with(attributes: Attributes, prefix: str) -> Attributes:
+    # Most spans have none, and one search of all their names is the quickest way to see that.
+    if prefix not in "".join(attributes):
+        return {}
+    return {key: value for key, value in attributes.items() if key.startswith(prefix)}
+
+
 def numbered(attributes: Attributes, prefix: str) -> list[Attributes]:
     """A list that was flattened into `<prefix><number>.<member>`, as the members of each item in order."""
+    if not (members := starting_with(attributes, prefix)):
+        return []
     items: dict[str, Attributes] = {}
-    for key, value in attributes.items():
-        if key.startswith(prefix):
-            number, _dot, member = key[len(prefix) :].partition(".")
-            items.setdefault(number, {})[member] = value
+    for key, value in members.items():
+        number, _dot, member = key[len(prefix) :].partition(".")
+        items.setdefault(number, {})[member] = value
     # Shorter numbers come first, so this is numeric order.
     return [items[number] for number in sorted(sorted(filter(str.isdecimal, items)), key=len)]
 

@@ -6,7 +6,7 @@ definition is stored once, and a call lists their positions.
 """
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 from uuid import UUID
 
@@ -95,26 +95,31 @@ class DetailScreen:
         if not self._keeps_values:
             return None
         kept = replace(detail, messages=[], tools=[], output=[])
-
-        def masked(values: Iterable[Any]) -> Iterator[Any]:
-            for outcome in map(self._masked, values):
-                if outcome:
-                    kept.masked |= outcome[1]
-                    yield outcome[0]
-                else:
-                    kept.lost += 1
-
-        def text(sent: str | None, longest: int) -> str:
-            # Masked before it is cut, or a secret at the cut would no longer be recognised.
-            return next(masked([sent]), "")[:longest] if sent else ""
-
-        kept.name, kept.call_id = (text(sent, _LONGEST_NAME) or None for sent in (kept.name, kept.call_id))
+        kept.name = self._text(kept, kept.name, _LONGEST_NAME) or None
+        kept.call_id = self._text(kept, kept.call_id, _LONGEST_NAME) or None
         if error := detail.error:
-            kept.error = Failure(text(error.type, _LONGEST_NAME), text(error.message, LONGEST_ERROR))
-        if self._keeps_prompts:
+            kept.error = Failure(
+                self._text(kept, error.type, _LONGEST_NAME), self._text(kept, error.message, LONGEST_ERROR)
+            )
+        if self._keeps_prompts and detail.has_prompt:
             for member in _PROMPT_MEMBERS:
-                setattr(kept, member, list(masked(getattr(detail, member))))
+                setattr(kept, member, self._values(kept, getattr(detail, member)))
         return kept
+
+    def _values(self, kept: Detail, values: Iterable[Any]) -> list[Any]:
+        """Masks the values, and notes on `kept` what that changed or lost."""
+        masked = []
+        for outcome in map(self._masked, values):
+            if outcome:
+                kept.masked |= outcome[1]
+                masked.append(outcome[0])
+            else:
+                kept.lost += 1
+        return masked
+
+    def _text(self, kept: Detail, sent: str | None, longest: int) -> str:
+        # Masked before it is cut, or a secret at the cut would no longer be recognised.
+        return "".join(self._values(kept, [sent]))[:longest] if sent else ""
 
     def _masked(self, value: Any) -> tuple[Any, bool] | None:
         try:
