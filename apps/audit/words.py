@@ -13,6 +13,7 @@ ACTIONS: dict[Any, dict[str, Any]] = {
         "turn.read": _("Read a turn"),
         "turns.read": _("Read turns"),
         "turns.searched": _("Searched turns"),
+        "turns.searched_text": _("Searched the text of turns"),
         "turns.exported": _("Exported turns"),
         "index.read": _("Read a day's index of kept turns"),
         "conversation.read": _("Read a conversation"),

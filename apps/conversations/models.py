@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from django.db import models
@@ -113,9 +114,12 @@ class Message(models.Model):
     # Decides whether bare digits in the next message are a card number.
     mentions_card = models.BooleanField()
     payload = models.BinaryField()
+    # What the search index knows it by. The indexing job counts up in each space, and it is null until then.
+    number = models.BigIntegerField(null=True)
 
     class Meta:
         indexes = [
+            models.Index(fields=["space", "number"], name="message_by_number"),
             models.Index(fields=["conversation", "occurred_at"], name="message_by_conversation"),
             models.Index(fields=["task"], condition=models.Q(task__isnull=False), name="message_by_task"),
             models.Index(fields=["space", "arrived_at"], name="message_by_arrival"),
@@ -139,6 +143,28 @@ class MessageEntry(models.Model):
 
     def __str__(self) -> str:
         return f"{self.message_id} on {self.day}"
+
+
+class ChangedRows(models.Model):
+    """Turns or messages that were rewritten or deleted, and whose old words the search index may still have."""
+
+    class Kind(models.TextChoices):
+        TURNS = "turns"
+        MESSAGES = "messages"
+
+    space = models.ForeignKey(Space, models.PROTECT, related_name="+", db_constraint=False)
+    kind = models.CharField(max_length=16, choices=Kind)
+    # The row ids of the turns, or the numbers of the messages.
+    rows = models.JSONField()
+
+    def __str__(self) -> str:
+        return f"{len(self.rows)} changed {self.kind}"
+
+    @classmethod
+    def note(cls, space: Space, kind: Kind, rows: Iterable[int | None]) -> None:
+        """Call it in the transaction that changes them."""
+        if known := [row for row in rows if row is not None]:
+            cls.objects.create(space=space, kind=kind, rows=known)
 
 
 class HandleLink(models.Model):

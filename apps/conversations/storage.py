@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from apps.audit.actors import Actor
 from apps.audit.services import Act, deletion, write_receipts
 from apps.conversations.items import StoredItem
-from apps.conversations.models import Message, MessageEntry
+from apps.conversations.models import ChangedRows, Message, MessageEntry
 from apps.conversations.selectors import decrypt_message
 from apps.conversations.services import encrypt_message
 from apps.core.chunks import in_chunks
@@ -66,6 +66,7 @@ def rewrite_messages(
             target = f"message:{message.id}"
             acts.append(Act("message.rewritten", target, detail, conversation_key=message.conversation_id))
     bulk.set_each(Message, "payload", {message.id: message.payload for message, _item in rewrites})
+    ChangedRows.note(space, ChangedRows.Kind.MESSAGES, (message.number for message, _item in rewrites))
     write_receipts(space.id, acts, actor=actor)
 
 
@@ -74,7 +75,9 @@ def delete_messages(
 ) -> int:
     """Needs the space's content lock. As with turns, the receipt does not excuse a row that was altered."""
     deleted, acts = 0, []
-    for ids in in_chunks(list(messages.values_list("id", flat=True))):
+    numbers = dict(messages.values_list("id", "number"))
+    ChangedRows.note(space, ChangedRows.Kind.MESSAGES, numbers.values())
+    for ids in in_chunks(numbers):
         if entries := MessageEntry.objects.in_bulk(ids):
             acts.append(_deletion_of(entries, cause, target))
             MessageEntry.objects.filter(pk__in=entries).delete()

@@ -21,7 +21,7 @@ from apps.audit.services import write_receipt
 from apps.conversations.intake import CLOCK_SKEW
 from apps.conversations.items import StoredItem
 from apps.conversations.marks import mark_edited
-from apps.conversations.models import Message
+from apps.conversations.models import ChangedRows, Message
 from apps.conversations.receipt_links import link_request
 from apps.conversations.selectors import is_held, open_message
 from apps.conversations.storage import rewrite_messages
@@ -40,6 +40,7 @@ from apps.problems.grouping import regroup
 from apps.replay.models import RunNote
 from apps.scores.models import Comment, Score
 from apps.scores.selectors import is_held_score
+from apps.search.indexing import forget_changed
 from apps.spaces.models import Source, Space
 from apps.turns.ingest.preparation import prepare
 from apps.turns.ingest.redaction import mark_partial
@@ -176,6 +177,7 @@ def _run(drop: ValueDrop) -> None:
     comments = selection.comments().filter(score__created_at__lte=drop.requested_at)
     _drop_comments(drop.space, comments)
     regroup(drop.space)
+    forget_changed(drop.space)
     counter = _Counter(drop.space)
     retained = {
         "turns": counter.turns(turns.filter(held)),
@@ -216,9 +218,9 @@ def _drop_from_turns(source: Source, ids: list[int], damage: Damage[Any]) -> int
     )
     rewrites = [Rewrite(turn, prepare(source, frame, {})) for turn, frame in frames if frame]
     # A damaged record cannot be rewritten, but the values that are stored beside it can still go.
-    TurnBody.objects.filter(turn__in=free.filter(id__in=set(ids) - {one.turn.id for one in rewrites})).update(
-        contents=None
-    )
+    others = set(ids) - {one.turn.id for one in rewrites}
+    TurnBody.objects.filter(turn__in=free.filter(id__in=others)).update(contents=None)
+    ChangedRows.note(space, ChangedRows.Kind.TURNS, others)
     # A runner's notes may quote the values.
     RunNote.objects.filter(turn__in=free).delete()
     replacements.forget([rewrite.turn.id for rewrite in rewrites])

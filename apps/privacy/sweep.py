@@ -25,6 +25,7 @@ from apps.problems.counting import note_deletions
 from apps.scores.models import Score
 from apps.scores.selectors import expired_scores
 from apps.scores.totals import delete_old_totals
+from apps.search.indexing import forget_changed
 from apps.spaces.models import Space
 from apps.turns.storage import retention
 from apps.turns.storage.removal import delete_turns
@@ -66,6 +67,7 @@ def sweep(space: Space, *, actor: Actor) -> Counter[str]:
 
     if deleted["turns"]:
         note_deletions(space)
+    forget_changed(space)
     _end_lapsed_facts(space)
     if RetiredCohort.objects.filter(cohort__space=space).exists():
         with locked_batch(space.id):

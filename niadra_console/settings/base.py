@@ -33,6 +33,7 @@ INSTALLED_APPS = [
     "apps.complaints",
     "apps.measurement",
     "apps.problems",
+    "apps.search",
     "apps.replay",
     "apps.otel",
     "apps.scores",

@@ -17,13 +17,21 @@ from apps.conversations.models import Message, MessageEntry
 from apps.conversations.selectors import conversation_key
 from apps.evidence.models import Seal, SealLeaves
 from apps.replay.scenarios import renew
+from apps.search.indexing import update_all
 from apps.turns.models import Cohort, IndexEntry, Turn, TurnBody
 from apps.turns.storage.cohorts import cohort_of
 from tests.support.evidence import breaks_in, case_file, failures_of
 from tests.support.records import message, turn
 from tests.support.tampering import guards_off
 
-SHOWN_NOWHERE = {"Receipt.id", "Seal.id", "SealLeaves.id", "SealLeaves.position", "Message.mentions_card"}
+SHOWN_NOWHERE = {
+    "Receipt.id",
+    "Seal.id",
+    "SealLeaves.id",
+    "SealLeaves.position",
+    "Message.mentions_card",
+    "Message.number",
+}
 
 
 def another(value):
@@ -53,6 +61,7 @@ def sample_rows(world, history):
     world.agent.send_events(message(**task))
     sub_agent = {"name": "support", "parent_turn_id": "p"}
     world.agent.send(turn(turn_id="a", flags=["error"], cost={"usd": 0.5}, agent=sub_agent, **task))
+    update_all(least=1)
     renew([Turn.objects.get().id])
     key = conversation_key(space, "conversation-1")
     receipt = write_receipt(

@@ -14,9 +14,10 @@ from apps.conversations.models import Conversation, HandleLink, HandleMark, Late
 from apps.conversations.selectors import conversation_key, open_handle
 from apps.conversations.typed_handles import set_phone_region
 from apps.core.crypto.signing import public_key
-from apps.privacy.erasure import export_erasures, job, reapply_erasures, run_erasures, texts
+from apps.privacy.erasure import export_erasures, job, reapply_erasures, run_erasures
 from apps.privacy.models import Erasure, LegalHold, ObjectList
 from apps.privacy.sweep import sweep_all
+from apps.search.tables import MESSAGES, TURNS
 from apps.spaces.models import Answer
 from apps.turns.models import DailyTotal, IndexEntry, Promotion, Turn, TurnBody
 from apps.turns.storage.keeping import promote
@@ -364,7 +365,7 @@ def test_handle_that_a_backup_only_mentions_is_erased_again(world, officer, hand
 
     assert reapply_erasures(json.loads(exported), operator()) == 1
     assert nonzero(officer.follow(erasure)["erased"]) == nonzero(erasure["erased"]) == {"mentions": 1}
-    [(_row, stored)] = [*texts.of_turns(world.space), *texts.of_messages(world.space)]
+    [stored] = [*TURNS.texts(world.space), *MESSAGES.texts(world.space)]
     assert b"other@example.com" in stored and b"[erased]" in stored
     assert written[-9:].encode() not in stored.replace(b"other@example.com", b"")
     assert Erasure.objects.get().sought == ""

@@ -3,15 +3,18 @@ from typing import Annotated, Any, Literal
 
 from django.http import HttpRequest, HttpResponseBase
 from django.urls import path
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from apps.access.rules import Action
-from apps.api.responses import Listing
 from apps.api.routing import ApiView, Caller, Cursor, PageQuery, route
 from apps.conversations.selectors import conversation_key
 from apps.core import wire
 from apps.core.errors import Invalid
 from apps.core.wire import Id, Moment, Name, Wire
+from apps.search.matching import Excerpt
+from apps.search.turns import find_turns
+from apps.spaces.models import Space
+from apps.turns.models import Turn
 from apps.turns.queries.reading import read_turn, record_read
 from apps.turns.queries.search import TurnFilter, search_turns
 from apps.turns.records.record import Flag, Omission, TurnId, TurnRecord
@@ -40,7 +43,10 @@ class TurnSearch(PageQuery):
     flags: Annotated[list[Flag], Meta(max_length=20)] = []
     since: Moment | None = None
     until: Moment | None = None
-    tier: Literal["kept", "short", "any"] = "kept"
+    # By default `any` with `text`, and `kept` without it.
+    tier: Literal["kept", "short", "any"] | None = None
+    # Words, numbers and "quoted phrases" that must all be in the turn or its messages.
+    text: str | None = None
 
 
 class TurnSummary(Struct):
@@ -53,6 +59,20 @@ class TurnSummary(Struct):
     flags: list[str]
     tier: str
     replayable: bool
+    # Only with `text`.
+    excerpts: list[Excerpt] | UnsetType = UNSET
+
+
+class TurnListing(Struct):
+    items: list[TurnSummary]
+    next_cursor: str | None
+    # The rest come only with `text`. When `cut_short` is true, time ran out before the page was full, and
+    # `next_cursor` goes on with the older turns.
+    cut_short: bool | UnsetType = UNSET
+    # Turns and messages that might have matched, and cannot be read.
+    damaged: list[str] | UnsetType = UNSET
+    # Some tool arguments wait for the second masking pass, and were not searched.
+    arguments_withheld: bool | UnsetType = UNSET
 
 
 class PromoteRequest(Wire):
@@ -100,36 +120,48 @@ class BesideTurns(ApiView):
 
 class Search(BesideTurns):
     @route(Action.LOOK_UP)
-    def post(self, caller: Caller, body: TurnSearch) -> Listing[TurnSummary]:
-        """Turns with all of these flags, newest first, without their content. The kept tier by default."""
+    def post(self, caller: Caller, body: TurnSearch) -> TurnListing:
+        """Turns with all of these flags, newest first. Only those who may read turns can search by `text`."""
         space = caller.space
         wire.check_moment(body.since, "body.since")
         wire.check_moment(body.until, "body.until")
+        tier = body.tier or ("kept" if body.text is None else "any")
         wanted = TurnFilter(
             agent=body.agent or "",
             flags=body.flags,
-            tier="" if body.tier == "any" else body.tier,
+            tier="" if tier == "any" else tier,
             conversation_key=conversation_key(space, body.conversation_id) if body.conversation_id else None,
             since=body.since,
             until=body.until,
         )
-        page = search_turns(space, wanted, body.cursor, body.limit)
-        record_read(space, "turns.searched", page.items, actor=caller.actor)
-        summaries = [
-            TurnSummary(
-                turn_id=turn.turn_id,
-                agent=turn.cohort.agent,
-                kind=turn.cohort.kind,
-                started_at=turn.started_at,
-                fidelity=turn.cohort.fidelity,
-                completeness=turn.cohort.completeness,
-                flags=turn.cohort.flags,
-                tier=turn.tier,
-                replayable=not blockers_of(turn.cohort, space.recording.required_pins),
-            )
-            for turn in page.items
-        ]
-        return Listing(summaries, page.next_cursor)
+        if body.text is None:
+            page = search_turns(space, wanted, body.cursor, body.limit)
+            record_read(space, "turns.searched", page.items, actor=caller.actor)
+            return TurnListing([_summary(space, turn) for turn in page.items], page.next_cursor)
+        caller.principal.require(Action.READ_TURNS, space)
+        found = find_turns(space, body.text, wanted, body.cursor, body.limit, actor=caller.actor)
+        return TurnListing(
+            [_summary(space, turn, found.excerpts[turn.id]) for turn in found.items],
+            found.next_cursor,
+            cut_short=found.stopped_at is not None,
+            damaged=found.damaged,
+            arguments_withheld=found.withheld,
+        )
+
+
+def _summary(space: Space, turn: Turn, excerpts: list[Excerpt] | UnsetType = UNSET) -> TurnSummary:
+    return TurnSummary(
+        turn_id=turn.turn_id,
+        agent=turn.cohort.agent,
+        kind=turn.cohort.kind,
+        started_at=turn.started_at,
+        fidelity=turn.cohort.fidelity,
+        completeness=turn.cohort.completeness,
+        flags=turn.cohort.flags,
+        tier=turn.tier,
+        replayable=not blockers_of(turn.cohort, space.recording.required_pins),
+        excerpts=excerpts,
+    )
 
 
 class Promote(BesideTurns):

@@ -24,6 +24,8 @@ from apps.operations.backup import archive, counters
 # Nobody should stay signed in across a restore, and no job has run on the restored data.
 # A customer's package is a copy that must be gone in a day, which a backup could not promise.
 _LEFT_OUT = {"sessions.Session", "core.Stash", "core.JobRun", "privacy.Package", "privacy.PackageKey"}
+# The search index is built again from the restored rows.
+_LEFT_OUT |= {"search.Segment", "search.Block"}
 _PART_BYTES = 4 * 2**20
 _FETCHED_ROWS = 1000
 # Fewer rows are fetched from tables with binary columns, because one row can hold megabytes.

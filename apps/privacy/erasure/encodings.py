@@ -1,36 +1,14 @@
 """Reads through the encodings that tools put around text, and remembers where each character came from."""
 
 import base64
-import html
-import quopri
 import re
-import unicodedata
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from string import ascii_letters, digits
 from typing import NamedTuple
-from urllib.parse import unquote
 
-# A URL inside JSON inside a JSON string is three deep.
-_DEEPEST = 5
-_ESCAPE = re.compile(
-    r"(?P<percent>%[0-7][0-9a-f]|%[c-f][0-9a-f](?:%[89ab][0-9a-f]){1,3})"
-    r"|\\(?:u(?P<code>[0-9a-f]{4})|x(?P<byte>[0-9a-f]{2}))"
-    # JSON's short escapes, and the backslash that Markdown puts before punctuation.
-    r"|\\(?:(?P<space>(?-i:[bfnrt]))|(?P<punctuation>[!-/:-@\[-`{-~]))"
-    r"|(?P<entity>&(?:#[0-9]{1,7}|#x[0-9a-f]{1,6}|[a-z]{2,10});)"
-    # A form writes a space as a plus sign. Before an encoded @, a real plus sign would be encoded too.
-    r"|(?P<plus>\+(?=[\w.+-]{1,64}%40))"
-    # A mail header's encoded word, which ends in `?=`, writes a space as an underscore.
-    r"|(?P<header>(?:=[0-9a-f]{2}|_)(?=[^\s?]{0,200}+\?=))"
-    # Its ending goes too, so that the next round does not decode the word again.
-    r"|(?P<header_end>\?=)"
-    # The line break of quoted-printable mail, a terminal's colours, and the marks that come with a pasted number.
-    r"|(?P<invisible>=\r?\n|\x1b\[[0-9;]{0,20}m|[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff])"
-    r"|(?P<dash>[\u2010-\u2015\u2212])"
-    r"|[\u00a0\u2002-\u200a\u202f\uff01-\uff5e]",
-    re.IGNORECASE,
-)
+from apps.core.escapes import DEEPEST, ESCAPE, decodings, unescaped
+
 # The escapes that can hide a letter or a digit, or put one between the parts of a handle.
 _HIDING = re.compile(rb"%[0-9A-Fa-f]{2}|&#?\w{1,10};|\\[ux][0-9A-Fa-f]|=\\+[rn]|\?=|\xef[\xbc\xbd]")
 _NOT_ALPHANUMERIC = bytes(set(range(256)) - set((ascii_letters + digits).encode()))
@@ -48,7 +26,7 @@ class Edit(NamedTuple):
 
 
 def edits_through_escapes(
-    text: str, find: Callable[[str], Iterable[Edit]], depth: int = _DEEPEST
+    text: str, find: Callable[[str], Iterable[Edit]], depth: int = DEEPEST
 ) -> Iterator[Edit]:
     """Yields the edits that `find` asks for, in the text as it is and after each round of decoding.
 
@@ -77,10 +55,10 @@ class _Decoded:
     def __init__(self, source: str) -> None:
         # For each escape: its span in `text`, then its span in the source.
         self._escapes = [(0, 0, 0, 0)]
-        self.text = _ESCAPE.sub(self._note, source)
+        self.text = ESCAPE.sub(self._note, source)
 
     def _note(self, escape: re.Match[str]) -> str:
-        plain = _unescaped(escape)
+        plain = unescaped(escape)
         _start, end, _source_start, source_end = self._escapes[-1]
         start = end + escape.start() - source_end
         self._escapes.append((start, start + len(plain), *escape.span()))
@@ -95,43 +73,10 @@ class _Decoded:
         return source_end + position - end, source_end + position - end + 1
 
 
-def _unescaped(escape: re.Match[str]) -> str:
-    written = escape[0]
-    match escape.lastgroup:
-        case "percent":
-            return unquote(written)
-        case "code" | "byte":
-            return chr(int(written[2:], 16))
-        case "space":
-            return "\r" if written == r"\r" else "\n"
-        case "punctuation":
-            return written[1]
-        case "entity":
-            return html.unescape(written)
-        case "plus" | "header_end":
-            return " "
-        case "header":
-            return quopri.decodestring(written.encode(), header=True).decode("ascii", "replace")
-        case "invisible":
-            return ""
-        case "dash":
-            return "-"
-    return unicodedata.normalize("NFKC", written)
-
-
 def flattened(text: str | bytes) -> bytes:
     """Keeps only the ASCII letters and digits, in lower case."""
     data = text if isinstance(text, bytes) else text.encode(errors="ignore")
     return data.translate(None, _NOT_ALPHANUMERIC).lower()
-
-
-def decodings(text: str) -> Iterator[str]:
-    """Yields the text after each round of decoding that changes it."""
-    # This takes one more round than a string does, since stored JSON has escapes of its own.
-    for _ in range(_DEEPEST + 1):
-        if text == (text := _ESCAPE.sub(_unescaped, text)):
-            return
-        yield text
 
 
 def readings(data: bytes) -> bytes:

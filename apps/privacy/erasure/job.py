@@ -31,6 +31,7 @@ from apps.privacy.leftovers import delete_if_empty
 from apps.privacy.models import Erasure
 from apps.privacy.selectors import holds_keeping
 from apps.problems.grouping import regroup
+from apps.search.indexing import forget_changed
 from apps.spaces.models import Space
 from apps.turns.models import Turn
 from apps.turns.storage.removal import delete_turns
@@ -70,6 +71,7 @@ def _run(erasure: Erasure) -> None:
             with locked_batch(erasure.space_id):
                 _add(erasure, Counter(mentions=mentions.erase_mentions(erasure, ids, actor=ACTOR)))
         regroup(erasure.space)
+        forget_changed(erasure.space)
         finished = _finish(erasure, _erase_elsewhere(erasure))
     batches.empty_write_ahead_log()
 

@@ -1,9 +1,9 @@
 """Finds an erased handle in other people's turns and messages, and takes it out.
 
-Everything is encrypted, so the search has to read the whole space.
+The search index names the rows that may have it, and those are decrypted to be sure.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -25,11 +25,14 @@ from apps.core.damage import readable
 from apps.otel.parts import decode_parts
 from apps.privacy.batches import locked_batch
 from apps.privacy.digests import replace_digests
-from apps.privacy.erasure import replacements, texts
+from apps.privacy.erasure import replacements
 from apps.privacy.erasure.encodings import readings
+from apps.privacy.erasure.index_terms import index_terms
 from apps.privacy.erasure.spellings import Spelling, spelling_of
 from apps.privacy.exports.removal import delete_packages_copying
 from apps.privacy.models import Erasure, Mention
+from apps.search.lookup import ids_that_may_have
+from apps.search.tables import MESSAGES, READ_AT_ONCE, TURNS, Table
 from apps.spaces.models import Space
 from apps.turns.ingest.preparation import prepare
 from apps.turns.models import Turn
@@ -39,7 +42,7 @@ from apps.turns.storage.rewriting import Rewrite, rewrite_turns
 
 
 def find_mentions() -> None:
-    """Reads each space once, with no lock, for all of its erasures that are waiting for a search."""
+    """Searches each space once, with no lock, for all of its erasures that are waiting for a search."""
     waiting = list(Erasure.objects.filter(awaits_search=True).select_related("space"))
     for space in {erasure.space for erasure in waiting}:
         erasures = [erasure for erasure in waiting if erasure.space == space]
@@ -84,7 +87,7 @@ def _search(space: Space, erasures: Sequence[Erasure]) -> Iterator[Mention]:
 
 
 def _in_turns(space: Space, everyone: Sequence[_Sought]) -> Iterator[tuple[Erasure, int]]:
-    for hinted in _with_a_hint(everyone, texts.of_turns(space)):
+    for hinted in _with_a_hint(space, TURNS, everyone):
         for turn in Turn.objects.filter(id__in=hinted).select_related("body"):
             for sought in hinted[turn.id]:
                 if sought.may_be_in(turn) and _erase_from_turn(
@@ -94,7 +97,7 @@ def _in_turns(space: Space, everyone: Sequence[_Sought]) -> Iterator[tuple[Erasu
 
 
 def _in_messages(space: Space, everyone: Sequence[_Sought]) -> Iterator[tuple[Erasure, UUID]]:
-    for hinted in _with_a_hint(everyone, texts.of_messages(space)):
+    for hinted in _with_a_hint(space, MESSAGES, everyone):
         for message in Message.objects.filter(id__in=hinted):
             for sought in hinted[message.id]:
                 if sought.may_be_in(message) and sought.spelling.erase_from(open_message(message)):
@@ -102,7 +105,7 @@ def _in_messages(space: Space, everyone: Sequence[_Sought]) -> Iterator[tuple[Er
 
 
 def _with_a_hint(
-    everyone: Sequence[_Sought], rows: Iterable[tuple[Any, bytes]]
+    space: Space, table: Table, everyone: Sequence[_Sought]
 ) -> Iterator[dict[Any, list[_Sought]]]:
     """The few rows that are worth a closer look, each with the erasures that it may concern."""
 
@@ -110,8 +113,10 @@ def _with_a_hint(
         flat = readings(text)
         return [sought for sought in everyone if any(hint in flat for hint in sought.spelling.hints)]
 
-    hinted = ((row_id, found) for row_id, text in rows if (found := sought_in(text)))
-    return map(dict, in_chunks(hinted, texts.READ_AT_ONCE))
+    any_of = [terms for sought in everyone for terms in index_terms(sought.spelling)]
+    rows = table.read(space, ids_that_may_have(space, table, any_of))
+    hinted = ((row.id, found) for row in rows if row.text and (found := sought_in(row.text)))
+    return map(dict, in_chunks(hinted, READ_AT_ONCE))
 
 
 def _erase_from_turn(spelling: Spelling, frame: Frame, contents: dict[str, Any]) -> bool:

@@ -38,12 +38,14 @@ _RUN = re.compile(r"[0-9A-Za-z]+")
 class Pattern:
     """Finds one spelling of a handle in text that has been decoded."""
 
-    def __init__(self, regex: str, forms: list[str], pieces: list[str]) -> None:
+    def __init__(self, regex: str, forms: list[str], pieces: list[str], *, has_gaps: bool = False) -> None:
         self._regex = re.compile(regex)
         # Each match has the letters and digits of one of these.
         self.forms = forms
         # Nearly every match has one of these exactly, which is how it is found in base64.
         self.pieces = pieces
+        # Punctuation may come between any two of its characters.
+        self.has_gaps = has_gaps
 
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
         return (match.span() for match in self._regex.finditer(text))
@@ -70,6 +72,7 @@ class _Phone(Pattern):
             rf"(?<![0-9])(?<!(?<![0-9])0\.)(?:{'|'.join(ways)})(?![0-9]|\.(?!0+(?![0-9]))[0-9]{{1,4}}(?![0-9]))",
             [national, *at_home],
             [form[-4:] for form in printed],
+            has_gaps=True,
         )
         self._is_also_foreign = valid_phone(f"+{national}") is not None
 
@@ -96,7 +99,7 @@ def pattern_of(handle: Handle) -> Pattern | None:
         return _Phone(value)
     if handle.type in DOCUMENT_TYPES and _SHORTEST_NUMERIC_ID <= len(bare := bare_document(value)) <= 20:
         regex = rf"(?<!{_LETTER})(?i:{_spaced(bare, '[ ./-]?')})(?!{_LETTER})"
-        return Pattern(regex, [bare], [bare, value])
+        return Pattern(regex, [bare], [bare, value], has_gaps=True)
     if handle.type == "email_domain" or len(value) < (
         _SHORTEST_NUMERIC_ID if value.isdigit() else _SHORTEST_ID
     ):

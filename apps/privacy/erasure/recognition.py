@@ -9,9 +9,9 @@ import phonenumbers
 
 from apps.conversations.handles import Handle, handle_key
 from apps.conversations.identity import spellings
+from apps.core.escapes import decodings
 from apps.privacy.detection import EMAIL
-from apps.privacy.erasure import texts
-from apps.privacy.erasure.encodings import decodings
+from apps.search.tables import MESSAGES, TURNS
 from apps.spaces.models import Space
 
 _PHONE = re.compile(r"(?<![0-9A-Za-z])[0-9](?:[ ().-]{0,2}[0-9]){6,16}(?![0-9])")
@@ -24,7 +24,7 @@ def recognise(space: Space, keys: Collection[UUID]) -> dict[UUID, Handle]:
     if not keys:
         return found
     country_code = phonenumbers.country_code_for_region(space.phone_region) if space.phone_region else ""
-    for _row, stored in chain(texts.of_messages(space), texts.of_turns(space)):
+    for stored in chain(MESSAGES.texts(space), TURNS.texts(space)):
         readings = [stored.decode(), *decodings(stored.decode())]
         written = {handle for text in readings for handle in _handles_in(text, str(country_code))}
         for handle in chain.from_iterable(map(spellings, written)):

@@ -17,8 +17,8 @@ from apps.conversations.selectors import alias_groups, belonging_to, open_messag
 from apps.core.crypto.canonical import digest
 from apps.core.damage import Damage
 from apps.core.errors import TooLarge
+from apps.core.escapes import decodings
 from apps.privacy.coverage import scope_of
-from apps.privacy.erasure.encodings import decodings
 from apps.privacy.exports.contents import Kept, Said, ToolCall, Transcript, Value, Work
 from apps.privacy.exports.ownership import ONLY_THE_OWNER, Owner
 from apps.privacy.targets import Target

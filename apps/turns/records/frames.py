@@ -97,6 +97,10 @@ def decrypt_frame(vault: Vault, turn_id: str, payload: bytes | memoryview) -> by
     return vault.decrypt(payload, f"frame:{turn_id}")
 
 
+def decrypt_contents(vault: Vault, turn_id: str, payload: bytes | memoryview) -> bytes:
+    return vault.decrypt(payload, f"contents:{turn_id}")
+
+
 def open_frame(vault: Vault, turn_id: str, payload: bytes | memoryview) -> Frame:
     stored = _decode_frame(decrypt_frame(vault, turn_id, payload))
     record = read_record(_record_json(turn_id, stored))
@@ -110,7 +114,7 @@ def open_record_json(vault: Vault, turn_id: str, payload: bytes | memoryview) ->
 
 def open_contents(vault: Vault, turn_id: str, payload: bytes | memoryview | None) -> dict[str, msgspec.Raw]:
     """Each value as its JSON, so that serving it loses no digit and parses nothing."""
-    return _decode_contents(vault.decrypt(payload, f"contents:{turn_id}")) if payload else {}
+    return _decode_contents(decrypt_contents(vault, turn_id, payload)) if payload else {}
 
 
 def open_body(vault: Vault, turn: Turn) -> tuple[Frame, dict[str, Any]]:

@@ -10,6 +10,7 @@ from django.db.models.expressions import RawSQL
 
 from apps.audit.actors import Actor
 from apps.audit.services import deletion, write_receipts
+from apps.conversations.models import ChangedRows
 from apps.spaces.models import Space
 from apps.turns.models import IndexEntry, Turn
 from apps.turns.storage.macs import is_authentic
@@ -29,6 +30,7 @@ def delete_turns(
     kept = Turn.objects.filter(id__in=[entry.row_id for entry in entries]).values()
     authentic = {row["id"] for row in kept if is_authentic(row)}
     deleted = delete_rows(Turn, row_ids)[Turn._meta.label]
+    ChangedRows.note(space, ChangedRows.Kind.TURNS, row_ids)
     act = deletion(
         "turns.deleted",
         target,

@@ -7,6 +7,7 @@ from uuid import UUID
 
 from apps.audit.actors import Actor
 from apps.audit.services import Act, write_receipts
+from apps.conversations.models import ChangedRows
 from apps.core.db import bulk
 from apps.spaces.models import Space
 from apps.turns.ingest.parents import ensure_parents
@@ -34,6 +35,7 @@ def rewrite_turns(space: Space, rewrites: Sequence[Rewrite], *, cause: str, acto
     kept = [rewrite.turn.id for rewrite in rewrites if rewrite.turn.kept_at]
     with changing(Turn.objects.filter(id__in=kept)):
         acts = _store(space, rewrites, cause)
+    ChangedRows.note(space, ChangedRows.Kind.TURNS, (rewrite.turn.id for rewrite in rewrites))
     write_receipts(space.id, acts, actor=actor)
 
 

@@ -1,0 +1,172 @@
+"""What the index holds after each thing that can happen to a turn or a message."""
+
+import threading
+from datetime import timedelta
+
+import pytest
+from django.db import connection, transaction
+from django.utils import timezone
+
+from apps.audit.actors import operator
+from apps.conversations.models import ChangedRows
+from apps.privacy.drops import Selection, request_drop, run_drops
+from apps.privacy.sweep import sweep_all
+from apps.search import indexing
+from apps.search.indexing import update_all
+from apps.search.models import Block, Segment
+from tests.support.privacy import EMAIL, SOMEONE_ELSE, Officer, after
+from tests.support.records import message, turn
+from tests.support.search import index_has
+from tests.support.world import World
+
+
+@pytest.fixture
+def indexed(world):
+    other = {"conversation_id": "other"}
+    world.agent.send(
+        turn(result="giraffe"),
+        turn(turn_id="kept", result="zebra customer@example.com", flags=["error"], **other),
+    )
+    world.agent.send_events(message("walrus"), message("otter", handles=[SOMEONE_ELSE], **other))
+    update_all(least=1)
+    assert words_left(world) == {"giraffe", "zebra", "customer", "walrus", "otter"}
+
+
+def words_left(world):
+    return {
+        word for word in ("giraffe", "zebra", "customer", "walrus", "otter") if index_has(world.space, word)
+    }
+
+
+def test_database_has_no_word_in_clear(world, indexed):
+    assert b"giraffe" not in b"".join(map(bytes, Block.objects.values_list("payload", flat=True)))
+
+
+def test_erased_conversation_leaves_no_word(world, indexed, found):
+    assert Officer(world).forget(conversation_id="conversation-1")["status"] == "completed"
+    assert words_left(world) == {"zebra", "customer", "otter"}
+    assert found("zebra otter") == ["kept"]
+
+
+def test_erased_mention_leaves_no_word(world, found):
+    world.agent.send(turn(turn_id="a", result="zebra customer@example.com"))
+    update_all(least=1)
+    assert Officer(world).forget(handle=EMAIL)["erased"]["mentions"] == 1
+    assert words_left(world) == {"zebra"}
+    assert (found("zebra erased"), found(EMAIL["value"])) == (["a"], [])
+
+
+def test_expired_rows_leave_no_word(world, indexed):
+    with after(days=8):
+        sweep_all(actor=operator())
+    assert words_left(world) == {"zebra", "customer", "otter"}
+    assert not ChangedRows.objects.exists()
+
+
+def test_dropped_values_leave_no_word_unless_they_are_held(world, indexed, found):
+    Officer(world).hold(conversation_id="other")
+    now, hour = timezone.now(), timedelta(hours=1)
+    request_drop(
+        Selection(world.source, now - hour, now + hour, True), reason="Sent by mistake", actor=operator()
+    )
+    run_drops()
+    assert words_left(world) == {"zebra", "customer", "otter"}
+    assert found("zebra") == ["kept"]
+
+
+def test_revised_turn_is_found_by_its_new_words_at_once(world, found):
+    world.agent.send(turn(turn_id="a", result="giraffe", fidelity="silver"))
+    update_all(least=1)
+    world.agent.send(turn(turn_id="a", result="zebra"))
+    assert (found("zebra"), found("giraffe"), words_left(world)) == (["a"], [], {"zebra"})
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda: Block.objects.update(payload=b"altered"),
+        lambda: Block.objects.all().delete(),
+        lambda: Segment.objects.filter(after=0).delete(),
+        lambda: Segment.objects.update(format=0),
+    ],
+    ids=["altered", "blocks gone", "segment gone", "older format"],
+)
+def test_damaged_index_hides_nothing_and_is_built_again(world, found, damage):
+    world.agent.send(turn(turn_id="a", result="giraffe"), turn(), turn())
+    update_all(least=1)
+    world.agent.send(turn(turn_id="b", result="giraffe"))
+    update_all(least=1)
+    damage()
+    assert found("giraffe") == ["b", "a"]
+    assert sum(Segment.objects.values_list("size", flat=True)) == 4 and index_has(world.space, "giraffe")
+
+
+def test_erasure_gets_past_a_damaged_index(world, indexed):
+    Block.objects.filter(number=5).update(payload=b"altered")
+    assert Officer(world).forget(conversation_id="conversation-1")["status"] == "completed"
+    update_all(least=1)
+    assert words_left(world) == {"zebra", "customer", "otter"}
+
+
+def test_small_segments_are_merged(world, found):
+    for number in range(8):
+        world.agent.send(turn(turn_id=f"t{number}", result="giraffe"))
+        update_all(least=1)
+    assert Segment.objects.count() <= 2
+    assert len(found("giraffe")) == 8
+
+
+def test_segment_of_large_turns_ends_early_and_loses_none(world, found, monkeypatch):
+    monkeypatch.setattr("apps.search.indexing.MOST_POSTINGS", 1)
+    monkeypatch.setattr("apps.search.segments._BYTES_AT_ONCE", 1)
+    world.agent.send(*(turn(result="giraffe") for _turn in range(3)))
+    assert (len(found("giraffe")), Segment.objects.count()) == (3, 3)
+
+
+def in_a_thread(work):
+    def run():
+        try:
+            work()
+        finally:
+            connection.close()
+
+    thread = threading.Thread(target=run)
+    thread.start()
+    return thread
+
+
+def test_turn_that_is_erased_while_it_is_being_indexed_leaves_no_word(transactional_db, monkeypatch):
+    world, merged, threads = World(), indexing.merged, []
+    officer = Officer(world)
+    world.agent.send(turn(result="giraffe"))
+
+    def erase_then_merge(parts):
+        if not threads:
+            threads.append(in_a_thread(lambda: officer.forget(conversation_id="conversation-1")))
+            threads[0].join(1)
+        return merged(parts)
+
+    monkeypatch.setattr(indexing, "merged", erase_then_merge)
+    update_all(least=1)
+    threads[0].join()
+    assert not world.space.turns.exists() and not index_has(world.space, "giraffe")
+
+
+@pytest.mark.postgresql
+def test_batch_that_commits_after_a_later_one_is_indexed(transactional_db):
+    world, stored, may_commit = World(), threading.Event(), threading.Event()
+
+    def slow_batch():
+        with transaction.atomic():
+            world.agent.send(turn(result="giraffe", conversation_id="slow", agent={"name": "slow"}))
+            stored.set()
+            may_commit.wait(10)
+
+    sender = in_a_thread(slow_batch)
+    assert stored.wait(10)
+    world.agent.send(turn(result="zebra"))
+    indexer = in_a_thread(lambda: update_all(least=1))
+    indexer.join(0.5)
+    may_commit.set()
+    sender.join(), indexer.join()
+    assert words_left(world) == {"giraffe", "zebra"}
