@@ -88,7 +88,10 @@ def _in_batches(outcomes: Sequence[Outcome]) -> Iterator[list[Wanted]]:
     """Splits the work into transactions that are short enough not to delay intake."""
     found = [(one, outcome.ticket) for outcome in outcomes for one in outcome.finding.conversations]
     for batch in in_weighed_chunks(
-        found, lambda pair: pair[0].turns, size=CONVERSATIONS_AT_ONCE, weight=TURNS_AT_ONCE
+        found,
+        lambda pair: pair[0].turns + pair[0].sub_turns,
+        size=CONVERSATIONS_AT_ONCE,
+        weight=TURNS_AT_ONCE,
     ):
         yield [Wanted(one.key, ticket=ticket) for one, ticket in batch]
 

@@ -8,7 +8,7 @@ from math import ceil
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Count, Max, Min, OuterRef, Subquery
+from django.db.models import Count, Max, Min, OuterRef, Q, Subquery
 from django.utils import timezone
 
 from apps.conversations.models import Conversation
@@ -18,7 +18,6 @@ from apps.turns.models import Turn
 from apps.turns.storage.retention import expires_at, live_messages, live_turns, message_life
 
 _OWNERS = ("conversation_id", "task_id")
-# This is a subquery because PostgreSQL may read every conversation for a join.
 
 
 def days_until(moment: datetime) -> int:
@@ -38,8 +37,10 @@ class Summary:
     promoted_at: datetime | None
     # Whether a hold keeps any of its turns or messages, if only through their task.
     partly_held: bool = False
+    # These two leave sub-turns out.
     turns: int = 0
     kept_turns: int = 0
+    sub_turns: int = 0
     messages: int = 0
     flags: list[str] = field(default_factory=list)
     agents: list[str] = field(default_factory=list)
@@ -106,7 +107,11 @@ def _add_turns(space: Space, summaries: dict[UUID, Summary]) -> dict[UUID, list[
         live_turns(space).filter(belonging_to(list(summaries))).values(*_OWNERS, *facts, held=is_held(space))
     )
     for row in turns.annotate(
-        count=Count("id"), first=Min("started_at"), last=Max("started_at"), arrived=Min("arrived_at")
+        count=Count("id", filter=Q(parent_turn_id="")),
+        inner=Count("id", filter=Q(parent_turn_id__gt="")),
+        first=Min("started_at"),
+        last=Max("started_at"),
+        arrived=Min("arrived_at"),
     ):
         oldest = Turn(arrived_at=row["arrived"], kept_since=row["kept_since"], last_run_at=row["last_run_at"])
         expiry = expires_at(oldest, space.recording)
@@ -115,6 +120,7 @@ def _add_turns(space: Space, summaries: dict[UUID, Summary]) -> dict[UUID, list[
                 kept_until[key].append(expiry)
         for summary in _owners(summaries, row):
             summary.turns += row["count"]
+            summary.sub_turns += row["inner"]
             summary.kept_turns += row["count"] if oldest.kept_since else 0
             summary.flags = _joined(summary.flags, *row["cohort__flag_set"].split(","))
             summary.agents = _joined(summary.agents, row["cohort__agent"])
@@ -129,6 +135,7 @@ def _add_messages(
     space: Space, summaries: dict[UUID, Summary], kept_until: dict[UUID, list[datetime]]
 ) -> None:
     messages = live_messages(space).filter(belonging_to(list(summaries)))
+    # This is a subquery because PostgreSQL may read every conversation for a join.
     promoted_at = Subquery(Conversation.objects.filter(id=OuterRef("conversation_id")).values("promoted_at"))
     groups = messages.values(*_OWNERS, "source__name", held=is_held(space), promoted_at=promoted_at)
     for row in groups.annotate(

@@ -123,6 +123,7 @@ class Message(models.Model):
             models.Index(fields=["conversation", "occurred_at"], name="message_by_conversation"),
             models.Index(fields=["task"], condition=models.Q(task__isnull=False), name="message_by_task"),
             models.Index(fields=["space", "arrived_at"], name="message_by_arrival"),
+            models.Index(fields=["space", "occurred_at", "id"], name="message_by_time"),
         ]
 
     def __str__(self) -> str:

@@ -24,6 +24,7 @@ from apps.otel.sampling import settle_samples
 from apps.privacy.holds import place_hold
 from apps.privacy.sweep import sweep_all
 from apps.privacy.targets import conversation_target
+from apps.problems.grouping import group_failures
 from apps.replay.assertions import Assertion
 from apps.replay.builds import follow_builds
 from apps.replay.runs import RunReport, report_run
@@ -53,7 +54,14 @@ def live_a_month(password: str, progress: Callable[[int], None]) -> None:
             seal_all()
             story.traffic.send_day(start, end, ago)
             story.play(ago)
-            for job in (settle_samples, settle_all, forget_old_slots, follow_builds, referrals.settle):
+            for job in (
+                settle_samples,
+                settle_all,
+                forget_old_slots,
+                follow_builds,
+                group_failures,
+                referrals.settle,
+            ):
                 job()
             sweep_all(actor=system("retention"))
             progress(number + 1)

@@ -1,6 +1,6 @@
 """Keeps each problem's counts and trend up to date with its occurrences."""
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from django.db import transaction
 from django.db.models import Count, Exists, F, OuterRef, QuerySet
@@ -18,6 +18,16 @@ _COUNTED_AT_ONCE = 1000
 
 def hour_of(moment: datetime) -> int:
     return int(moment.timestamp() // 3600)
+
+
+def start_of_hour(hour: int) -> datetime:
+    return datetime.fromtimestamp(hour * 3600, UTC)
+
+
+def turns_by_hour(problem: Problem) -> dict[datetime, int]:
+    """The hours of the last `TREND_DAYS` in which it had a turn, oldest first."""
+    first_hour = hour_of(timezone.now() - timedelta(days=TREND_DAYS))
+    return {start_of_hour(hour): turns for hour, turns in problem.hours if hour >= first_hour}
 
 
 def lock_problems(space: Space) -> None:
@@ -51,7 +61,7 @@ def _count(problem: Problem, now: datetime) -> None:
     """It takes no lock. If the occurrences change meanwhile, `changes` has grown and they are counted again."""
     occurrences = problem.occurrences.all()
     hours = dict(occurrences.values_list("hour").annotate(Count("hour")))
-    first_hour = hour_of(now - timedelta(days=TREND_DAYS + 1))
+    first_hour = hour_of(now - timedelta(days=TREND_DAYS))
     latest = occurrences.order_by("-started_at").values_list("started_at", flat=True).first()
     Problem.objects.filter(id=problem.id, counted_changes__lt=problem.changes).update(
         turns=sum(hours.values()),

@@ -1,5 +1,7 @@
 """Groups of failures. No error's text is stored here: a page reads it from one of the problem's turns."""
 
+from typing import Any
+
 from django.db import models
 
 from apps.spaces.models import Source, Space
@@ -52,6 +54,10 @@ class Problem(models.Model):
 
     def __str__(self) -> str:
         return f"Problem {self.id}"
+
+    @property
+    def first_pins(self) -> dict[str, Any]:
+        return self.cohort.pins if self.cohort else {}
 
 
 class Occurrence(models.Model):

@@ -56,9 +56,11 @@ if (list) {
     }
     showSelection(list);
   });
-  list.querySelector("tbody").addEventListener("click", ({ target }) => {
-    if (target.closest("a, td:first-child") || String(getSelection())) return;
-    target.closest("tr").querySelector("a").click();
-  });
   addEventListener("pageshow", () => showSelection(list));
 }
+
+// A click anywhere in a row opens it, except on the cell that selects it.
+document.querySelector(".turns tbody")?.addEventListener("click", ({ target }) => {
+  if (target.closest("a, td:has(input)") || String(getSelection())) return;
+  target.closest("tr").querySelector("a").click();
+});

@@ -18,6 +18,7 @@ from apps.privacy.erasure import run_erasures
 from apps.reviews.services import decide, sign_off, start_review
 from apps.spaces.documents import as_json
 from apps.webhooks.models import Delivery
+from tests.problems.support import problems
 from tests.replay.support import CALLED, report, scenario_of
 from tests.support.privacy import CUSTOMER
 from tests.support.records import message, turn
@@ -71,6 +72,7 @@ def _turns(world, api, word, objects):
         "key": key,
         "turn_id": kept["turn_id"],
         "short_turn_id": short["turn_id"],
+        "problem_id": problems()[-1].id,
         "position": 1,
         "blob_key": "b:2",
         "unsent_turn": json.dumps(turn()),

@@ -113,6 +113,7 @@ def test_a_conversation_is_found_by_post_and_paged_without_loss(world):
 def test_query_count_does_not_grow(world, path):
     pages, url = world.pages(), conversation_url(world) if path == "conversation" else TURNS + path
     world.agent.send(turn(turn_id="t"), turn(turn_id="u"), turn(agent={"name": "a", "parent_turn_id": "t"}))
+    world.agent.send_events(message())
     counts = []
     for _round in range(2):
         with CaptureQueriesContext(connection) as queries:

@@ -101,7 +101,7 @@ class ChangeQuery(PageQuery):
     agent: Name | None = None
 
 
-def _views(caller: Caller, found: list[Scenario]) -> list[ScenarioView]:
+def scenario_views(caller: Caller, found: list[Scenario]) -> list[ScenarioView]:
     present = set(selectors.turns_of(caller.space, found).values_list("id", flat=True))
     return [
         ScenarioView(
@@ -153,7 +153,7 @@ class Scenarios(ApiView):
             else selectors.scenarios_of(caller.space).filter(status=query.status)
         )
         page = paginate(found, selectors.NEWEST_FIRST, query.cursor, query.limit)
-        return Listing(_views(caller, page.items), page.next_cursor)
+        return Listing(scenario_views(caller, page.items), page.next_cursor)
 
     @route(Action.REPLAY, status=201, feature="turns", idempotency="required")
     def post(self, caller: Caller, body: ScenarioCreate) -> ScenarioView:
@@ -165,7 +165,7 @@ class Scenarios(ApiView):
             assertions=body.assertions,
             actor=caller.actor,
         )
-        return _views(caller, [scenario])[0]
+        return scenario_views(caller, [scenario])[0]
 
 
 class FromReport(ApiView):
@@ -187,14 +187,14 @@ class FromReport(ApiView):
             description=body.description or "",
             actor=caller.actor,
         )
-        return _views(caller, [scenario])[0]
+        return scenario_views(caller, [scenario])[0]
 
 
 class OneScenario(ApiView):
     @route(Action.REPLAY, feature="turns")
     def get(self, caller: Caller, scenario_id: str) -> ScenarioView:
         """One scenario. `missing_turn_ids` lists its turns that have expired or were erased."""
-        return _views(caller, [selectors.scenario_in(caller.space, scenario_id)])[0]
+        return scenario_views(caller, [selectors.scenario_in(caller.space, scenario_id)])[0]
 
     @route(Action.REPLAY, feature="turns")
     def patch(self, caller: Caller, scenario_id: str, body: ScenarioUpdate) -> ScenarioView:
@@ -203,7 +203,7 @@ class OneScenario(ApiView):
         `turn_ids` names the turns that stay. The others leave the scenario, with their assertions.
         """
         changes = msgspec.structs.asdict(body)
-        return _views(
+        return scenario_views(
             caller, [scenarios.update_scenario(caller.space, scenario_id, **changes, actor=caller.actor)]
         )[0]
 

@@ -15,12 +15,13 @@ from apps.console.navigation import Entry
 from apps.console.pages import POST, PageRequest, page
 from apps.console.viewer.filters import ListFilter
 from apps.console.viewer.forms import FindForm, KeepForm, keep_fields
-from apps.console.viewer.rows import rows_of, with_cohort_cells
+from apps.console.viewer.rows import table_rows
 from apps.core.errors import NotFound
 from apps.core.text import clean_reason
 from apps.spaces.documents import SHORT_TIER
 from apps.spaces.models import Space
 from apps.turns.models import Turn
+from apps.turns.queries.gists import read_turn_gists
 from apps.turns.queries.search import locate, names_in_use, search_turns
 from apps.turns.storage.keeping import PromotionResult, promote
 
@@ -36,7 +37,7 @@ def turn_list(request: PageRequest, space: Space) -> HttpResponse:
     agents, models = names_in_use(space)
     context = {
         "page": turns,
-        "rows": with_cohort_cells(rows_of(space, turns.items)),
+        "rows": table_rows(space, read_turn_gists(space, turns.items, actor=request.person.actor)),
         "filter": chosen,
         "menus": chosen.menus(list(space.sources.order_by("name")), agents, models),
         "place": chosen.query(cursor=cursor),
@@ -114,6 +115,4 @@ urlpatterns = [
     path("s/<slug:space>/turns/-/find/", find, name="turns_find"),
     path("s/<slug:space>/turns/-/keep/", keep, name="turns_keep"),
 ]
-NAVIGATION = [
-    Entry("observe", 20, _("Turns"), "list-tree", "turns", Action.READ_TURNS, also=("conversation",))
-]
+NAVIGATION = [Entry("observe", 20, _("Turns"), "list-tree", "turns", Action.READ_TURNS)]

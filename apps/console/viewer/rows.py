@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from django.template.loader import render_to_string
@@ -8,6 +8,7 @@ from apps.console.viewer.costs import ShownCost
 from apps.measurement.turn_costs import cost_of_turn
 from apps.spaces.models import Space
 from apps.turns.models import Turn
+from apps.turns.queries.gists import Gist
 from apps.turns.queries.usage import usage_by_row
 from apps.turns.records.usage import Usage
 from apps.turns.storage.cohorts import blockers_of
@@ -34,12 +35,20 @@ def _row(space: Space, turn: Turn, usage: list[Usage]) -> Row:
     return Row(turn, blockers, ShownCost(cost_of_turn(space, turn, usage)), tokens)
 
 
-def with_cohort_cells(rows: list[Row]) -> list[tuple[Row, str]]:
-    """A page of turns has few cohorts, and rendering is most of a list's time."""
+def table_rows(space: Space, gists: Mapping[Turn, Gist]) -> list[tuple[Row, Gist, str]]:
+    """The rows of `turns/_table.html`, each with the cells that it shares with its cohort.
+
+    A page of turns has few cohorts, and rendering is most of a list's time.
+    """
+    rows = rows_of(space, list(gists))
     cells = {
-        cohort_id: render_to_string(
+        key: render_to_string(
             "turns/_cohort_cells.html", {"cohort": row.turn.cohort, "blockers": row.blockers}
         )
-        for cohort_id, row in {row.turn.cohort_id: row for row in rows}.items()
+        for key, row in {_shared(row.turn): row for row in rows}.items()
     }
-    return [(row, cells[row.turn.cohort_id]) for row in rows]
+    return [(row, gists[row.turn], cells[_shared(row.turn)]) for row in rows]
+
+
+def _shared(turn: Turn) -> tuple[int, str, str]:
+    return turn.cohort_id, turn.cohort.agent, turn.cohort.model

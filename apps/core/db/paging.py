@@ -30,9 +30,18 @@ def paginate(rows: QuerySet[M], order: tuple[str, ...], cursor: str | None, limi
 def after(rows: QuerySet[M], order: tuple[str, ...], cursor: str | None) -> QuerySet[M]:
     """The rows past the cursor, in order."""
     if cursor:
-        names = [name.removeprefix("-") for name in order]
-        rows = rows.filter(_past(names, _position(rows.model, names, cursor), order[0].startswith("-")))
+        rows = rows.filter(_past_cursor(rows.model, order, cursor))
     return rows.order_by(*order)
+
+
+def up_to(rows: QuerySet[M], order: tuple[str, ...], cursor: str) -> QuerySet[M]:
+    """The rows that `after` leaves out, in no order."""
+    return rows.exclude(_past_cursor(rows.model, order, cursor))
+
+
+def _past_cursor(model: type[Model], order: tuple[str, ...], cursor: str) -> Q:
+    names = [name.removeprefix("-") for name in order]
+    return _past(names, _position(model, names, cursor), order[0].startswith("-"))
 
 
 def cursor_at(row: Model, order: tuple[str, ...]) -> str:

@@ -43,6 +43,7 @@ class TurnFilter:
     level: str = ""
     tier: str = ""
     conversation_key: UUID | None = None
+    not_in_conversations: Collection[UUID] = ()
     since: datetime | None = None
     until: datetime | None = None
 
@@ -59,6 +60,8 @@ def _in_any_cohort(space: Space, wanted: TurnFilter) -> QuerySet[Turn]:
     turns = live_turns(space)
     if wanted.conversation_key:
         turns = turns.filter(belonging_to(with_aliases([wanted.conversation_key])))
+    if wanted.not_in_conversations:
+        turns = turns.exclude(conversation_id__in=wanted.not_in_conversations)
     if wanted.tier:
         turns = turns.filter(kept_since__isnull=wanted.tier == "short")
     if wanted.since:
