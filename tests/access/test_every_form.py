@@ -28,10 +28,9 @@ FORMS = [
     one for one in ENTRIES if one.method == "POST" and not one.is_api and "not-called" not in one.details
 ]
 # A form that starts with stored values carries one of these, by which a save knows what its user had seen.
-VERSION_FIELDS = {"seen", "base_version", "version", "replacing"}
+VERSION_FIELDS = {"seen", "base_version", "version", "replacing", "digest"}
 # Their first values are suggestions for something new, so they overwrite nothing.
 SUGGESTING = {
-    "SignOffForm",
     "ChoiceForm",
     "KeyForm",
     "NewScenarioForm",

@@ -120,6 +120,7 @@ def test_a_dry_run_agrees_with_intake_and_writes_nothing(world):
     tampered["blobs"]["b:2"]["content"] = "altered"
     batch = {"turns": [good, tampered, turn(kind="nonsense"), turn(latency_ms=float("nan")), good]}
     api, pages = world.api(), world.pages()
+    api.get("/v1/roles")  # A token's first use is noted on its row.
     with CaptureQueriesContext(connection) as captured:
         results = api.post(f"/v1/sources/{world.source.id}/dry-run", batch).json()["results"]
         page = pages.post(
