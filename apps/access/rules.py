@@ -34,6 +34,8 @@ class Action(Enum):
     SEND_TURNS = auto()
     SEND_EVENTS = auto()
     READ_CONTEXT = auto()
+    NAVIGATE_HISTORY = auto()
+    SIMULATE_POLICY = auto()
     ENTER = auto()
     READ_PEOPLE = auto()
     REVIEW_ACCESS = auto()
@@ -87,6 +89,8 @@ RULES = {
     Action.SEND_TURNS: _rule("", "track"),
     Action.SEND_EVENTS: _rule("", "track", "act", "identify"),
     Action.READ_CONTEXT: _rule("", "context"),
+    Action.NAVIGATE_HISTORY: _rule("", "search"),
+    Action.SIMULATE_POLICY: _rule("integration security"),
     Action.ENTER: _rule("security integration review analysis vendor"),
     Action.READ_PEOPLE: _rule("security", organisation_wide=True),
     Action.REVIEW_ACCESS: _rule("security", organisation_wide=True),

@@ -8,11 +8,13 @@ from apps.core.middleware import Handler
 
 
 def skip_page_middleware(get_response: Handler) -> Handler:
-    """Calls a `/v1` route at once. The middleware after this one is for pages: static files, sessions and forms."""
+    """Calls an API route at once. The middleware after this one is for pages: static files, sessions and forms."""
 
     def call_route(request: HttpRequest) -> HttpResponseBase:
         request.resolver_match = match = resolve(request.path_info)
         return match.func(request, *match.args, **match.kwargs)
 
     routes = cast(Handler, convert_exception_to_response(call_route))
-    return lambda request: (routes if request.path_info.startswith("/v1/") else get_response)(request)
+    return lambda request: (routes if request.path_info.startswith(("/v1/", "/mcp")) else get_response)(
+        request
+    )

@@ -166,10 +166,13 @@ def _policy(space: Space, before: Policy, after: Policy) -> Iterator[Change]:
     yield Change(_("Days of history"), _days(before.history_days), _days(after.history_days), why)
     for purpose in sorted({rule.purpose for rule in before.rules + after.rules}):
         old, new = ([rule for rule in side.rules if rule.purpose == purpose] for side in (before, after))
-        was, will_be = ("; ".join(map(_rule_in_words, rules)) or _("nothing") for rules in (old, new))
+        was, will_be = (
+            "; ".join(_rule_in_words(rule) for rule in rules if rule not in others) or _("no such rule")
+            for rules, others in ((old, new), (new, old))
+        )
         releases_more = not all(_is_covered(rule, kind, old) for rule in new for kind in rule.kinds)
         why = _("More of customers' history is released to agents.") if releases_more else ""
-        yield Change(_("The purpose “%(purpose)s” reads") % {"purpose": purpose}, was, will_be, why)
+        yield Change(_("Rule for “%(purpose)s”") % {"purpose": purpose}, was, will_be, why)
 
 
 def _is_covered(rule: Rule, kind: str, others: list[Rule]) -> bool:

@@ -19,6 +19,8 @@ ACTIONS: dict[Any, dict[str, Any]] = {
         "conversation.read": _("Read a conversation"),
         "conversations.looked_up": _("Looked conversations up"),
         "scores.read": _("Read scores"),
+        "history.read": _("Recalled a customer's history"),
+        "history.simulated": _("Simulated recall for a customer"),
         "replay.case_read": _("Read a replay case"),
         "replay.notes_read": _("Read a replay's notes"),
         "scenario.turns_read": _("Read a scenario's turns"),
@@ -113,7 +115,7 @@ ACTIONS: dict[Any, dict[str, Any]] = {
     },
 }
 _WORDS = {action: words for actions in ACTIONS.values() for action, words in actions.items()}
-_TELLING = ("email", "name", "slug", "type", "reason", "cause")
+_TELLING = ("email", "name", "slug", "type", "surface", "purpose", "reason", "cause")
 _COUNTS = ("deleted", "receipts", "deliveries")
 
 

@@ -4,7 +4,7 @@ import logging
 from uuid import UUID
 
 from django.db import DatabaseError
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from apps.conversations.selectors import belonging_to, conversation_key, task_key, with_aliases
 from apps.measurement.turn_costs import COST_COLUMNS, cost_of_turn, without_wrappers
@@ -28,11 +28,19 @@ class Use(Struct):
     unpriced_turns: int = 0
 
 
+class PackCost(Struct):
+    """In estimated tokens."""
+
+    total: int
+    sections: dict[str, int]
+
+
 class Budget(Struct):
     counted: bool
     conversation: Use | None = None
     case: Use | None = None
     other_agents_turns: int = 0
+    pack: PackCost | UnsetType = UNSET
 
 
 def budget_of(source: Source, conversation_id: str | None, task_id: str | None) -> Budget:

@@ -9,6 +9,13 @@ from apps.spaces.vocabulary import above
 _INTERNAL_AUDIENCES = ("internal_agent", "human")
 
 
+def has_rules(reader: Source) -> bool:
+    """Whether the policy in force has a rule for one of the source's purposes. It makes no query."""
+    return bool(reader.purposes) and any(
+        rule.purpose in reader.purposes for rule in reader.space.policy.rules
+    )
+
+
 def rules_between(policy: Policy, reader: Source, author: Source, kind: str) -> list[Rule]:
     """The rules that release this kind of the author's events to the reader, at some level of verification."""
     return [
@@ -24,6 +31,17 @@ def _reaches(rule: Rule, reader: Source, author: Source) -> bool:
         or reader.id == author.id
         or (rule.origin == "vendor" and same_vendor(reader, author))
     )
+
+
+def trusts(policy: Policy, reader: Source, author: Source) -> bool:
+    """Whether the author's `identify` and `verify` count in the reader's reads.
+
+    Another vendor's count only if the reader may read that vendor's events too. Otherwise one vendor could make
+    the other's agent take one customer for another.
+    """
+    if reader.id == author.id or not author.vendor or same_vendor(reader, author):
+        return True
+    return any(rule.origin == "any" and rule.purpose in reader.purposes for rule in policy.rules)
 
 
 def same_vendor(one: Source, other: Source) -> bool:

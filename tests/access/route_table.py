@@ -34,7 +34,7 @@ class Entry:
 
     @property
     def is_api(self):
-        return self.route.startswith("/v1/")
+        return self.route.startswith(("/v1/", "/mcp"))
 
     def template(self, detail):
         """`path`, `query` or `send`, with `$name` wherever an object goes."""

@@ -16,9 +16,9 @@ from tests.support.world import Api
 
 TABLE = {(entry.method, entry.route): entry.passing for entry in ENTRIES}
 GATED = {place: passing for place, passing in TABLE.items() if "open" not in passing}
-API = {place: passing for place, passing in GATED.items() if place[1].startswith("/v1/")}
+API = {place: passing for place, passing in GATED.items() if place[1].startswith(("/v1/", "/mcp"))}
 PAGES = {place: passing for place, passing in GATED.items() if place not in API}
-KEY_SCOPES = ["track", "act", "identify", "context", "replay", "admin", "analytics", "admin+replay"]
+KEY_SCOPES = ["track", "act", "identify", "context", "search", "replay", "admin", "analytics", "admin+replay"]
 
 
 def routes(patterns, prefix="/"):
@@ -102,7 +102,7 @@ def test_objects_of_another_space_are_not_found(world):
     assert admin.get(f"/v1/config/diffs/{diff.id}").status_code == 404
 
 
-@pytest.mark.parametrize("path", ["/v1/turns/", "/v1", "/v1/history/search", "//v1/turns"])
+@pytest.mark.parametrize("path", ["/v1/turns/", "/v1", "/v1/objects/state", "//v1/turns"])
 def test_no_api_path_redirects(world, path):
     response = world.agent.client.generic("POST", "/", PATH_INFO=path)
     assert (response.status_code, response.json()["code"]) == (404, "not_found")

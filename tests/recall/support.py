@@ -1,8 +1,10 @@
 """A company with two agents of one vendor and one of another, and the events that they send."""
 
+import re
 from datetime import UTC, datetime
 from uuid import uuid4
 
+from apps.conversations.models import Message
 from apps.spaces.documents import RECALLED_KINDS
 from tests.support.records import PHONE, message
 
@@ -60,3 +62,29 @@ def handoff(reason, conversation="call"):
 def send(key, *items):
     answer = key.send_events(*items)
     assert answer.status_code == 200, answer.text
+
+
+def context(key, who=ANA, conversation="now", **members):
+    body = {"subject": who, "conversation_id": conversation, "view": "full"} | members
+    answer = key.post("/v1/context", body)
+    assert answer.status_code == 200, answer.text
+    return answer.json()
+
+
+def history(key, route, who=ANA, conversation="now", **members):
+    return key.post(f"/v1/history/{route}", {"subject": who, "conversation_id": conversation} | members)
+
+
+def everything_told(key, who=ANA, **members):
+    """All the text that the four reads give, also when they are asked for each stored item by its id."""
+    answers = [
+        key.post("/v1/context", {"subject": who, "conversation_id": "now", "view": "full"} | members),
+        history(key, "timeline", who, limit=100, **members),
+        history(key, "search", who, query="secret", max_tokens=4000, **members),
+        *(
+            history(key, "open", who, item_id=str(item_id), **members)
+            for item_id in Message.objects.values_list("id", flat=True)
+        ),
+    ]
+    assert {answer.status_code for answer in answers} <= {200, 404}
+    return set(re.findall(r"secret-([\w-]+)", " ".join(answer.text for answer in answers)))

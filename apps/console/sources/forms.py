@@ -27,7 +27,7 @@ class SourceForm(EditForm):
         max_length=256,
         required=False,
         empty_value=None,
-        help_text=_("Optional. Who runs the agent, if another company does."),
+        help_text=_("Optional. Who runs the agent. Recall can let the sources of one vendor share history."),
     )
     channel = forms.CharField(
         label=_("Channel"),
@@ -47,7 +47,11 @@ class SourceForm(EditForm):
         required=False,
         help_text=_("One a line. Other actions are refused. Leave it empty to allow any."),
     )
-    purposes = LinesField(label=_("Purposes"), required=False, help_text=_("One a line."))
+    purposes = LinesField(
+        label=_("Purposes"),
+        required=False,
+        help_text=_("One a line. The rules under Recall say what each purpose may read back."),
+    )
     confirms_before_acting = forms.BooleanField(label=_("Confirms before acting"), required=False)
     navigation_enabled = forms.BooleanField(label=_("May navigate history"), required=False, initial=True)
     critical = forms.BooleanField(label=_("Critical: never in a control group"), required=False)

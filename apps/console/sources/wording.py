@@ -24,6 +24,7 @@ AUDIENCE_NAMES = {
 SCOPE_USES = {
     "track": _("send turns, spans and messages"),
     "context": _("ask for context and budgets"),
+    "search": _("search the history that the policy releases"),
     "identify": _("link a customer's handles"),
     "act": _("record actions"),
     "replay": _("read turns and run scenarios"),

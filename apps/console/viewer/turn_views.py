@@ -17,6 +17,7 @@ from apps.console.viewer.turn import turn_context
 from apps.console.viewer.values import value_of
 from apps.conversations.models import Message
 from apps.core.damage import Damage
+from apps.recall.readings import reads_during
 from apps.spaces.models import Space
 from apps.turns.queries.reading import read_turn
 from apps.turns.queries.search import neighbours, relatives
@@ -41,6 +42,7 @@ def turn_detail(request: PageRequest, space: Space, turn_id: str) -> HttpRespons
         "lines": [
             line_of(item) for item in exchange_of(space, opened, damage, has_sub_turns=bool(sub_turns))
         ],
+        "recalled": reads_during(space, opened.turn, opened.frame.record),
         "damage": damage,
         "keep_fields": keep_fields(),
     }

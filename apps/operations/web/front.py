@@ -26,6 +26,7 @@ READER_STALL_SECONDS = 30
 _INTAKE_PATHS = frozenset(
     {
         *("/v1/turns", "/v1/batch", "/v1/context", "/v1/sdk/profile", "/readyz"),
+        *("/v1/history/search", "/v1/history/timeline", "/v1/history/open", "/v1/subject-tokens", "/mcp"),
         *("/v1/traces", "/v1/logs", "/v1/otel/v1/traces", "/v1/otel/v1/logs"),
     }
 )

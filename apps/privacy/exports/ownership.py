@@ -16,15 +16,14 @@ import phonenumbers
 
 from apps.conversations.customers import Customer, all_keys_of, customer_of, customers_in, links_of
 from apps.conversations.handles import Handle, normalised
-from apps.conversations.items import Event, Identify, StoredItem, Verify
+from apps.conversations.items import Identify, StoredItem
+from apps.conversations.parties import is_personal, parties_in
 from apps.conversations.selectors import open_handle
 from apps.core.crypto.vault import Unreadable
 from apps.privacy.targets import Target
 from apps.spaces.models import Space
 from apps.turns.queries.resolver import resolve
 
-_OF_ORGANISATIONS = ("email_domain", "org_registry_hmac")
-_WHATSAPP_GROUP = "@g.us"
 _ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}+@[\w-]++(?:\.[\w-]++)++", re.ASCII)
 # With dots, a number needs at least three groups of digits. Otherwise every decimal would count.
 _NUMBER = re.compile(
@@ -105,15 +104,9 @@ class Owner:
 
     def _parties(self, item: StoredItem) -> list[frozenset[Customer]]:
         """The people whom an item names, each as the set of their handles."""
-        if isinstance(item, Event):
-            listed = [("person", item.handles), *((one.kind, one.handles) for one in item.subjects)]
-        elif isinstance(item, Identify):
-            listed = [(item.subject_kind, item.handles)]
-        else:
-            listed = [("person", [item.handle])] if isinstance(item, Verify) else []
         parties = []
-        for kind, handles in listed:
-            personal = {self._customer(handle) for handle in handles if _is_personal(handle, kind)}
+        for kind, handles in parties_in(item):
+            personal = {self._customer(handle) for handle in handles if is_personal(handle, kind)}
             self._bystanders |= set(map(self._customer, handles)) - personal
             if personal:
                 parties.append(frozenset(personal))
@@ -129,11 +122,6 @@ def _country_code(number: str) -> int | None:
     """No country code is the start of another, so at most one of these is a code."""
     starts = (int(number[1 : 1 + length]) for length in (1, 2, 3))
     return next((code for code in starts if code in phonenumbers.COUNTRY_CODE_TO_REGION_CODE), None)
-
-
-def _is_personal(handle: Handle, kind: str) -> bool:
-    is_shared = handle.type in _OF_ORGANISATIONS or handle.value.endswith(_WHATSAPP_GROUP)
-    return (handle.subject_kind or kind) == "person" and not is_shared
 
 
 def _widened(

@@ -1,0 +1,97 @@
+"""Loads the events of the conversations in which a customer's handles were seen. It decides nothing."""
+
+import logging
+from collections.abc import Container, Iterator
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+import msgspec
+from django.db.models import QuerySet, Subquery
+
+from apps.conversations.customers import links_of
+from apps.conversations.items import StoredItem
+from apps.conversations.models import HandleLink, HandleMark, Message
+from apps.conversations.selectors import decrypt_message
+from apps.core.crypto.vault import Unreadable
+from apps.core.db.compiled import Compiled
+from apps.spaces.models import Source, Space
+
+logger = logging.getLogger(__name__)
+
+# A read looks at no more than this many rows for each set of handles, the newest first.
+MOST_EVENTS = 5000
+
+_decode = msgspec.json.Decoder(StoredItem).decode
+
+
+class Recorded(msgspec.Struct, gc=False):
+    id: UUID
+    conversation: UUID
+    task: UUID | None
+    author: Source
+    kind: str
+    at: datetime
+    arrived_at: datetime
+    # An erasure covers it. It is still here because the erasure's job has yet to run, or a hold keeps it.
+    erased: bool
+    item: StoredItem
+
+
+class Loader:
+    """Reads for one request, and never decrypts a row twice."""
+
+    def __init__(self, reader: Source, since: datetime) -> None:
+        self._space: Space = reader.space
+        self._since = since
+        self._sources = {reader.id: reader}
+        # If `MOST_EVENTS` cut a read short, the time of the oldest event that it reached.
+        self.cut_at: datetime | None = None
+
+    def events_with(self, handle_keys: set[UUID], known: Container[UUID]) -> Iterator[Recorded]:
+        rows = _rows(handle_keys, self._since)
+        if len(rows) == MOST_EVENTS:
+            self.cut_at = max(rows[-1][5], self.cut_at or self._since)
+        if unknown := {row[3] for row in rows} - self._sources.keys():
+            for source_id, name, first_name, vendor in _sources(unknown):
+                self._sources[source_id] = Source(
+                    id=source_id, name=name, first_name=first_name, vendor=vendor
+                )
+        vault = self._space.vault
+        for message_id, conversation, task, source_id, kind, at, arrived_at, payload, *erasures in rows:
+            if message_id in known:
+                continue
+            try:
+                item = _decode(decrypt_message(vault, message_id, payload))
+            except Unreadable:
+                logger.error("message:%s is damaged. Run the verify command.", message_id)
+                continue
+            erased = any(erasures) and min(at, arrived_at) <= max(filter(None, erasures))
+            yield Recorded(
+                message_id, conversation, task, self._sources[source_id], kind, at, arrived_at, erased, item
+            )
+
+
+@Compiled
+def _rows(handle_keys: set[UUID], since: datetime) -> QuerySet[Any, Any]:
+    """It needs no filter by space, because the keys are hashed with the space's own key."""
+    # An erasure marks the customer's handle, and not a task that other customers share.
+    marks = HandleMark.objects.filter(id__in=handle_keys, erased_at__isnull=False).order_by("-erased_at")
+    messages = Message.objects.filter(
+        conversation_id__in=links_of(handle_keys).values("conversation_id"), occurred_at__gt=since
+    )
+    return messages.order_by("-occurred_at").values_list(
+        *("id", "conversation_id", "task_id", "source_id", "kind", "occurred_at", "arrived_at", "payload"),
+        *("conversation__erased_at", "task__erased_at", Subquery(marks.values("erased_at")[:1])),
+    )[:MOST_EVENTS]
+
+
+@Compiled
+def _sources(ids: set[UUID]) -> QuerySet[Any, Any]:
+    return Source.objects.filter(id__in=ids).values_list("id", "name", "first_name", "vendor")
+
+
+@Compiled
+def handles_seen_in(conversations: set[UUID]) -> QuerySet[Any, Any]:
+    links = HandleLink.objects.filter(conversation_id__in=conversations)
+    return links.values_list("conversation_id", "handle_key")
