@@ -3,18 +3,25 @@ import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
+from typing import Any
 from uuid import UUID
 
-from django.db import transaction
+from django.db import DEFAULT_DB_ALIAS, transaction
+from django.db.models import QuerySet, Subquery
 from django.utils import timezone
 
 from apps.audit.actors import Actor, system
 from apps.audit.models import Chain, Receipt, ReceiptNote, chain_mac, receipt_mac
 from apps.core.days import day_of
+from apps.core.db import bulk
+from apps.core.db.compiled import Compiled
 from apps.core.db.locks import lock_content, lock_ledger
 
 # The action of the receipt that keeps a change to a chain's own row on record.
 CHAIN_ALTERED = "chain.altered"
+
+_CHAIN_COLUMNS = [field.attname for field in Chain._meta.concrete_fields]
+_RECEIPT_COLUMNS = [field.attname for field in Receipt._meta.concrete_fields if not field.primary_key]
 
 
 def first_hash(chain_id: UUID) -> str:
@@ -102,17 +109,28 @@ def write_receipts(chain_id: UUID, acts: Sequence[Act], *, actor: Actor) -> list
 def _locked_chain(chain_id: UUID) -> Chain:
     """Saving the chain gives it a new MAC, so any change made behind the console's back gets a receipt first."""
     lock_ledger(chain_id)
-    newest = Receipt.objects.filter(chain_id=chain_id).order_by("-seq")
-    chain = chain_of(chain_id)
-    if chain.mac != chain_mac(chain) or newest.filter(seq__gt=chain.seq).exists():
+    *columns, newest_seq = next(iter(_chain_and_newest_seq(chain_id)), [None])
+    chain = Chain.from_db(DEFAULT_DB_ALIAS, _CHAIN_COLUMNS, columns) if columns else chain_of(chain_id)
+    if chain.mac != chain_mac(chain) or (newest_seq or 0) > chain.seq:
+        newest = Receipt.objects.filter(chain_id=chain_id).order_by("-seq")
         chain.seq, chain.head = newest.values_list("seq", "hash").first() or (0, first_hash(chain_id))
         _append(chain, [Act(CHAIN_ALTERED, "receipts")], system("audit"))
     return chain
 
 
+@Compiled
+def _chain_and_newest_seq(chain_id: UUID) -> QuerySet[Any, Any]:
+    newest = Receipt.objects.filter(chain_id=chain_id).order_by("-seq").values("seq")[:1]
+    return Chain.objects.filter(id=chain_id).values_list(*_CHAIN_COLUMNS, Subquery(newest))
+
+
 def _save(chain: Chain) -> None:
     chain.mac = chain_mac(chain)
-    chain.save(force_update=True)
+    bulk.add_to(Chain, [_row_of(chain, _CHAIN_COLUMNS)], key=["id"], latest=_CHAIN_COLUMNS)
+
+
+def _row_of(row: Chain | Receipt, columns: Sequence[str]) -> bulk.Row:
+    return {name: getattr(row, name) for name in columns}
 
 
 def _append(chain: Chain, acts: Sequence[Act], actor: Actor) -> list[Receipt]:
@@ -129,7 +147,8 @@ def _append(chain: Chain, acts: Sequence[Act], actor: Actor) -> list[Receipt]:
         chain.seq, chain.head = receipt.seq, receipt.hash
         receipts.append(receipt)
     ReceiptNote.objects.bulk_create(notes)
-    Receipt.objects.bulk_create(receipts)
+    # Agents' reads of history wait for the ledger lock, and the ORM would hold it several times as long.
+    bulk.copy_in(Receipt, [_row_of(receipt, _RECEIPT_COLUMNS) for receipt in receipts])
     return receipts
 
 

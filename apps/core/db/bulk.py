@@ -4,6 +4,7 @@ Rows are dicts by column name, all with the same keys. Callers sort rows that ma
 key, or overlapping batches would deadlock.
 """
 
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -115,6 +116,7 @@ def _as_values(model: type[Model], rows: Sequence[Row]) -> Iterator[tuple[str, l
             _columns_of_type(model, rows, "DateTimeField"), database.ops.adapt_datetimefield_value
         ),
         **dict.fromkeys(_columns_of_type(model, rows, "DateField"), database.ops.adapt_datefield_value),
+        **dict.fromkeys(_columns_of_type(model, rows, "JSONField"), json.dumps),
     }
     placeholders = f"({', '.join(['%s'] * len(rows[0]))})"
     step = _SQLITE_MAX_VARIABLES // len(rows[0])
