@@ -9,36 +9,14 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from http.client import HTTPConnection
 from statistics import median, quantiles
 
+from tests.benchmark.sender import Sender
 from tests.benchmark.servers import Console, ConsoleOnSqlite, ConsoleThroughOtlp, Mlflow
 from tests.benchmark.workload import SIZES, as_live_requests, make_turns
 
 CONNECTIONS = 4
 ROUNDS = 3
-
-
-class Sender:
-    """One kept-alive connection. It is plain `http.client`, because the senders share the servers' cores."""
-
-    def __init__(self, server):
-        with server.client() as client:
-            self.server, self.headers = server, {"Authorization": client.headers.get("Authorization", "")}
-            self.connection = HTTPConnection(client.base_url.host, client.base_url.port, timeout=300)
-
-    def send(self, sent):
-        """A body for the server's own route, or the (path, headers, body) of several requests."""
-        steps = sent if isinstance(sent, list) else [(self.server.path, self.server.headers, sent)]
-        for path, headers, body in steps:
-            while True:
-                self.connection.request("POST", path, body, self.headers | headers)
-                response = self.connection.getresponse()
-                answer = response.read()
-                if response.status != 429:
-                    break
-                time.sleep(0.02)
-            assert response.status == 200, answer
 
 
 def requests_for(server, turns, batch, *, live=False):
@@ -48,13 +26,13 @@ def requests_for(server, turns, batch, *, live=False):
     return [server.encode(turns[start : start + batch]) for start in range(0, len(turns), batch)], len(turns)
 
 
-def turns_a_second(server, bodies, count, pace=None):
+def turns_a_second(server, bodies, count, pace=None, stored=None):
     """`pace` holds the senders to so many of the bodies a second."""
     senders, before = [Sender(server) for _ in range(CONNECTIONS)], server.stored_turns()
     queue = enumerate(bodies)
 
     def send(sender):
-        with closing(sender.connection):
+        with closing(sender):
             for number, body in queue:
                 if pace:
                     time.sleep(max(started + number / pace - time.perf_counter(), 0))
@@ -64,7 +42,9 @@ def turns_a_second(server, bodies, count, pace=None):
         started = time.perf_counter()
         list(pool.map(send, senders))
         seconds = time.perf_counter() - started
-    assert server.stored_turns() - before == count, "acknowledged, but not committed"
+    assert server.stored_turns() - before == (count if stored is None else stored), (
+        "acknowledged, but not committed"
+    )
     return count / seconds
 
 
@@ -85,13 +65,22 @@ def report_context_reads(server, pace, seconds=15):
     )
 
 
+def report_floor(server, peer_rate, count=4000):
+    """The least that a request can cost: the web server, Django and the check of its key, with nothing stored."""
+    rate = turns_a_second(server, [[("/v1/context", {}, b"{}")]] * count, count, stored=0)
+    print(
+        f"Requests that store nothing: {rate:,.0f} a second. As turns of one request that would be "
+        f"{rate / peer_rate:.2g}x the peer, and as turns of four {rate / 4 / peer_rate:.2g}x."
+    )
+
+
 def measure(servers, count, workload):
     """`workload(count, seed)` returns a function that gives a server's requests. No count is the warm-up."""
     warm_up = workload(None, "warm-up")
     for server in servers:
         turns_a_second(server, *warm_up(server))
     bytes_before = [server.database_bytes() for server in servers]
-    rates = []
+    cpu_before, rates = [server.cpu_seconds() for server in servers], []
     for seed in range(ROUNDS):
         requests = workload(count, seed)
         rates.append([turns_a_second(server, *requests(server)) for server in servers])
@@ -99,6 +88,9 @@ def measure(servers, count, workload):
     return [
         {
             "Turns a second": median(rate[position] for rate in rates),
+            "CPU ms a turn, without PostgreSQL's": (server.cpu_seconds() - cpu_before[position])
+            / (count * ROUNDS)
+            * 1000,
             "Database bytes a turn": (server.database_bytes() - bytes_before[position]) / (count * ROUNDS),
             "Memory after load (PSS), MiB": server.memory_mib(),
         }
@@ -140,8 +132,10 @@ def main():
             turns = list(make_turns(count or batch * CONNECTIONS * 8, options.size, seed))
             return lambda server: requests_for(server, turns, batch, live=live)
 
-        report(servers, measure(servers, options.turns, workload))
+        columns = measure(servers, options.turns, workload)
+        report(servers, columns)
         if live:
+            report_floor(servers[0], columns[-1]["Turns a second"])
             report_context_reads(servers[0], pace=200)
 
 

@@ -16,7 +16,7 @@ from tests.benchmark.servers import ConsoleWithPrompts, Mlflow
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mlflow", required=True, help="the mlflow program, in an environment of its own")
-    parser.add_argument("--turns", type=int, default=800, help="in each round")
+    parser.add_argument("--turns", type=int, default=2000, help="in each round")
     parser.add_argument("--captures", nargs="+", default=PRODUCERS, help="names in tests/otel/captures")
     options = parser.parse_args()
     with ExitStack() as stack:

@@ -25,12 +25,15 @@ class Server:
     def database_bytes(self):
         return self.ask_database("SELECT pg_database_size(current_database())")
 
-    def memory_mib(self):
+    def processes(self):
         parent = psutil.Process(self.process.pid)
-        return (
-            sum(process.memory_full_info().pss for process in [parent, *parent.children(recursive=True)])
-            / 2**20
-        )
+        return [parent, *parent.children(recursive=True)]
+
+    def memory_mib(self):
+        return sum(process.memory_full_info().pss for process in self.processes()) / 2**20
+
+    def cpu_seconds(self):
+        return sum(sum(process.cpu_times()[:2]) for process in self.processes())
 
 
 class Console(Server):

@@ -59,7 +59,8 @@ def _encoding_of(caller: Caller) -> ModuleType:
 
 
 def _answer(encoding: ModuleType, report: Report, member: str) -> HttpResponse:
-    return HttpResponse(encoding.success(len(report.rejected), report.message, member), encoding.CONTENT_TYPE)
+    answer = encoding.success(len(report.rejected), report.message, member)
+    return HttpResponse(answer, encoding.CONTENT_TYPE, headers={"Content-Length": len(answer)})
 
 
 # An exporter adds `/v1/traces` or `/v1/logs` to its endpoint, which is the console's address or `/v1/otel`.
