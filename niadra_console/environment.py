@@ -14,6 +14,7 @@ from django.core.exceptions import ImproperlyConfigured
 from platformdirs import user_data_path
 
 from apps.core.files import durable_file
+from apps.evidence.stamps import read_certificates
 
 MIN_MASTER_KEY_LENGTH = 32
 
@@ -110,6 +111,22 @@ def networks(name: str) -> list[IPv4Network | IPv6Network]:
         raise ImproperlyConfigured(
             f"{name} lists addresses or networks, such as 10.1.0.0/16: {error}."
         ) from None
+
+
+def time_stamping() -> tuple[str, list[Any]]:
+    """Returns the authority's address, and the root certificates that its stamps must lead to."""
+    url, path = (os.environ.get(name, "").strip() for name in ("NIADRA_TSA_URL", "NIADRA_TSA_CERTIFICATES"))
+    if url and not re.fullmatch(r"https?://[^\s/]\S*", url, re.IGNORECASE):
+        raise ImproperlyConfigured("NIADRA_TSA_URL is an address that starts with http:// or https://.")
+    if url and not path:
+        raise ImproperlyConfigured(
+            "NIADRA_TSA_URL needs NIADRA_TSA_CERTIFICATES, a file with the authority's root certificate."
+        )
+    try:
+        return url, read_certificates(Path(path).expanduser()) if path else []
+    except (OSError, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it holds no certificate in PEM or DER"
+        raise ImproperlyConfigured(f"NIADRA_TSA_CERTIFICATES: cannot use {path}: {cause}.") from None
 
 
 def database(folder: Path) -> dict[str, Any]:

@@ -33,6 +33,31 @@ class Seal(models.Model):
         return {"statement": self.statement, "hash": self.hash, "signature": self.signature}
 
 
+class Stamp(models.Model):
+    """An outside authority's signed word that a seal existed at a certain time."""
+
+    chain_id = models.UUIDField()
+    day = models.DateField()
+    # An RFC 3161 `TimeStampResp`, in DER.
+    answer = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["chain_id", "day"], name="one_stamp_a_seal")]
+
+    def __str__(self) -> str:
+        return f"Stamp of {self.day}"
+
+
+class StampOutage(models.Model):
+    """Why the last attempt to get a stamp failed. There is one row while that lasts, and otherwise none."""
+
+    cause = models.CharField(max_length=500)
+    tried_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.cause
+
+
 class SealLeaves(models.Model):
     """Some of a day's digests, stored apart so that its roots still verify after the content is gone."""
 

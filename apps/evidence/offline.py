@@ -8,17 +8,22 @@ import re
 import sys
 import traceback
 import zipfile
+from base64 import b64decode
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from pathlib import Path
 from typing import Any
+
+from cryptography.x509 import Certificate
 
 from apps.core.crypto import merkle
 from apps.core.crypto.reference import reference_canonical
 from apps.evidence import formats
+from apps.evidence.stamps import StampCheck, check_stamp, read_certificates
 
-DESCRIPTION = "Check the signature, seals and proofs of a case file or an access review. Needs no database and no network."
+DESCRIPTION = "Check the signature, seals, time stamps and proofs of a case file or an access review. Needs no database and no network."
 
 Json = dict[str, Any]
 
@@ -29,11 +34,13 @@ class Findings:
     # By kind of part, how many a daily seal vouches for, and how many only the file's own signature does.
     sealed: Counter[str] = field(default_factory=Counter)
     unsealed: Counter[str] = field(default_factory=Counter)
+    # By the day of each seal.
+    stamps: dict[str, StampCheck] = field(default_factory=dict)
     # What an access review says. It is None for a case file.
     review: Json | None = None
 
 
-def verify_file(data: bytes, public_key: str) -> Findings:
+def verify_file(data: bytes, public_key: str, roots: Sequence[Certificate] = ()) -> Findings:
     """The signature comes first, so nothing that a stranger made is ever unpacked."""
     signed, signature = data[: -formats.SIGNATURE_LENGTH], data[-formats.SIGNATURE_LENGTH :]
     label = next(filter(signed.endswith, (formats.CASE_LABEL, formats.REVIEW_LABEL)), None)
@@ -47,22 +54,28 @@ def verify_file(data: bytes, public_key: str) -> Findings:
         return Findings(["The signature does not match: the file was changed, or another key signed it."])
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if label == formats.REVIEW_LABEL:
-            return verify_review(json.loads(archive.read("review.json")), archive.read, public_key)
-        return verify_case(json.loads(archive.read("case.json")), archive.read, public_key)
+            return verify_review(json.loads(archive.read("review.json")), archive.read, public_key, roots)
+        return verify_case(json.loads(archive.read("case.json")), archive.read, public_key, roots)
 
 
-def verify_review(manifest: Json, read: Callable[[str], bytes], public_key: str) -> Findings:
+def verify_review(
+    manifest: Json, read: Callable[[str], bytes], public_key: str, roots: Sequence[Certificate] = ()
+) -> Findings:
     check = _CaseCheck(manifest, read)
     check.seals(public_key)
+    check.stamps(roots)
     for receipt in manifest["receipts"]:
         check.receipt(receipt)
     check.review(manifest["review"])
     return check.findings
 
 
-def verify_case(case: Json, read: Callable[[str], bytes], public_key: str) -> Findings:
+def verify_case(
+    case: Json, read: Callable[[str], bytes], public_key: str, roots: Sequence[Certificate] = ()
+) -> Findings:
     check = _CaseCheck(case, read)
     check.seals(public_key)
+    check.stamps(roots)
     for receipt in case["receipts"]:
         check.receipt(receipt)
     for turn in case["turns"]:
@@ -90,6 +103,15 @@ class _CaseCheck:
             if facts := formats.seal_facts(seal, self._case["chain_id"], day, public_key):
                 self._days[day] = facts
             self._require(facts, f"Seal of {day}: this key did not sign it for this space and day.")
+
+    def stamps(self, roots: Sequence[Certificate]) -> None:
+        """A case file from 0.2.0 or earlier has no `stamps`."""
+        stamps = {day: b64decode(stamp) for day, stamp in self._case.get("stamps", {}).items()}
+        for day in self._days:
+            statement = self._case["seals"][day]["statement"]
+            found = check_stamp(stamps.get(day), statement, date.fromisoformat(day), roots)
+            self.findings.stamps[day] = found
+            self._require(found.state != "invalid", f"Seal of {day}: {found.sentence}")
 
     def receipt(self, entry: Json) -> None:
         name = f"Receipt {entry['seq']}"
@@ -208,6 +230,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="KEY",
         help="the console's signing key: 64 hex digits, or a file that holds them",
     )
+    parser.add_argument(
+        "--tsa-certificates",
+        type=_certificates,
+        default=[],
+        metavar="FILE",
+        help="the root certificate of the time-stamping authority, which you got from the authority itself",
+    )
+    parser.add_argument(
+        "--require-stamps",
+        action="store_true",
+        help="fail unless the file has seals, and that authority stamped each of them on time",
+    )
+
+
+def _certificates(given: str) -> list[Certificate]:
+    try:
+        return read_certificates(Path(given))
+    except (OSError, ValueError):
+        raise argparse.ArgumentTypeError("expected a file of certificates, in PEM or DER") from None
 
 
 def _public_key(given: str) -> str:
@@ -221,10 +262,12 @@ def _public_key(given: str) -> str:
     return text
 
 
-def report(file: Path, public_key: str) -> int:
+def report(
+    file: Path, public_key: str, tsa_certificates: Sequence[Certificate] = (), require_stamps: bool = False
+) -> int:
     """Prints the verdict. Returns 0 for a file that verifies, 1 for one that fails, 2 for one not checked."""
     try:
-        findings = verify_file(file.read_bytes(), public_key)
+        findings = verify_file(file.read_bytes(), public_key, tsa_certificates)
     except OSError as error:
         print(f"Cannot read {file}: {error.strerror}.", file=sys.stderr)
         return 2
@@ -233,8 +276,13 @@ def report(file: Path, public_key: str) -> int:
         traceback.print_exc()
         print(f"Could not finish checking {file}.", file=sys.stderr)
         return 2
-    if findings.failures:
-        print(f"FAILED: {file}", *findings.failures, sep="\n  ")
+    stamps = {f"Seal of {day}: {found.sentence}": found.state for day, found in findings.stamps.items()}
+    failures = findings.failures
+    if require_stamps and not failures:
+        unstamped = [line for line, state in stamps.items() if state != "on_time"]
+        failures = unstamped if stamps else ["It has no seal, and so no time stamp."]
+    if failures:
+        print(f"FAILED: {file}", *failures, sep="\n  ")
         return 1
     print(f"Verified: {file} is exactly what the holder of this key exported.")
     if review := findings.review:
@@ -244,6 +292,8 @@ def report(file: Path, public_key: str) -> int:
         print(
             f"  {part}: {findings.sealed[part]} proved by a daily seal, {findings.unsealed[part]} not sealed"
         )
+    for line in stamps:
+        print(f"  {line}")
     return 0
 
 
@@ -251,4 +301,4 @@ def main(argv: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(prog="niadra-console verify-case", description=DESCRIPTION)
     add_arguments(parser)
     arguments = parser.parse_args(argv)
-    return report(arguments.file, arguments.public_key)
+    return report(**vars(arguments))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from django.conf import settings
 from django.db.models import Max, Sum
 from django.utils import timezone
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -11,6 +12,7 @@ from apps.core.days import start_of
 from apps.core.models import JobRun
 from apps.evidence.models import Seal
 from apps.evidence.sealing import ONE_DAY
+from apps.evidence.selectors import unstamped_seals
 from apps.operations.health import database_answers
 from apps.operations.spool import spool_state
 from apps.spaces.models import Refusal, Space
@@ -73,3 +75,7 @@ def _jobs() -> Iterator[Metric]:
     for chain_id, day in Seal.objects.values_list("chain_id").annotate(Max("day")):
         seals.add_metric([slugs.get(chain_id, "")], (now - start_of(day + ONE_DAY)).total_seconds())
     yield seals
+    if settings.TSA_URL:
+        yield GaugeMetricFamily(
+            "niadra_unstamped_seals", "Seals that wait for a time stamp.", unstamped_seals().count()
+        )

@@ -19,7 +19,7 @@ from apps.core.spreadsheets import csv_heading, csv_rows
 from apps.evidence import formats
 from apps.evidence.cases.export import CaseFile, signed_archive
 from apps.evidence.cases.proofs import receipt_proofs
-from apps.evidence.selectors import seals_of
+from apps.evidence.selectors import as_exported, seals_of
 from apps.reviews.entries import Entry, Right
 from apps.reviews.models import AccessReview
 from apps.reviews.selectors import vouching_receipt
@@ -49,7 +49,7 @@ def export_review(review: AccessReview, *, actor: Actor) -> CaseFile:
         "exported_by": export.actor_label,
         "review": review.statement(),
         "receipts": [checkable | {"proof": proof}],
-        "seals": {day.isoformat(): seal.signed} if seal else {},
+        **as_exported(ORGANISATION, [seal] if seal else []),
     }
     entries = review.inventory.entries
     context = {

@@ -188,6 +188,7 @@ SPECTACULAR_SETTINGS = {
 
 PII_MODEL = os.environ.get("NIADRA_PII_MODEL") or "Davlan/bert-base-multilingual-cased-ner-hrl"
 WEBHOOK_PRIVATE_NETWORKS = environment.networks("NIADRA_WEBHOOK_PRIVATE_NETWORKS")
+TSA_URL, TSA_CERTIFICATES = environment.time_stamping()
 
 # Jobs
 

@@ -19,6 +19,7 @@ from apps.core.errors import Invalid
 from apps.core.wire import Id, Moment, Name, Wire
 from apps.evidence.checks import check_while_waiting
 from apps.evidence.parts import MESSAGES, TURNS
+from apps.evidence.stamps import StampCheck
 from apps.privacy.history import conversations_of_turn, history_of
 from apps.privacy.targets import Target, conversation_target, named_target, task_target
 from apps.spaces.models import Key, Space
@@ -107,6 +108,8 @@ class Verification(Struct):
     # Null when the day has too many kept turns or messages to open within a request.
     turns: dict[str, int] | None
     messages: dict[str, int] | None
+    # Null until the day is sealed. A late or missing stamp is no break, so it leaves `valid` true.
+    stamp: StampCheck | None
     # This is always null. The console keeps no second copy of a root, but you can keep one from the
     # `audit.root` event.
     anchor_copy_matches: None = None
@@ -194,6 +197,7 @@ def _verification(chain_id: UUID, day: date) -> Verification:
         anchor_locked=False if anchored else None,
         turns=report.counts_of(TURNS),
         messages=report.counts_of(MESSAGES),
+        stamp=report.stamp,
     )
 
 

@@ -12,7 +12,7 @@ from apps.core import wire
 from apps.core.crypto.signing import public_key
 from apps.core.crypto.vault import ORGANISATION
 from apps.core.db.paging import paginate
-from apps.evidence.selectors import leaf_runs, seal_on, seals_of
+from apps.evidence.selectors import leaf_runs, seal_on, seals_of, stamps_of
 
 
 class SealView(Struct):
@@ -21,6 +21,8 @@ class SealView(Struct):
     statement: str
     hash: str
     signature: str
+    # The RFC 3161 answer of the time-stamping authority, for the statement. Null if it has none.
+    stamp: bytes | None
 
 
 class SealPage(Struct):
@@ -41,9 +43,9 @@ class Leaf(Struct):
 
 def _seals(chain_id: UUID, query: PageQuery) -> SealPage:
     page = paginate(seals_of(chain_id), ("-day",), query.cursor, query.limit)
-    return SealPage(
-        public_key(), [SealView(seal.day, **seal.signed) for seal in page.items], page.next_cursor
-    )
+    stamps = stamps_of(chain_id, [seal.day for seal in page.items])
+    views = [SealView(seal.day, **seal.signed, stamp=stamps.get(seal.day)) for seal in page.items]
+    return SealPage(public_key(), views, page.next_cursor)
 
 
 class Seals(ApiView):

@@ -3,6 +3,7 @@
 from datetime import date, timedelta
 from typing import Any
 
+from django.conf import settings
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path
@@ -28,7 +29,9 @@ from apps.core.crypto.signing import public_key
 from apps.core.days import day_of
 from apps.core.errors import Invalid, NotFound
 from apps.evidence.checks import request_check
-from apps.evidence.models import DayCheck
+from apps.evidence.models import DayCheck, StampOutage
+from apps.evidence.selectors import unstamped_seals
+from apps.evidence.stamps import GRACE
 from apps.privacy.history import History, find_subjects, history_of, subject_named
 from apps.spaces.models import Space
 from apps.turns.queries.resolver import resolve
@@ -39,6 +42,9 @@ CONTENT_TYPES = {"csv": "text/csv; charset=utf-8", "jsonl": "application/jsonl"}
 def _render(request: PageRequest, template: str, scope: Scope, **context: Any) -> HttpResponse:
     broken = DayCheck.objects.filter(chain_id=scope.chain_id, break_count__gt=0).order_by("day")
     shared = {"scope": scope, "broken_day": broken.values_list("day", flat=True).first}
+    if settings.TSA_URL:
+        overdue = unstamped_seals().filter(chain_id=scope.chain_id, day__lt=day_of(timezone.now() - GRACE))
+        shared |= {"unstamped": overdue.count, "outage": StampOutage.objects.first}
     return render(request, f"audit/{template}.html", shared | context)
 
 
@@ -130,6 +136,8 @@ def seals(request: PageRequest, space: Space | None = None) -> HttpResponse:
         later=month + timedelta(days=31) if month < last else None,
         weeks=calendar.weeks_of(chain, month),
         states=[calendar.OPEN, calendar.DUE, calendar.SEALED, calendar.VERIFIED, calendar.BROKEN],
+        stamp_states=calendar.STAMP_STATES.values() if settings.TSA_CERTIFICATES else [],
+        is_stamping=bool(settings.TSA_URL),
         public_key=public_key(),
     )
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from uuid import UUID
 
 import msgspec
+from django.conf import settings
 from django.db import transaction
 
 from apps.audit.actors import Actor
@@ -55,7 +56,7 @@ def export_case(space: Space, conversation_key: UUID, *, actor: Actor) -> CaseFi
             receipts.append(receipt)
     case = describe_case(space, material, receipts, export)
     turns = turn_files(space, material, case)
-    findings = verify_case(case, turns.__getitem__, public_key())
+    findings = verify_case(case, turns.__getitem__, public_key(), settings.TSA_CERTIFICATES)
     files = {
         "summary.html": render_summary(space, material, receipts, case, findings).encode(),
         "case.json": msgspec.json.format(msgspec.json.encode(case)),

@@ -16,7 +16,7 @@ from apps.evidence.cases.gathering import Material
 from apps.evidence.cases.proofs import Proof, content_proofs, receipt_proofs
 from apps.evidence.formats import CASE_TYPE, CASE_VERSION
 from apps.evidence.parts import MESSAGES, TURNS, Part
-from apps.evidence.selectors import seals_of
+from apps.evidence.selectors import as_exported, seals_of
 from apps.privacy.models import LegalHold
 from apps.spaces.models import DocumentVersion, Space
 from apps.turns.models import IndexEntry
@@ -60,7 +60,7 @@ def describe_case(space: Space, material: Material, receipts: list[Receipt], exp
         "configuration": [_document(version) for version in material.versions],
         "holds": [_hold(hold) for hold in material.holds],
         "receipts": [entry | {"proof": of_receipts.get(entry["seq"])} for entry in as_checkable(receipts)],
-        "seals": {seal.day.isoformat(): seal.signed for seal in seals},
+        **as_exported(space.id, seals),
         "damaged": [msgspec.to_builtins(found) | {"place": found.place} for found in material.damaged],
     }
 

@@ -11,7 +11,7 @@ from apps.audit.selectors import receipts_on
 from apps.core.days import day_of, start_of
 from apps.evidence.parts import PARTS
 from apps.evidence.sealing import ONE_DAY, receipt_facts
-from apps.evidence.selectors import seals_of, signed_facts
+from apps.evidence.selectors import check_stamps, seals_of, signed_facts
 from apps.evidence.verification.contents import check_part
 from apps.evidence.verification.receipts import head_breaks, receipt_breaks
 from apps.evidence.verification.report import Break, DayReport
@@ -55,7 +55,9 @@ def _check_seal(chain_id: UUID, report: DayReport) -> None:
         if chain and _should_have_a_seal(chain, day):
             report.add(Break("seal_missing"))
         return
-    report.sealed = signed_facts(seal)
+    report.sealed, report.stamp = signed_facts(seal), check_stamps(chain_id, [seal])[day]
+    if report.stamp.state == "invalid":
+        report.add(Break("stamp_invalid"))
     if not report.sealed:
         report.add(Break("seal_invalid"))
     elif report.sealed["previous"] != seals.filter(day=day - ONE_DAY).values_list("hash", flat=True).first():

@@ -8,6 +8,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from apps.evidence.parts import TURNS, Part
+from apps.evidence.stamps import StampCheck
 
 MOST_BREAKS = 100
 
@@ -23,6 +24,7 @@ REASONS = {
     "seal_missing": gettext_lazy("The day was sealed, and its seal is gone."),
     "seal_invalid": gettext_lazy("This console's key did not sign this seal for this day."),
     "seal_link_mismatch": gettext_lazy("The seal does not follow from the seal of the day before."),
+    "stamp_invalid": gettext_lazy("Its time stamp is not of this seal, or no trusted authority signed it."),
     "leaves_mismatch": gettext_lazy("The stored leaves do not give the sealed roots."),
     "index_row_altered": gettext_lazy("Its index row no longer gives its digest."),
     "index_row_unsealed": gettext_lazy("Its index row is not one that was sealed."),
@@ -75,6 +77,8 @@ class DayReport:
     day: date
     # The statement of its seal, if it has a genuine one.
     sealed: dict[str, Any] | None = None
+    # None if the day has no seal.
+    stamp: StampCheck | None = None
     # The receipts' count, heads and roots, as they are now.
     receipts: dict[str, Any] = field(default_factory=dict)
     turns_checked: bool = False

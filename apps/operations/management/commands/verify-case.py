@@ -15,6 +15,6 @@ class Command(BaseCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         offline.add_arguments(parser)
 
-    def handle(self, *, file: Path, public_key: str, **_: Any) -> None:
-        if status := offline.report(file, public_key):
+    def handle(self, *, file: Path, public_key: str, **options: Any) -> None:
+        if status := offline.report(file, public_key, options["tsa_certificates"], options["require_stamps"]):
             sys.exit(status)
