@@ -96,7 +96,8 @@ def write_receipt(
 def write_receipts(chain_id: UUID, acts: Sequence[Act], *, actor: Actor) -> list[Receipt]:
     """Adds a receipt to the chain for each act.
 
-    Call it last in the transaction that did the work, because it holds the ledger lock until the commit.
+    Call it last in the transaction that did the work, because it holds the ledger lock until the commit. The
+    receipts that it returns have their `seq` and `receipt_id`, but not the database's own `id`.
     """
     if not acts:
         return []

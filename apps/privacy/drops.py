@@ -31,7 +31,7 @@ from apps.core.classified import drop_text
 from apps.core.damage import Damage, readable
 from apps.core.errors import Invalid
 from apps.core.text import clean_reason
-from apps.privacy import batches
+from apps.privacy import batches, recalled_copies
 from apps.privacy.batches import candidates, locked_batch
 from apps.privacy.erasure import replacements
 from apps.privacy.exports.removal import delete_packages_copying, delete_packages_with
@@ -259,6 +259,9 @@ def _drop_from_messages(source: Source, ids: list[UUID], damage: Damage[Any]) ->
     free = Message.objects.filter(id__in=ids).exclude(is_held(source.space))
     changed = [(message, item) for message, item in damage.readable(free, _item_without_text) if item]
     rewrite_messages(source.space, changed, cause="value_drop", actor=ACTOR)
+    # Also for those that an earlier drop emptied, since a hold may have kept their copies then.
+    for key, traces in recalled_copies.traces_of(source.space, free).items():
+        recalled_copies.remove_copies(source.space, key, traces, cause="value_drop", actor=ACTOR)
     return len(changed)
 
 

@@ -9,6 +9,7 @@ from django.db.models import Q
 from msgspec import Struct
 
 from apps.audit.models import Receipt
+from apps.conversations.models import Message
 from apps.core.chunks import in_chunks
 from apps.recall.receipts import READ, reads_of
 from apps.spaces.models import Space
@@ -94,19 +95,19 @@ class Reader(Struct):
 
 
 def readers_of(
-    space: Space,
-    handle_keys: Collection[UUID],
-    conversation_keys: Collection[UUID],
-    message_ids: Collection[UUID],
+    space: Space, handle_keys: Collection[UUID], conversation_keys: Collection[UUID]
 ) -> list[Reader]:
-    """Those who asked by one of these handles, or got one of these messages through a handle that was joined."""
+    """Those who asked by one of these handles, or who got a message of these conversations by a joined handle."""
+    if not space.version_of("policy"):
+        return []
     targets = [f"handle:{key}" for key in handle_keys]
     receipts = {
         one.seq: one
         for one in Receipt.objects.filter(chain_id=space.id, target__in=targets)
         if one.action == READ
     }
-    own = set(map(str, message_ids))
+    messages = Message.objects.filter(conversation_id__in=conversation_keys)
+    own = set(map(str, messages.values_list("id", flat=True)))
     receipts |= {
         one.seq: one for one in reads_of(space, conversation_keys) if not own.isdisjoint(one.item_ids)
     }

@@ -1,10 +1,12 @@
 """How far back recall reaches."""
 
 from datetime import datetime, timedelta
-from functools import lru_cache
+from typing import Any
 from uuid import UUID
 
-from apps.spaces import documents
+from django.db.models import QuerySet
+
+from apps.core.db.compiled import Compiled
 from apps.spaces.documents import SHORT_TIER, Policy
 from apps.spaces.models import DocumentVersion, Space
 
@@ -18,17 +20,14 @@ def start_of_history(space: Space, policy: Policy, now: datetime) -> datetime:
     start = now - timedelta(days=policy.history_days)
     if now - start <= SHORT_TIER:
         return start
-    return max(
-        start, now - space.policy.events_stay, *_lapsed_at_each_change(space.id, space.version_of("policy"))
-    )
+    stayed, starts = SHORT_TIER, [start, now - space.policy.events_stay]
+    for changed_at, days in _changes(space.id):
+        starts.append(changed_at - stayed)
+        stayed = Policy(days).events_stay
+    return max(starts)
 
 
-@lru_cache(maxsize=256)
-def _lapsed_at_each_change(space_id: UUID, version: int) -> tuple[datetime, ...]:
-    """For each version of the policy, the time of the newest event that the version before it had let go."""
-    versions = DocumentVersion.objects.filter(space_id=space_id, type="policy", version__lte=version)
-    lapsed, stayed = [], SHORT_TIER
-    for created_at, body in versions.order_by("version").values_list("created_at", "body"):
-        lapsed.append(created_at - stayed)
-        stayed = documents.parse("policy", body).events_stay
-    return tuple(lapsed)
+@Compiled
+def _changes(space_id: UUID) -> QuerySet[Any, Any]:
+    versions = DocumentVersion.objects.filter(space_id=space_id, type="policy").order_by("version")
+    return versions.values_list("created_at", "body__history_days")

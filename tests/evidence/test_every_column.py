@@ -11,7 +11,7 @@ from django.db import transaction
 from msgspec.structs import replace
 
 from apps.audit.actors import operator
-from apps.audit.models import Chain, ReceiptNote
+from apps.audit.models import Chain, Receipt, ReceiptNote
 from apps.audit.services import write_receipt
 from apps.conversations.models import Message, MessageEntry
 from apps.conversations.selectors import conversation_key
@@ -67,6 +67,7 @@ def sample_rows(world, history):
     receipt = write_receipt(
         space.id, "test.act", actor=operator(), target="test", note="Why", conversation_key=key
     )
+    receipt = Receipt.objects.get(receipt_id=receipt.receipt_id)
     day = history.end_day()
     return [
         Chain.objects.get(id=space.id),

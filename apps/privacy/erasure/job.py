@@ -14,13 +14,14 @@ from apps.conversations import erased_keys
 from apps.conversations.customers import links_of
 from apps.conversations.items import StoredItem
 from apps.conversations.models import ERASURE_MEMORY, Message
+from apps.conversations.receipt_links import link_request
 from apps.conversations.selectors import held_keys, is_held, open_message
 from apps.conversations.storage import delete_messages
 from apps.core.chunks import in_chunks
 from apps.core.damage import readable
 from apps.otel.erased_history import remember_last_questions
 from apps.otel.threads import line_key
-from apps.privacy import batches
+from apps.privacy import batches, recalled_copies
 from apps.privacy.batches import locked_batch
 from apps.privacy.erasure import copies, mentions, objects, receipts, scenarios
 from apps.privacy.erasure.cohorts import erase_from_cohorts
@@ -70,9 +71,11 @@ def _run(erasure: Erasure) -> None:
         for ids in _in_batches(erasure.mentions.all(), MENTIONS_BATCH):
             with locked_batch(erasure.space_id):
                 _add(erasure, Counter(mentions=mentions.erase_mentions(erasure, ids, actor=ACTOR)))
+        held_copies = _erase_recalled_copies(erasure)
         regroup(erasure.space)
         forget_changed(erasure.space)
-        finished = _finish(erasure, _erase_elsewhere(erasure))
+        held_elsewhere = _erase_elsewhere(erasure)
+        finished = _finish(erasure, None if held_elsewhere is None else held_elsewhere + held_copies)
     batches.empty_write_ahead_log()
 
 
@@ -177,6 +180,20 @@ def _clear(erasure: Erasure, reach_ids: list[int]) -> None:
         )
         erasure.reach.filter(key__in=keys).update(cleared=True)
         _add(erasure, counts)
+
+
+def _erase_recalled_copies(erasure: Erasure) -> int:
+    """They count as mentions. Returns how many of them a hold keeps."""
+    space, kept = erasure.space, 0
+    reach = list(erasure.reach.values_list("key", flat=True))
+    for key, traces in recalled_copies.traces_of_deleted(space, reach).items():
+        with locked_batch(space.id):
+            changed, held = recalled_copies.remove_copies(space, key, traces, cause="erasure", actor=ACTOR)
+            if changed:
+                link_request(space.id, "privacy.forget", [key], request_id=erasure.id)
+            _add(erasure, Counter(mentions=changed))
+        kept += held
+    return kept
 
 
 def _erase_elsewhere(erasure: Erasure) -> int | None:

@@ -10,6 +10,7 @@ from uuid import UUID
 from msgspec import Struct
 
 from apps.conversations.handles import Handle
+from apps.recall.readings import Reader
 
 FORMAT = "niadra-console.personal-data.v1"
 
@@ -82,3 +83,5 @@ class PersonalData(Struct):
     conversations: list[Transcript]
     # Turns and messages that are stored but could not be decrypted.
     unreadable: int
+    # The sources that were given some of this person's history.
+    read_by: list[Reader]

@@ -24,6 +24,7 @@ from apps.privacy.exports.gathering import Gathering
 from apps.privacy.exports.receipts import write_package_receipt
 from apps.privacy.models import Package, PackageKey
 from apps.privacy.targets import Target
+from apps.recall.readings import readers_of
 from apps.spaces.models import Space
 
 # Short, because a package can outlast by this long the turns and messages that it copies.
@@ -50,8 +51,17 @@ def make_package(
 
     unreadable = len(found.damage.rows)
     package_id, now = uuid4(), timezone.now()
+    handles = all_keys_of(found.owner.keys | ({target.key} if target.is_handle else set()))
+    readers = readers_of(space, handles, found.keys - found.shared_keys)
     data = PersonalData(
-        FORMAT, package_id, space.project.name, now, found.owner.handles, found.transcripts, unreadable
+        FORMAT,
+        package_id,
+        space.project.name,
+        now,
+        found.owner.handles,
+        found.transcripts,
+        unreadable,
+        readers,
     )
     archive = write_archive(data, language)
     entries = [entry for transcript in found.transcripts for entry in transcript.entries]
@@ -76,7 +86,6 @@ def make_package(
         sha256=hashlib.sha256(archive.data).hexdigest(),
         payload=space.vault.encrypt(archive.data, _place(package_id)),
     )
-    handles = all_keys_of(found.owner.keys | ({target.key} if target.is_handle else set()))
     keys = sorted(found.keys | found.task_keys | handles)
     rows = [PackageKey(package=package, key=key, is_handle=key in handles) for key in keys]
     PackageKey.objects.bulk_create(rows, batch_size=500)
