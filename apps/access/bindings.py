@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Annotated
+from typing import Annotated, Any
 from uuid import UUID
 
 import msgspec
@@ -12,7 +12,7 @@ from django.utils.translation import gettext as _
 from guardian.ctypes import get_content_type
 
 from apps.access.models import Grant, User
-from apps.access.rules import Role
+from apps.access.rules import SERVICE_ROLES, Role
 from apps.audit.actors import Actor
 from apps.core.errors import Invalid, NotFound
 from apps.spaces.models import Organisation, Source, Space
@@ -44,26 +44,47 @@ def bindings_of(users: Iterable[User]) -> dict[UUID, list[Binding]]:
     return defaultdict(list, {user_id: list(held.values()) for user_id, held in found.items()})
 
 
-def replace_grants(user: User, bindings: Sequence[Binding], *, actor: Actor) -> None:
-    """Gives the person exactly these roles. A role that they already had still says who gave it, and when."""
+def bindings_in(stored: Any) -> list[Binding]:
+    return msgspec.convert(stored, list[Binding])
+
+
+def check_bindings(user: User, bindings: Sequence[Binding]) -> None:
     if not 1 <= len(bindings) <= 32:
         raise Invalid("roles", _("give 1 to 32 roles"))
-    kept = [
-        grant_role(user, binding.role, target, granted_by=actor.label).pk
-        for index, binding in enumerate(bindings)
-        for target in _targets(binding, f"roles[{index}]")
-    ]
+    for index, binding in enumerate(bindings):
+        if user.is_service and binding.role not in SERVICE_ROLES:
+            raise Invalid(
+                f"roles[{index}].role", _("a service account can hold only integration or analysis")
+            )
+        _targets(binding, f"roles[{index}]")
+
+
+def replace_grants(user: User, bindings: Sequence[Binding], *, actor: Actor) -> None:
+    """Gives the person exactly these roles. A role that they already had still says who gave it, and when."""
+    kept = [grant.pk for grant in add_grants(user, bindings, actor=actor)]
     Grant.objects.filter(user=user).exclude(pk__in=kept).delete()
 
 
-def grant_role(user: User, role: Role, target: Model, *, granted_by: str, from_sso: bool = False) -> Grant:
+def add_grants(
+    user: User, bindings: Sequence[Binding], approved_by: str = "", *, actor: Actor
+) -> list[Grant]:
+    return [
+        grant_role(user, binding.role, target, granted_by=actor.label, approved_by=approved_by)
+        for binding in bindings
+        for target in _targets(binding, "roles")
+    ]
+
+
+def grant_role(
+    user: User, role: Role, target: Model, *, granted_by: str, approved_by: str = "", from_sso: bool = False
+) -> Grant:
     content_type = get_content_type(target)
     return Grant.objects.get_or_create(
         user=user,
         permission=Permission.objects.get(content_type=content_type, codename=role.value),
         content_type=content_type,
         object_pk=str(target.pk),
-        defaults={"granted_by": granted_by, "from_sso": from_sso},
+        defaults={"granted_by": granted_by, "approved_by": approved_by, "from_sso": from_sso},
     )[0]
 
 

@@ -10,7 +10,8 @@ from django.utils.functional import cached_property
 from django.utils.translation import gettext as _
 
 from apps.access.models import Grant, PersonalToken, User
-from apps.access.rules import RULES, Action
+from apps.access.rules import RULES, SERVICE_ACTIONS, Action
+from apps.access.services.rule import keep_up
 from apps.audit.actors import Actor
 from apps.audit.uses import note_use
 from apps.core.crypto.tokens import fingerprint
@@ -23,8 +24,10 @@ _WHOLE_ORGANISATION = "organisation"
 
 
 class Person:
-    def __init__(self, user: User) -> None:
+    def __init__(self, user: User, token_issuer_id: UUID | None = None) -> None:
         self.user = user
+        # For a service account, the person who issued the token that it came with.
+        self.token_issuer_id = token_issuer_id
         self.actor = Actor("person", str(user.id), user.email)
 
     def roles_in(self, space: Space | None) -> set[str]:
@@ -47,6 +50,8 @@ class Person:
         rule = RULES[action]
         if not rule.roles:
             raise Forbidden(_("This takes a source key, not a personal token."))
+        if self.user.is_service and action not in SERVICE_ACTIONS:
+            raise Forbidden(_("A service account can only read settings and propose changes to them."))
         message = (
             _("This needs one of these roles on the whole organisation: %(roles)s.")
             if rule.organisation_wide
@@ -76,6 +81,8 @@ class Person:
         return [space for space in all_spaces() if self.roles_in(space)]
 
     def _roles_allowing(self, action: Action, space: Space | None) -> set[str]:
+        if self.user.is_service and action not in SERVICE_ACTIONS:
+            return set()
         rule = RULES[action]
         allowed = rule.roles | rule.sandbox_roles if space and not space.is_production else rule.roles
         return self.roles_in(None if rule.organisation_wide else space) & allowed
@@ -131,6 +138,8 @@ def authenticate(credential: str) -> tuple[Principal, Space]:
             revoked_at=None, expires_at__gt=timezone.now(), user__is_active=True
         )
         if token := live.filter(fingerprint=fingerprint(credential)).select_related("user", "space").first():
+            if not token.last_used_at:
+                keep_up(arriving=token.user)
             note_use(token)
-            return Person(token.user), token.space
+            return Person(token.user, token.issued_by_id), token.space
     raise Unauthenticated("The key or token is unknown, expired or revoked.")

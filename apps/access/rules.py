@@ -19,6 +19,11 @@ class Role(models.TextChoices):
     VENDOR = "vendor", _("Vendor")
 
 
+APPROVING_ROLES = frozenset({"security", "admin"})
+# These can propose or approve a sensitive change. Under the two-person rule, giving one takes a request.
+GUARDED_ROLES = APPROVING_ROLES | {"integration"}
+SERVICE_ROLES = frozenset({"integration", "analysis"})
+
 ROLE_DESCRIPTIONS = {
     "admin": _("Manages projects, people, sources and keys, and can do what every other role can."),
     "security": _("Approves sensitive changes, revokes, holds, erases and reads receipts."),
@@ -41,6 +46,8 @@ class Action(Enum):
     REVIEW_ACCESS = auto()
     MANAGE_ORGANISATION = auto()
     READ_ORGANISATION_RECEIPTS = auto()
+    TAKE_PART_IN_REQUESTS = auto()
+    DECIDE_REQUESTS = auto()
     CHANGE_SOURCES = auto()
     READ_SOURCES = auto()
     READ_KEYS = auto()
@@ -96,6 +103,9 @@ RULES = {
     Action.REVIEW_ACCESS: _rule("security", organisation_wide=True),
     Action.MANAGE_ORGANISATION: _rule("admin", organisation_wide=True),
     Action.READ_ORGANISATION_RECEIPTS: _rule("security", organisation_wide=True),
+    # Each person sees only the requests that they made, can decide or are the subject of.
+    Action.TAKE_PART_IN_REQUESTS: _rule("security integration review analysis vendor"),
+    Action.DECIDE_REQUESTS: _rule("security"),
     Action.CHANGE_SOURCES: _rule("admin", sandbox="integration"),
     Action.READ_SOURCES: _rule("integration security vendor"),
     Action.READ_KEYS: _rule("integration security"),
@@ -126,3 +136,6 @@ DOCUMENT_ACTIONS = {
     "webhook-endpoints": Action.CONFIGURE_RECORDING,
     "measurement": Action.MEASURE,
 }
+
+# All that a service account can do, whatever else its roles allow a person. It reads no customer's data.
+SERVICE_ACTIONS = frozenset({Action.ENTER, Action.READ_SOURCES, Action.CONFIGURE, *DOCUMENT_ACTIONS.values()})

@@ -1,6 +1,6 @@
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from dataclasses import dataclass, field
+from datetime import datetime
 from uuid import UUID
 
 from allauth.mfa.models import Authenticator
@@ -11,13 +11,10 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from apps.access.bindings import Binding, bindings_of
-from apps.access.models import AccessChange, Grant, Identity, Invitation, PersonalToken, User
+from apps.access.models import AccessChange, AccessRequest, Grant, Identity, Invitation, PersonalToken, User
 from apps.core.db.paging import Page, paginate
 from apps.core.errors import NotFound
 from apps.spaces.models import Space
-
-CREDENTIAL_RESETS = ("password_reset", "second_factor_reset", "sso_unlinked")
-RESET_COOLING_OFF = timedelta(days=7)
 
 
 def person(user_id: UUID) -> User:
@@ -35,7 +32,9 @@ def grants_reaching(space: Space | None, roles: Iterable[str]) -> QuerySet[Grant
 
 
 def holders(space: Space | None, roles: Iterable[str]) -> QuerySet[User]:
-    return User.objects.filter(id__in=grants_reaching(space, roles).values("user_id")).order_by("email")
+    """Returns people only, and no service account."""
+    holding = grants_reaching(space, roles).values("user_id")
+    return User.objects.filter(id__in=holding, is_service=False).order_by("email")
 
 
 def organisation_admins() -> QuerySet[User]:
@@ -48,21 +47,6 @@ def admins_who_can_sign_in() -> QuerySet[User]:
     if settings.SSO:
         has_a_way_in |= Q(identity__issuer=settings.SSO.issuer)
     return organisation_admins().filter(has_a_way_in)
-
-
-def recently_reset_by(actor_id: str) -> set[UUID]:
-    """Returns the people whose accounts this actor could have taken over by resetting their credentials
-    lately.
-
-    That includes resets made from an account that the actor had already reset.
-    """
-    since = timezone.now() - RESET_COOLING_OFF
-    resets = AccessChange.objects.filter(kind__in=CREDENTIAL_RESETS, at__gt=since).order_by("at")
-    reached: dict[str, UUID] = {}
-    for reset_by, user_id in resets.values_list("actor_id", "user_id"):
-        if reset_by == actor_id or reset_by in reached:
-            reached[str(user_id)] = user_id
-    return set(reached.values())
 
 
 def has_second_factor(user: User) -> bool:
@@ -85,7 +69,7 @@ def token_of(user: User, token_id: UUID) -> PersonalToken:
 
 def live_tokens(user: User) -> QuerySet[PersonalToken]:
     live = user.tokens.filter(revoked_at=None, expires_at__gt=timezone.now())
-    return live.select_related("space").order_by("-created_at")
+    return live.select_related("space", "issued_by").order_by("-created_at")
 
 
 @dataclass
@@ -98,12 +82,14 @@ class Standing:
     second_factor_at: datetime | None = None
     recovery_codes_left: int = 0
     invitation_expires_at: datetime | None = None
+    # The pending requests about them, oldest first.
+    requests: list[AccessRequest] = field(default_factory=list)
 
     @property
     def status(self) -> str:
         if not self.user.is_active:
             return "deactivated"
-        if self.identity or self.user.has_usable_password():
+        if self.identity or self.user.is_service or self.user.has_usable_password():
             return "active"
         return "invited" if self.invitation_expires_at else "invitation_expired"
 
@@ -116,6 +102,9 @@ def standings_of(users: Sequence[User]) -> list[Standing]:
     live = Invitation.objects.filter(user__in=users, expires_at__gt=timezone.now())
     for user_id, expires_at in live.values_list("user_id", "expires_at"):
         found[user_id].invitation_expires_at = expires_at
+    pending = AccessRequest.objects.filter(subject__in=users, status=AccessRequest.Status.PENDING)
+    for request in pending.select_related("author", "subject").order_by("created_at"):
+        found[request.subject_id].requests.append(request)  # type: ignore[index]
     for authenticator in Authenticator.objects.filter(user__in=users):
         standing = found[authenticator.user_id]
         if authenticator.type == Authenticator.Type.TOTP:

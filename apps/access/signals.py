@@ -1,4 +1,4 @@
-"""Notes when people sign in, and puts what they do to their own second factor in their access history."""
+"""Follows sign-ins and new projects, and puts what people do to their second factor in their history."""
 
 from typing import Any
 
@@ -10,14 +10,24 @@ from django.utils import timezone
 
 from apps.access.gate import Person
 from apps.access.models import User
+from apps.access.services import rule
 from apps.access.services.history import record_change
 from apps.audit.uses import keep_earlier_use
+from apps.spaces.services.projects import project_created
 
 
 @receiver(user_logged_in)
 def signed_in(user: User, **_: Any) -> None:
     """Runs before Django's own receiver replaces `last_login`, because this app is installed first."""
     keep_earlier_use(user.pk, user.last_login, timezone.now())
+    if not user.last_login:
+        rule.keep_up(arriving=user)
+
+
+@receiver(project_created)
+def new_project(**_: Any) -> None:
+    """Two approvers of the whole organisation put a new project under the two-person rule from the start."""
+    rule.keep_up()
 
 
 @receiver(signals.authenticator_added)

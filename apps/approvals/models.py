@@ -7,7 +7,8 @@ from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from apps.access.models import User
+from apps.access.models import AccessRequest, User
+from apps.access.two_person import Override
 from apps.core.db.fields import EncryptedTextField
 from apps.spaces import documents
 from apps.spaces.models import Space
@@ -24,6 +25,9 @@ class Standing(msgspec.Struct):
     role: str
     granted_by: str
     granted_at: datetime
+    approved_by: str = ""
+    # What the decider's or an author's access rests on that no second person approved.
+    overrides: list[Override] = []
 
 
 class Diff(models.Model):
@@ -52,9 +56,11 @@ class Diff(models.Model):
     rollback_of = models.ForeignKey("self", models.PROTECT, null=True, related_name="+")
     replaces = models.OneToOneField("self", models.PROTECT, null=True, related_name="replacement")
     from_sandbox = models.BooleanField(default=False)
-    # The authors of the stale diffs that this one replaces. They wrote its edits, so none of them counts as
-    # the second person who must approve it.
-    earlier_author_ids = models.JSONField(default=list)
+    # The authors of the stale diffs that this one replaces, and whoever issued the token of a service account
+    # that proposed it. None of them counts as the second person who must approve it.
+    coauthor_ids = models.JSONField(default=list)
+    # Those who could have been holding an author's account when it was proposed. Nor do they count.
+    tied_ids = models.JSONField(default=list)
 
     status = models.CharField(max_length=16, choices=Status, default=Status.PENDING)
     applied_version = models.PositiveIntegerField(null=True)
@@ -63,6 +69,9 @@ class Diff(models.Model):
     decision_reason = EncryptedTextField(blank=True)
     # A `Standing` as it was at the decision. It is stored because roles can be removed and given again later.
     decider_standing = models.JSONField(null=True)
+
+    # This is not stored. It is set on a diff that was returned in place of a second one like it.
+    was_already_waiting = False
 
     class Meta:
         indexes = [
@@ -96,7 +105,7 @@ class Diff(models.Model):
 
     @property
     def author_ids(self) -> set[UUID]:
-        return {self.author_id, *map(UUID, self.earlier_author_ids)}
+        return {self.author_id, *map(UUID, self.coauthor_ids)}
 
     @property
     def type_name(self) -> str:
@@ -112,43 +121,69 @@ class Diff(models.Model):
         return msgspec.convert(self.decider_standing, Standing | None)
 
 
-class Comment(models.Model):
+Topic = Diff | AccessRequest
+
+
+class AboutATopic(models.Model):
+    """Belongs to either a diff or a request."""
+
+    diff = models.ForeignKey(Diff, models.CASCADE, null=True, related_name="%(class)ss")
+    request = models.ForeignKey(AccessRequest, models.CASCADE, null=True, related_name="%(class)ss")
+
+    class Meta:
+        abstract = True
+
+    @property
+    def topic(self) -> Topic:
+        topic = self.diff or self.request
+        assert topic, "one of the two is always set"
+        return topic
+
+
+def about(topic: Topic) -> dict[str, Any]:
+    """Returns the field that ties a row to this topic, to create or filter by."""
+    return {"diff" if isinstance(topic, Diff) else "request": topic}
+
+
+class Comment(AboutATopic):
     id = models.UUIDField(primary_key=True, default=uuid4)
-    diff = models.ForeignKey(Diff, models.PROTECT, related_name="comments")
     author = models.ForeignKey(User, models.PROTECT, related_name="+")
     text = EncryptedTextField()
     created_at = models.DateTimeField(default=timezone.now)
 
     def __str__(self) -> str:
-        return f"Comment on diff {self.diff_id}"
+        return f"Comment on {self.topic}"
 
 
-class Unread(models.Model):
-    """Marks a diff that was decided or commented on since a person who takes part in it last opened it."""
+class Unread(AboutATopic):
+    """Marks a topic that has news since a person who takes part in it last opened it."""
 
-    diff = models.ForeignKey(Diff, models.CASCADE, related_name="unread")
     reader = models.ForeignKey(User, models.CASCADE, related_name="+", db_index=False)
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["reader", "diff"], name="one_unread_mark_a_diff")]
+        constraints = [
+            models.UniqueConstraint(fields=["reader", "diff"], name="one_unread_mark_a_diff"),
+            models.UniqueConstraint(fields=["reader", "request"], name="one_unread_mark_a_request"),
+        ]
 
     def __str__(self) -> str:
-        return f"Unread activity on diff {self.diff_id}"
+        return f"Unread activity on {self.topic}"
 
 
-class Notice(models.Model):
-    """An e-mail that waits to be sent. Its text is made when it is sent, from the diff as it is then."""
+class Notice(AboutATopic):
+    """An e-mail that waits to be sent. Its text is made when it is sent, from the topic as it is then."""
 
     class Kind(models.TextChoices):
         PROPOSED = "proposed"
         DECIDED = "decided"
         COMMENTED = "commented"
+        COUNTING_DOWN = "counting_down"
+        OBJECTED = "objected"
 
-    diff = models.ForeignKey(Diff, models.CASCADE, related_name="+")
     recipient = models.ForeignKey(User, models.CASCADE, related_name="+")
     kind = models.CharField(max_length=16, choices=Kind)
     due_at = models.DateTimeField(db_index=True)
     attempts = models.PositiveSmallIntegerField(default=0)
 
     def __str__(self) -> str:
-        return f"Notice that diff {self.diff_id} was {self.kind}"
+        return f"Notice that {self.topic} was {self.kind}"

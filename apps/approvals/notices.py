@@ -1,10 +1,13 @@
-"""Tells people what happened to a diff, in their inbox and by e-mail.
+"""Tells people what happened to a diff or a request, in their inbox and by e-mail.
 
-A request only queues the e-mail and a job sends it, so no request waits for a mail server.
+The e-mail is only queued, and a job sends it, so nobody waits for a mail server.
 """
 
 import logging
+from collections.abc import Iterable
 from datetime import timedelta
+from typing import Any
+from uuid import UUID
 
 from django.conf import settings
 from django.core.mail import EmailMessage
@@ -13,9 +16,10 @@ from django.urls import reverse
 from django.utils import timezone, translation
 
 from apps.access.gate import Person
-from apps.access.models import User
-from apps.approvals import policy
-from apps.approvals.models import Diff, Notice, Unread
+from apps.access.models import AccessRequest, User
+from apps.access.request_summaries import summary_of
+from apps.approvals import policy, requests
+from apps.approvals.models import Diff, Notice, Topic, Unread, about
 from apps.core.links import public_link
 
 logger = logging.getLogger(__name__)
@@ -29,32 +33,52 @@ BATCH = 20
 
 
 def queue_proposal(diff: Diff) -> None:
-    if not settings.EMAIL_HOST or diff.changes_nothing:
+    if not settings.EMAIL_HOST:
         return
     approvers = policy.approvers(diff)
-    due_at = timezone.now() + (OWN_APPROVAL_GRACE if diff.author in approvers else timedelta())
-    Notice.objects.bulk_create(
-        Notice(diff=diff, recipient=user, kind=Notice.Kind.PROPOSED, due_at=due_at)
-        for user in approvers
-        if user != diff.author
-    )
+    delay = OWN_APPROVAL_GRACE if diff.author in approvers else timedelta()
+    _queue(diff, Notice.Kind.PROPOSED, (user.id for user in approvers if user != diff.author), delay)
 
 
-def announce(diff: Diff, kind: Notice.Kind, *, by: User) -> None:
-    """Tells the diff's authors, and those who commented on it, of someone else's decision or comment."""
-    authors = diff.author_ids - {by.id}
-    readers = sorted(authors.union(diff.comments.exclude(author=by).values_list("author_id", flat=True)))
-    Unread.objects.bulk_create((Unread(diff=diff, reader_id=one) for one in readers), ignore_conflicts=True)
+def follow_request(request: AccessRequest, event: str, by: UUID | None, **_: Any) -> None:
+    """The person whom a request is about always hears of it, since it may be an attempt on their account."""
+    kind, subject = Notice.Kind(event), {request.subject_id} if request.subject_id else set()
+    if kind == Notice.Kind.PROPOSED:
+        _mark_unread(request, subject - {by})
+        _queue(request, kind, {user.id for user in requests.deciders_of(request)} | subject - {by})
+    elif kind == Notice.Kind.COUNTING_DOWN:
+        told = requests.reviewers_of(request) | subject
+        _mark_unread(request, told - {request.author_id})
+        _queue(request, kind, told)
+    else:
+        announce(request, kind, by=by)
+
+
+def announce(topic: Topic, kind: Notice.Kind, *, by: UUID | None) -> None:
+    """Tells the topic's authors, and those who commented on it, of someone else's decision or comment."""
+    involved = topic.author_ids if isinstance(topic, Diff) else {topic.author_id, topic.subject_id}
+    authors = {one for one in involved if one and one != by}
+    readers = authors.union(one for one in topic.comments.values_list("author_id", flat=True) if one != by)
+    _mark_unread(topic, readers)
+    _queue(topic, kind, readers if kind == Notice.Kind.COMMENTED else authors)
+
+
+def _mark_unread(topic: Topic, readers: Iterable[UUID]) -> None:
+    marks = (Unread(**about(topic), reader_id=one) for one in sorted(readers))
+    Unread.objects.bulk_create(marks, ignore_conflicts=True)
+
+
+def _queue(topic: Topic, kind: Notice.Kind, to: Iterable[UUID], delay: timedelta = timedelta()) -> None:
     if settings.EMAIL_HOST:
+        due_at = timezone.now() + delay
         Notice.objects.bulk_create(
-            Notice(diff=diff, recipient_id=one, kind=kind, due_at=timezone.now())
-            for one in (authors if kind == Notice.Kind.DECIDED else readers)
+            Notice(**about(topic), recipient_id=one, kind=kind, due_at=due_at) for one in to
         )
 
 
-def mark_read(diff: Diff, reader: User) -> None:
+def mark_read(topic: Topic, reader: User) -> None:
     # It is looked up first, so that opening a page usually needs no write.
-    if mark := diff.unread.filter(reader=reader).first():
+    if mark := topic.unreads.filter(reader=reader).first():
         mark.delete()
 
 
@@ -87,30 +111,54 @@ def _send_or_give_up(notice: Notice) -> bool:
     except (OSError, ValueError) as error:
         # A mail server's answer may quote the recipient, so only the type of the error is logged.
         logger.warning(
-            "E-mail about diff %s failed with %s, attempt %d of %d.",
-            *(notice.diff_id, type(error).__name__, notice.attempts, MAX_ATTEMPTS),
+            "E-mail about %s failed with %s, attempt %d of %d.",
+            *(notice.topic, type(error).__name__, notice.attempts, MAX_ATTEMPTS),
         )
         return notice.attempts >= MAX_ATTEMPTS
     return True
 
 
 def _is_still_wanted(notice: Notice) -> bool:
-    person, diff = Person(notice.recipient), notice.diff
+    person, topic = Person(notice.recipient), notice.topic
+    if person.user.is_service:
+        return False
+    if isinstance(topic, AccessRequest):
+        if notice.kind == Notice.Kind.COUNTING_DOWN:
+            return bool(topic.applies_at)  # This one also goes to reviewers who have lost their access.
+        is_news = topic.is_pending or notice.kind != Notice.Kind.PROPOSED
+        return is_news and person.user.is_active and requests.requests_for(person).contains(topic)
     if notice.kind == Notice.Kind.PROPOSED:
-        return bool(policy.approvable_by(person, [diff]))
-    return diff.type in policy.readable_types(person, diff.space)
+        return bool(policy.approvable_by(person, [topic]))
+    return topic.type in policy.readable_types(person, topic.space)
 
 
 def _message(notice: Notice) -> EmailMessage:
     """Writes the e-mail. It leaves out reasons, comments and webhook addresses, which may hold a token."""
-    diff = notice.diff
+    topic = notice.topic
+    text = _about_diff(topic, notice) if isinstance(topic, Diff) else _about_request(topic, notice)
+    subject, _, body = text.partition("\n")
+    return EmailMessage(
+        subject, body.lstrip(), to=[notice.recipient.email], headers={"Auto-Submitted": "auto-generated"}
+    )
+
+
+def _about_diff(diff: Diff, notice: Notice) -> str:
     context = {
         "diff": diff,
         "changes": policy.changes_of(diff),
         "shows_values": diff.type != "webhook-endpoints",
         "link": public_link(reverse("diff", args=[diff.space.slug, diff.id])),
     }
-    subject, _, body = render_to_string(f"approvals/mail/{notice.kind}.txt", context).partition("\n")
-    return EmailMessage(
-        subject, body.lstrip(), to=[notice.recipient.email], headers={"Auto-Submitted": "auto-generated"}
-    )
+    return render_to_string(f"approvals/mail/{notice.kind}.txt", context)
+
+
+def _about_request(request: AccessRequest, notice: Notice) -> str:
+    context = {
+        "asked": request,
+        "kind": notice.kind,
+        "summary": summary_of(request),
+        "spaces": ", ".join(sorted(consent.space.slug for consent in request.consents.all())),
+        "is_subject": notice.recipient_id == request.subject_id,
+        "link": public_link(reverse("request", args=[request.id])),
+    }
+    return render_to_string("approvals/mail/request.txt", context)

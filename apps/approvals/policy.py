@@ -1,21 +1,20 @@
 """Who may see, propose and approve a diff."""
 
-from collections.abc import Callable, Iterable
-from functools import cache
+from collections.abc import Iterable
 from uuid import UUID
 
 from django.utils.translation import gettext as _
 
 from apps.access.gate import Person
 from apps.access.models import User
-from apps.access.rules import DOCUMENT_ACTIONS, RULES, Action
-from apps.access.selectors import grants_reaching, holders, recently_reset_by
+from apps.access.rules import APPROVING_ROLES, DOCUMENT_ACTIONS, RULES, Action
+from apps.access.selectors import grants_reaching, holders
+from apps.access.ties import Ties
+from apps.access.two_person import overrides_behind
 from apps.approvals.changes import Change, changes_between, is_sensitive
 from apps.approvals.models import Diff, Standing
 from apps.core.errors import Forbidden, NotFound
 from apps.spaces.models import Space
-
-SECURITY_ROLES = frozenset({"security", "admin"})
 
 
 def readable_types(person: Person, space: Space) -> list[str]:
@@ -57,7 +56,7 @@ def needs_second_person(diff: Diff) -> bool:
 
 
 def approving_roles(diff: Diff) -> frozenset[str]:
-    return SECURITY_ROLES if diff.sensitive else proposing_roles(diff)
+    return APPROVING_ROLES if diff.sensitive else proposing_roles(diff)
 
 
 def proposing_roles(diff: Diff) -> frozenset[str]:
@@ -65,44 +64,57 @@ def proposing_roles(diff: Diff) -> frozenset[str]:
 
 
 def approvers(diff: Diff) -> list[User]:
-    barred = _barred(diff, recently_reset_by)
-    return [user for user in holders(diff.space, approving_roles(diff)) if user.id not in barred]
+    ties = Ties()
+    return [user for user in holders(diff.space, approving_roles(diff)) if not _is_barred(user, diff, ties)]
 
 
 def approvable_by(person: Person, diffs: Iterable[Diff]) -> list[Diff]:
-    reset_by = cache(recently_reset_by)
-    return [diff for diff in diffs if diff.is_open and not why_not_approver(person, diff, reset_by)]
+    ties = Ties()
+    return [diff for diff in diffs if diff.is_open and not why_not_approver(person, diff, ties)]
 
 
-def why_not_approver(
-    person: Person, diff: Diff, reset_by: Callable[[str], set[UUID]] = recently_reset_by
-) -> str | None:
+def why_not_approver(person: Person, diff: Diff, ties: Ties | None = None) -> str | None:
+    if person.user.is_service:
+        return _("A service account can propose a change, and never approve one.")
     if not person.roles_in(diff.space) & approving_roles(diff):
         if diff.sensitive:
             return _("This change is sensitive, so it needs someone with the security role.")
         return _("Only someone who could propose this change can approve it.")
-    if person.user.id not in _barred(diff, reset_by):
+    if not _is_barred(person.user, diff, ties or Ties()):
         return None
-    if person.user.id in diff.author_ids:
+    if person.user.id == diff.author_id or (person.user.id in diff.author_ids and not diff.author.is_service):
         return _("In production, a sensitive change needs a second person: you cannot approve your own.")
-    return _("The author reset your credentials in the last 7 days, so someone else must approve this.")
+    if person.user.id in diff.author_ids:
+        return _("You issued the token that proposed this, so you count as an author and cannot approve it.")
+    return _(
+        "One person could be holding both your account and the author's, after an unconfirmed invitation or "
+        "a reset of credentials. Someone else must approve this."
+    )
 
 
 def may_reject(person: Person, diff: Diff) -> bool:
     """Rejecting takes the role that approving does, or an integrator could block security's emergency stop."""
-    roles = SECURITY_ROLES if needs_security(diff) else proposing_roles(diff)
-    return person.user.id == diff.author_id or bool(person.roles_in(diff.space) & roles)
+    roles = APPROVING_ROLES if needs_security(diff) else proposing_roles(diff)
+    has_a_say = not person.user.is_service and bool(person.roles_in(diff.space) & roles)
+    return person.user.id == diff.author_id or has_a_say
 
 
-def standing_of(user: User, space: Space, roles: Iterable[str]) -> Standing:
+def standing_of(user: User, diff: Diff, roles: Iterable[str]) -> Standing:
     """Describes how the person came to hold one of `roles`, using the oldest of their matching grants."""
-    grants = grants_reaching(space, roles).filter(user=user).select_related("permission")
+    grants = grants_reaching(diff.space, roles).filter(user=user).select_related("permission")
     if not (grant := grants.order_by("granted_at").first()):
         raise Forbidden(_("You no longer hold a role that can decide this."))
-    role = grant.permission.codename
-    return Standing(user.invited_by, user.created_at, role, grant.granted_by, grant.granted_at)
+    return Standing(
+        invited_by=user.invited_by,
+        invited_at=user.created_at,
+        role=grant.permission.codename,
+        granted_by=grant.granted_by,
+        granted_at=grant.granted_at,
+        approved_by=grant.approved_by,
+        overrides=overrides_behind([user.id, *diff.author_ids], diff.space),
+    )
 
 
-def _barred(diff: Diff, reset_by: Callable[[str], set[UUID]]) -> set[UUID]:
-    authors = diff.author_ids if needs_second_person(diff) else set()
-    return authors.union(*(reset_by(str(author_id)) for author_id in authors))
+def _is_barred(user: User, diff: Diff, ties: Ties) -> bool:
+    authors = diff.author_ids.union(map(UUID, diff.tied_ids))
+    return needs_second_person(diff) and ties.join(user.id, authors, diff.space)

@@ -6,9 +6,12 @@ from django.db.models import Q, QuerySet
 from django.utils.translation import gettext as _
 
 from apps.access.gate import Person
-from apps.approvals import policy
+from apps.access.models import AccessRequest
+from apps.access.services.decisions import decidable_by
+from apps.access.ties import Ties
+from apps.approvals import policy, requests
 from apps.approvals.merging import carry_over
-from apps.approvals.models import Comment, Diff, Unread
+from apps.approvals.models import Comment, Diff, Topic, Unread
 from apps.core.errors import NotFound
 from apps.spaces import documents
 from apps.spaces.models import Space
@@ -34,14 +37,14 @@ def diff_for(person: Person, space: Space, diff_id: UUID) -> Diff:
 
 @dataclass
 class Inbox:
-    """The diffs that concern one person, in all their spaces, oldest first. Each is in one list only."""
+    """The diffs and requests that concern one person, in all their spaces, oldest first. Each is in one list only."""
 
     # They can approve these now.
-    waiting: list[Diff] = field(default_factory=list)
+    waiting: list[Topic] = field(default_factory=list)
     # Someone decided or commented on these since the person last opened them.
-    unread: list[Diff] = field(default_factory=list)
-    stale: list[Diff] = field(default_factory=list)
-    others: list[Diff] = field(default_factory=list)
+    unread: list[Topic] = field(default_factory=list)
+    stale: list[Topic] = field(default_factory=list)
+    others: list[Topic] = field(default_factory=list)
 
 
 def inbox_of(person: Person) -> Inbox:
@@ -62,7 +65,21 @@ def inbox_of(person: Person) -> Inbox:
             inbox.waiting.append(diff)
         else:
             (inbox.stale if diff.is_stale else inbox.others).append(diff)
+    _add_requests(inbox, person)
     return inbox
+
+
+def _add_requests(inbox: Inbox, person: Person) -> None:
+    marked = Q(id__in=Unread.objects.filter(reader=person.user).values("request_id"))
+    found = requests.requests_for(person).filter(marked | Q(status=AccessRequest.Status.PENDING))
+    ties = Ties()
+    for request in found.annotate(is_unread=marked):
+        if request.is_unread:
+            inbox.unread.append(request)
+        else:
+            (inbox.waiting if decidable_by(person, request, ties) else inbox.others).append(request)
+    for topics in vars(inbox).values():
+        topics.sort(key=lambda topic: topic.created_at)
 
 
 def count_waiting_for(person: Person) -> int:
@@ -77,8 +94,8 @@ def open_diffs(space: Space, document_type: str) -> QuerySet[Diff]:
     ).order_by(*OLDEST_FIRST)
 
 
-def comments_on(diff: Diff) -> QuerySet[Comment]:
-    return diff.comments.select_related("author").order_by(*OLDEST_FIRST)
+def comments_on(topic: Topic) -> QuerySet[Comment]:
+    return topic.comments.select_related("author").order_by(*OLDEST_FIRST)
 
 
 def document_at(space: Space, document_type: str, version: int) -> Any:

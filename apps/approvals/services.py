@@ -6,11 +6,15 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from apps.access.gate import Person
+from apps.access.models import AccessRequest
+from apps.access.services import requests
+from apps.access.ties import Ties
 from apps.approvals import notices, policy, sandbox, selectors
 from apps.approvals.changes import changes_between, is_sensitive
 from apps.approvals.models import Comment, Diff, Notice
 from apps.audit.services import write_receipt
 from apps.core.crypto.canonical import digest
+from apps.core.db.locks import lock
 from apps.core.errors import Conflict, Forbidden, Invalid
 from apps.core.text import clean_reason
 from apps.privacy import second_pass
@@ -20,6 +24,12 @@ from apps.spaces.services.documents import lock_documents, put_in_force
 from apps.webhooks import feed
 from apps.webhooks.selectors import DOCUMENT as WEBHOOK_DOCUMENT
 from apps.webhooks.services import follow_document
+
+
+class AlreadyInForce(Conflict):
+    def __init__(self, unsaved: Diff) -> None:
+        super().__init__(_("These settings are already in force."))
+        self.unsaved = unsaved
 
 
 def draft(space: Space, document_type: str, body: object, *, author: Person) -> Diff:
@@ -37,6 +47,7 @@ def draft(space: Space, document_type: str, body: object, *, author: Person) -> 
         base_version=space.version_of(document_type),
         sensitive=is_sensitive(changes_between(space, document_type, before, document)),
         author=author.user,
+        coauthor_ids=[str(author.token_issuer_id)] if author.token_issuer_id else [],
     )
 
 
@@ -48,16 +59,14 @@ def propose(
     *,
     reason: str,
     base_version: int | None = None,
-    must_change: bool = False,
     author: Person,
 ) -> Diff:
     """`body` is the whole new document. `base_version` is the version that the author edited.
 
-    Forms pass `must_change`. The API does not, because a script may propose the same document on every run.
+    If the same document is already waiting, this returns that diff. If it is in force, it raises `AlreadyInForce`.
     """
     diff = draft(lock_documents(space.id), document_type, body, author=author)
-    if must_change:
-        _require_a_change(diff)
+    _require_a_change(diff)
     return _submit(diff, clean_reason(reason), base_version, author)
 
 
@@ -109,7 +118,8 @@ def propose_again(stale: Diff, *, author: Person) -> Diff:
     if not stale.is_stale:
         raise Conflict(_("This diff is not stale: it can be approved as it is."))
     diff = _draft_of(stale.space, stale.type, selectors.on_current_version(stale), author)
-    diff.replaces, diff.earlier_author_ids = stale, sorted(map(str, stale.author_ids))
+    diff.replaces, diff.tied_ids = stale, stale.tied_ids
+    diff.coauthor_ids = sorted({*diff.coauthor_ids, *map(str, stale.author_ids)})
     _decide(stale, Diff.Status.WITHDRAWN, author)
     return _submit(diff, stale.reason, None, author)
 
@@ -125,7 +135,7 @@ def approve(diff: Diff, *, approver: Person) -> Diff:
     before, document = diff.sides
     _check_applicable(diff.space, before, document)
     if diff.changes_nothing:
-        # A new version would make the other pending diffs stale, and anyone can approve this one.
+        # Version 0.2.0 stored such diffs. A new version would make the other pending diffs stale, and anyone can approve this one.
         diff.applied_version = diff.base_version
     else:
         diff.applied_version = put_in_force(diff.space, diff.type, document, diff.id)
@@ -138,6 +148,8 @@ def approve(diff: Diff, *, approver: Person) -> Diff:
 def reject(diff: Diff, *, reason: str | None = None, reviewer: Person) -> Diff:
     diff = _lock_pending(diff, reviewer)
     if not policy.may_reject(reviewer, diff):
+        if reviewer.user.is_service:
+            raise Forbidden(_("A service account can close only its own changes."))
         raise Forbidden(_("This change is sensitive, so it needs someone with the security role."))
     return _decide(diff, Diff.Status.REJECTED, reviewer, reason)
 
@@ -153,7 +165,7 @@ def withdraw(diff: Diff, *, reason: str | None = None, author: Person) -> Diff:
 def comment(diff: Diff, text: str, *, author: Person) -> Comment:
     policy.require_reader(author, diff.space, diff.type)
     added = diff.comments.create(author=author.user, text=clean_reason(text, "text"))
-    notices.announce(diff, Notice.Kind.COMMENTED, by=author.user)
+    notices.announce(diff, Notice.Kind.COMMENTED, by=author.user.id)
     write_receipt(
         diff.space_id,
         "config.commented",
@@ -162,6 +174,16 @@ def comment(diff: Diff, text: str, *, author: Person) -> Comment:
         detail={"type": diff.type, "comment_id": added.id},
         note=added.text,
     )
+    return added
+
+
+@transaction.atomic
+def comment_on_request(request: AccessRequest, text: str, *, author: Person) -> Comment:
+    lock("people")  # It orders the receipts of a request that concerns several spaces.
+    added = request.comments.create(author=author.user, text=clean_reason(text, "text"))
+    notices.announce(request, Notice.Kind.COMMENTED, by=author.user.id)
+    detail = {"comment_id": added.id}
+    requests.record(request, "request.commented", actor=author.actor, note=added.text, detail=detail)
     return added
 
 
@@ -174,7 +196,7 @@ def _draft_of(space: Space, document_type: str, document: Any, author: Person) -
 
 def _require_a_change(diff: Diff) -> None:
     if diff.changes_nothing:
-        raise Conflict(_("These settings are already in force."))
+        raise AlreadyInForce(diff)
 
 
 def _check_applicable(space: Space, before: Any, document: Any) -> None:
@@ -192,13 +214,21 @@ def _submit(diff: Diff, reason: str, base_version: int | None, author: Person) -
         raise Conflict(
             _("This document has changed since you opened it. Start again from the current version.")
         )
+    if not diff.replaces:
+        for waiting in selectors.open_diffs(diff.space, diff.type):
+            if waiting.sides[1] == diff.sides[1]:
+                waiting.was_already_waiting = True
+                return waiting
     diff.reason = reason
+    tied = Ties().hands_on(diff.author_ids, diff.space) - diff.author_ids
+    diff.tied_ids = sorted({*diff.tied_ids, *map(str, tied)})
     diff.save(force_insert=True)
     notices.queue_proposal(diff)
     origin = {
         "restores_version": diff.restores_version,
         "replaces": diff.replaces_id,
         "from_sandbox": diff.from_sandbox or None,
+        "token_issuer_id": author.token_issuer_id,
     }
     _record(diff, "config.proposed", author, reason, origin)
     return diff
@@ -219,12 +249,14 @@ def _lock_pending(diff: Diff, person: Person) -> Diff:
 
 def _decide(diff: Diff, status: Diff.Status, person: Person, reason: str | None = None) -> Diff:
     roles = policy.approving_roles(diff) if status == Diff.Status.APPLIED else policy.proposing_roles(diff)
-    diff.decider_standing = msgspec.to_builtins(policy.standing_of(person.user, diff.space, roles))
+    diff.decider_standing = msgspec.to_builtins(policy.standing_of(person.user, diff, roles))
     diff.status, diff.decision_reason = status.value, clean_reason(reason) if reason else ""
     diff.decided_by, diff.decided_at = person.user, timezone.now()
     diff.save()
-    notices.announce(diff, Notice.Kind.DECIDED, by=person.user)
-    standing = {f"decider_{name}": value for name, value in diff.decider_standing.items()}
+    notices.announce(diff, Notice.Kind.DECIDED, by=person.user.id)
+    standing = {f"decider_{name}": value or None for name, value in diff.decider_standing.items()}
+    overrides = standing.pop("decider_overrides") or ()
+    standing["override_receipts"] = ",".join(override["receipt_id"] for override in overrides) or None
     _record(diff, f"config.{status.value}", person, diff.decision_reason, standing)
     return diff
 

@@ -38,6 +38,17 @@ ACTIONS: dict[Any, dict[str, Any]] = {
         "space.time_zone_set": _("Set the time zone"),
         "space.phone_region_set": _("Set the country of phone numbers"),
     },
+    _("Requests"): {
+        "two_person_rule.started": _("The two-person rule came into force"),
+        "request.made": _("Made a request"),
+        "request.commented": _("Commented on a request"),
+        "request.approved_in_part": _("Approved a request for some of its spaces"),
+        "request.counting_down": _("Announced that a request will apply by itself"),
+        "request.objected": _("Objected to a request about themselves"),
+        "request.applied": _("Applied a request"),
+        "request.rejected": _("Rejected a request"),
+        "request.withdrawn": _("Withdrew a request"),
+    },
     _("Sources and keys"): {
         "source.created": _("Added a source"),
         "source.edited": _("Edited a source"),
@@ -80,6 +91,9 @@ ACTIONS: dict[Any, dict[str, Any]] = {
     },
     _("People"): {
         "person.invited": _("Invited a person"),
+        "person.invited_again": _("Invited a person again"),
+        "person.requested": _("Asked for a change to a person's access"),
+        "person.left_to_sso": _("Left single sign-on as a person's only way in"),
         "person.invitation_accepted": _("Accepted an invitation"),
         "person.roles_changed": _("Changed a person's roles"),
         "person.deactivated": _("Deactivated a person"),

@@ -60,6 +60,8 @@ class Space(models.Model):
     # The version and body of each type of document in force. They are copied here so that intake can read
     # them in the same query as the key.
     in_force = models.JSONField(default=dict)
+    # When the two-person rule came into force here. The access app sets it, and nothing ever clears it.
+    two_person_since = models.DateTimeField(null=True)
 
     class Meta:
         permissions = ROLE_PERMISSIONS
@@ -181,6 +183,8 @@ class Key(models.Model):
     revocation_reason = EncryptedTextField(blank=True)
     # The id of the key that a rotation issued in its place.
     replaced_by = models.CharField(max_length=16, blank=True)
+    # The access app sets this while the request for the key waits for a second person.
+    awaits_approval = models.BooleanField(default=False, db_default=False)
 
     def __str__(self) -> str:
         return self.id
@@ -189,7 +193,9 @@ class Key(models.Model):
     def status(self) -> str:
         if self.revoked_at:
             return "revoked"
-        return "expired" if self.expires_at and self.expires_at <= timezone.now() else "active"
+        if self.expires_at and self.expires_at <= timezone.now():
+            return "expired"
+        return "pending" if self.awaits_approval else "active"
 
 
 class Refusal(models.Model):

@@ -50,7 +50,7 @@ def document_history(space: Space, document_type: str | None = None) -> QuerySet
 
 def live_keys(space: Space) -> QuerySet[Key]:
     unexpired = Q(expires_at=None) | Q(expires_at__gt=timezone.now())
-    return Key.objects.filter(unexpired, source__space=space, revoked_at=None)
+    return Key.objects.filter(unexpired, source__space=space, revoked_at=None, awaits_approval=False)
 
 
 def key_with_fingerprint(fingerprint: str) -> Key | None:

@@ -8,8 +8,10 @@ from apps.access.bindings import Binding
 from apps.access.gate import Person
 from apps.access.models import Identity, PersonalToken
 from apps.access.rules import Role
+from apps.access.services import requests
+from apps.access.services.guarded_keys import hand_out
 from apps.access.services.invitations import invite
-from apps.access.services.people import deactivate
+from apps.access.services.people import add_service_account, deactivate, reset_second_factor
 from apps.approvals.services import propose
 from apps.audit.actors import operator
 from apps.complaints.referrals import refer
@@ -17,6 +19,7 @@ from apps.conversations.selectors import conversation_key
 from apps.privacy.erasure import run_erasures
 from apps.reviews.services import decide, sign_off, start_review
 from apps.spaces.documents import as_json
+from apps.spaces.services.keys import issue_key
 from apps.webhooks.models import Delivery
 from tests.problems.support import problems
 from tests.replay.support import CALLED, report, scenario_of
@@ -40,7 +43,7 @@ def furnish(world, word):
         "day": datetime.now(UTC).date(),
         "seq": 1,
     }
-    for add in (_sources, _turns, _replay, _privacy, _webhooks, _diffs, _people):
+    for add in (_sources, _turns, _replay, _privacy, _webhooks, _diffs, _people, _requests):
         objects |= add(world, api, word, objects)
     return {name: str(value) for name, value in objects.items()}
 
@@ -155,6 +158,9 @@ def _people(world, api, word, objects):
         **_reviews(),
         "user_id": user.id,
         "deactivated_user_id": gone.id,
+        "service_account_id": add_service_account(
+            word, [Binding(Role.ANALYSIS, world.space.id)], actor=operator()
+        ).id,
         "invited_user_id": invite(
             f"{word}@example.com", [Binding(Role.REVIEW, world.space.id, [])], actor=operator()
         )[0].id,
@@ -171,3 +177,16 @@ def _reviews():
     ready, signed = decided(), decided()
     sign_off(signed, digest=signed.digest(), reason="The quarter", actor=operator())
     return {"review_id": ready.id, "review_digest": ready.digest(), "signed_review_id": signed.id}
+
+
+def _requests(world, api, word, objects):
+    world.api().get("/v1/users/me")  # With the owner, that makes two approvers, and the rule is in force.
+    admin, owner = Person(world.admin), Person(world.owner)
+    source = world.new_source(f"{word} desk", space=world.production, audience="analyst")
+    key = hand_out(lambda: issue_key(source, scopes=["admin"], actor=owner.actor), person=owner).key
+    integrator = world.person("integration", space=world.production)
+    return {
+        "asked_id": reset_second_factor(integrator, reason=word, actor=admin.actor).id,
+        "asked_about_owner_id": reset_second_factor(world.owner, reason=word, actor=admin.actor).id,
+        "asked_by_owner_id": requests.pending(key=key).get().id,
+    }

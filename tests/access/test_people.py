@@ -8,7 +8,6 @@ from django.test.utils import CaptureQueriesContext
 
 from apps.access.gate import Person
 from apps.access.models import User
-from apps.access.selectors import recently_reset_by
 from apps.audit.models import Receipt
 from tests.support.records import CARD
 from tests.support.sign_in import give_code, give_password, history_of, is_signed_in, later, use_link
@@ -54,7 +53,7 @@ def test_nobody_sets_anothers_password(world):
 
 
 def test_password_link_ends_sessions_and_still_asks_for_the_code(world):
-    user, admin = world.person("security"), world.api()
+    user, admin = world.person("review"), world.api()
     session = world.pages(user)
     older, link = (admin.post(f"/v1/users/{user.id}/invitation").json()["token"] for _ in range(2))
     assert is_signed_in(session)
@@ -67,30 +66,17 @@ def test_password_link_ends_sessions_and_still_asks_for_the_code(world):
     assert give_password(user)[1].status_code == 200
 
 
-def test_reset_counts_against_the_admin_from_when_the_link_is_used(world):
-    user, admin_id = world.person("security"), str(world.admin.id)
-    link = world.api().post(f"/v1/users/{user.id}/invitation").json()["token"]
-    assert recently_reset_by(admin_id) == {user.id}
-    with later(days=6):
-        use_link(link)
-    with later(days=12):
-        assert recently_reset_by(admin_id) == {user.id}
-    with later(days=14):
-        assert recently_reset_by(admin_id) == set()
-
-
 def test_second_factor_reset_ends_sessions_and_asks_for_a_new_one(world):
-    user = world.person("security")
+    user = world.person("review")
     session = world.pages(user)
     reset = world.api().post(f"/v1/users/{user.id}/second-factor/reset", {"reason": "Lost phone"}).json()
     assert reset["reset_by"] == str(world.admin.id)
-    assert recently_reset_by(str(world.admin.id)) == {user.id}
     assert session.get("/account/2fa/totp/").url.startswith("/account/login/")
     assert give_password(user)[0].get("/").url == "/account/2fa/totp/"
 
 
 def test_deactivation_ends_everything_and_reactivation_brings_none_of_it_back(world):
-    user, admin = world.person("security"), world.api()
+    user, admin = world.person("review"), world.api()
     session, token = world.pages(user), world.api(user)
     idle_cookie = session.cookies["sessionid"].value
     waiting_for_code, _ = give_password(user)
@@ -104,7 +90,7 @@ def test_deactivation_ends_everything_and_reactivation_brings_none_of_it_back(wo
     assert admin.post(f"/v1/users/{user.id}/invitation").status_code == 409
 
     back = admin.post(f"/v1/users/{user.id}/reactivate", REASON).json()
-    assert (back["active"], back["roles"][0]["role"]) == (True, "security")
+    assert (back["active"], back["roles"][0]["role"]) == (True, "review")
     assert admin.post(f"/v1/users/{user.id}/reactivate", REASON).status_code == 409
     session.cookies["sessionid"] = idle_cookie
     assert not is_signed_in(session)
@@ -119,8 +105,8 @@ def test_deactivation_ends_everything_and_reactivation_brings_none_of_it_back(wo
 @pytest.mark.parametrize("ending", ["deactivated", "demoted"])
 def test_links_that_a_former_admin_was_shown_stop_working(world, ending):
     leaver = world.person("admin")
-    theirs = invite(world.api(leaver), role="admin")["invitation"]["token"]
-    others = invite(world.api(), "other@example.com")["invitation"]["token"]
+    theirs = invite(world.api(leaver), role="review")["invitation"]["token"]
+    others = invite(world.api(), "other@example.com", "review")["invitation"]["token"]
     if ending == "deactivated":
         world.api().post(f"/v1/users/{leaver.id}/deactivate", REASON)
     else:

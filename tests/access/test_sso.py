@@ -17,7 +17,7 @@ from apps.audit.actors import operator
 from apps.core.errors import Forbidden
 from niadra_console.sign_in_environment import single_sign_on
 from tests.support.openid_provider import CLIENT_ID, CLIENT_SECRET, openid_provider
-from tests.support.sign_in import give_password, history_of, is_signed_in, later, use_link
+from tests.support.sign_in import apply_requests, give_password, history_of, is_signed_in, later, use_link
 
 ROLES = '{"appsec": ["security"], "bots": ["integration:acme-sandbox", "review:gone"], "it": ["admin"]}'
 
@@ -145,6 +145,7 @@ def test_the_subject_and_not_the_address_is_who_someone_is(world, provider):
     assert client.get("/account/").context["user"] == reviewer()
 
     world.pages().post(f"/people/{reviewer().id}/unlink-sso/", {"reason": "Account made again"})
+    apply_requests()
     assert not is_signed_in(client)
     assert is_signed_in(provider.sign_in("s2")[0])
 
@@ -154,9 +155,9 @@ def test_only_the_sso_session_is_exempt_from_the_second_factor(world, provider):
     assert is_signed_in(provider.sign_in()[0])
     assert use_link(invited.json()["invitation"]["token"])[1].status_code == 404
 
-    use_link(
-        world.api().post(f"/v1/users/{reviewer().id}/invitation").json()["token"], "a long enough phrase"
-    )
+    link = world.api().post(f"/v1/users/{reviewer().id}/invitation").json()
+    apply_requests()
+    use_link(link["token"], "a long enough phrase")
     assert give_password(reviewer(), "a long enough phrase")[0].get("/").url == "/account/2fa/totp/"
     assert is_signed_in(provider.sign_in(email=world.admin.email, subject="s9")[0])
 

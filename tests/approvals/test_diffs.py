@@ -1,7 +1,4 @@
-from datetime import timedelta
-
 import pytest
-from django.utils import timezone
 
 from apps.access.bindings import Binding
 from apps.access.gate import Person
@@ -15,6 +12,7 @@ from apps.audit.models import Receipt
 from apps.privacy import pii_extra
 from tests.approvals.diffs import approve, edit, modes, path_of, propose
 from tests.support.records import CARD, message, turn
+from tests.support.sign_in import apply_requests, later, use_link
 
 
 def test_production_records_only_after_a_second_person_approves(world):
@@ -107,31 +105,30 @@ def test_author_with_every_role_cannot_approve_their_own_in_production(world):
     assert [one["email"] for one in api.get(path_of(proposal, "approvers")).json()] == [world.admin.email]
 
 
-def test_reviewer_whose_credentials_the_author_reset_waits_a_week(world, time_machine):
+def test_a_reset_counts_for_a_week_from_when_its_link_is_used(world):
     reviewer, space = world.person("security"), world.production
-    record_change(reviewer, "password_reset", actor=Person(world.admin).actor)
-    proposal = edit(world.api(space=space), space, kept_days=60)
-    assert "reset your credentials" in approve(world.api(reviewer, space), proposal).json()["detail"]
-    time_machine.move_to(timezone.now() + timedelta(days=7, minutes=1))
-    assert approve(world.api(reviewer, space), proposal).status_code == 200
+    author, theirs = world.api(space=space), world.api(reviewer, space)
+    theirs.get("/v1/users/me")
+    link = author.post(f"/v1/users/{reviewer.id}/invitation").json()["token"]
+    apply_requests()
+    proposal = edit(author, space, kept_days=60)
+    assert "could be holding both" in approve(theirs, proposal).json()["detail"]
+    with later(days=6):
+        use_link(link)
+    with later(days=12):
+        assert approve(world.api(reviewer, space), proposal).status_code == 403
+    with later(days=14):
+        assert approve(world.api(reviewer, space), proposal).status_code == 200
 
 
 def test_resetting_a_reviewer_through_a_borrowed_admin_still_counts(world):
     borrowed, reviewer, space = world.person("admin"), world.person("security"), world.production
+    record_change(borrowed, "password_reset", actor=Person(world.admin).actor)
+    record_change(reviewer, "second_factor_reset", actor=Person(borrowed).actor)
     author = world.api(space=space)
-    author.post(f"/v1/users/{borrowed.id}/invitation")
-    world.api(borrowed, space).post(f"/v1/users/{reviewer.id}/invitation")
     proposal = edit(author, space, kept_days=60)
     assert approve(world.api(reviewer, space), proposal).status_code == 403
     assert author.get(path_of(proposal, "approvers")).json() == []
-
-
-def test_a_reset_made_before_the_author_reset_its_maker_does_not_count(world):
-    other, reviewer, space = world.person("admin"), world.person("security"), world.production
-    author = world.api(space=space)
-    world.api(other, space).post(f"/v1/users/{reviewer.id}/invitation")
-    author.post(f"/v1/users/{other.id}/invitation")
-    assert approve(world.api(reviewer, space), edit(author, space, kept_days=60)).status_code == 200
 
 
 def test_unlinking_single_sign_on_is_a_reset(world):
@@ -164,7 +161,9 @@ def test_decision_keeps_who_invited_the_approver_and_gave_the_role(world):
     assert standing["granted_by"] == other_admin.email
     assert standing["invited_at"] < standing["granted_at"]
     receipt = Receipt.objects.get(chain_id=space.id, action="config.applied")
-    assert {f"decider_{name}": value for name, value in standing.items()}.items() <= receipt.detail.items()
+    assert {
+        f"decider_{name}": value for name, value in standing.items() if value
+    }.items() <= receipt.detail.items()
     page = world.pages().get(f"/s/acme/diffs/{proposal.json()['diff_id']}/").text
     assert other_admin.email in page
     assert "The author invited this approver" in page

@@ -14,7 +14,7 @@ def test_an_integrator_can_neither_reject_nor_outdate_an_emergency_stop(world):
     pages = world.pages(integrator)
     assert "Reason for rejecting" not in pages.get(page_of(stop, world.space)).text
     assert pages.post(page_of(stop, world.space), {"reason": "Not now"}).status_code == 200
-    assert approve(api, edit(api, world.space, "features")).json()["status"] == "applied"
+    assert edit(api, world.space, "features").json()["status"] == "unchanged"
     assert approve(security, stop).json()["status"] == "applied"
 
     harmless = edit(security, world.space, required_pins=[])
@@ -42,7 +42,7 @@ def test_a_decision_or_comment_stays_in_the_inbox_until_it_is_opened(world):
 
 
 def test_a_diff_that_changes_nothing_reaches_no_inbox(world):
-    assert edit(world.api(world.person("integration")), world.space).status_code == 201
+    assert edit(world.api(world.person("integration")), world.space).status_code == 200
     assert count_waiting_for(Person(world.admin)) == 0
 
     entry = {

@@ -7,6 +7,8 @@ import time_machine
 from django.test import Client
 from django.utils import timezone
 
+from apps.access.services import decisions, requests
+from apps.audit.actors import operator
 from tests.support.world import PASSWORD, TOTP_SECRET
 
 
@@ -37,3 +39,8 @@ def use_link(token, password="a new and longer password"):
 
 def history_of(user):
     return list(user.access_changes.order_by("at").values_list("kind", flat=True))
+
+
+def apply_requests():
+    for request in requests.pending():
+        decisions.decide_as_operator(request, requests.Status.APPLIED, reason="Test set-up", actor=operator())

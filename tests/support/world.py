@@ -15,7 +15,7 @@ from apps.access.rules import Role
 from apps.access.services.people import add_person
 from apps.access.services.tokens import issue_token
 from apps.api.throttle import throttle
-from apps.approvals.services import approve, propose
+from apps.approvals.services import AlreadyInForce, approve, propose
 from apps.audit.actors import operator
 from apps.operations.spool.recent_keys import recent_keys
 from apps.spaces.documents import as_json
@@ -95,7 +95,10 @@ class World:
         """Puts a document in force: `body`, or else the current one with these members changed."""
         space = Space.objects.get(id=(space or self.space).id)
         body = as_json(space.document(document_type)) | members if body is None else body
-        diff = propose(space, document_type, body, reason="Test set-up", author=Person(self.admin))
+        try:
+            diff = propose(space, document_type, body, reason="Test set-up", author=Person(self.admin))
+        except AlreadyInForce:
+            return None
         return approve(diff, approver=Person(self.person("admin") if space.is_production else self.admin))
 
     def new_source(self, name=None, *, space=None, audience="customer_agent", **fields):

@@ -9,10 +9,11 @@ from django.utils.translation import gettext as _
 from apps.access import lockouts
 from apps.access.bindings import Binding
 from apps.access.gate import Person
-from apps.access.models import Invitation, User
+from apps.access.models import AccessRequest, Identity, Invitation, User
 from apps.access.rules import Role
+from apps.access.services import credentials, requests, rule, tying
 from apps.access.services.history import record_change
-from apps.access.services.people import add_person, lock_person
+from apps.access.services.people import add_person, ask_first, lock_person, refuse_service_account
 from apps.audit.actors import Actor, system
 from apps.core.crypto.tokens import fingerprint, random_token
 from apps.core.db.locks import lock
@@ -25,6 +26,8 @@ LIFETIME = timedelta(days=7)
 class Link:
     token: str = field(repr=False)
     expires_at: datetime
+    # The link works only once this is approved.
+    request: AccessRequest | None = None
 
     @property
     def path(self) -> str:
@@ -34,7 +37,9 @@ class Link:
 @transaction.atomic
 def invite(email: str, bindings: Sequence[Binding], *, actor: Actor) -> tuple[User, Link]:
     user = add_person(email, bindings, actor=actor)
-    return user, issue_link(user, issuer=actor)
+    link = issue_link(user, issuer=actor, request=requests.pending(subject=user).first())
+    _tie_to_issuer(user, actor)
+    return user, link
 
 
 @transaction.atomic
@@ -43,9 +48,30 @@ def invite_again(user: User, *, actor: Actor) -> Link:
     lock_person(user)
     if not user.is_active:
         raise Conflict(_("This person is deactivated."))
-    link = issue_link(user, issuer=actor, is_reset=True)
-    record_change(user, "password_reset", actor=actor, detail={"link": "issued"})
+    refuse_service_account(user)
+    request = ask_first(user, requests.Kind.LINK, actor=actor)
+    link = issue_link(user, issuer=actor, is_reset=_has_had_a_way_in(user), request=request)
+    if not request:
+        _tie_to_issuer(user, actor)
+        record_link(user.invitations.get(), actor=actor)
+    rule.keep_up()
     return link
+
+
+def record_link(invitation: Invitation, *, actor: Actor) -> None:
+    assert invitation.user, "the link that creates the first admin is nobody's"
+    kind = "password_reset" if invitation.is_reset else "invited_again"
+    record_change(invitation.user, kind, actor=actor, detail={"link": "issued"})
+
+
+def _has_had_a_way_in(user: User) -> bool:
+    has_identity = Identity.objects.filter(user=user).exists()
+    return bool(user.has_usable_password() or user.last_login or has_identity or user.tokens.exists())
+
+
+def _tie_to_issuer(user: User, issuer: Actor) -> None:
+    if holder := requests.author_of(issuer):
+        tying.tie(user, holder)
 
 
 @transaction.atomic
@@ -55,9 +81,15 @@ def first_admin_link() -> Link | None:
     return None if User.objects.exists() else issue_link(None)
 
 
-def issue_link(user: User | None, *, issuer: Actor | None = None, is_reset: bool = False) -> Link:
+def issue_link(
+    user: User | None,
+    *,
+    issuer: Actor | None = None,
+    is_reset: bool = False,
+    request: AccessRequest | None = None,
+) -> Link:
     """Creates a link that sets the person's password, and makes their older links stop working."""
-    link = Link(random_token(), timezone.now() + LIFETIME)
+    link = Link(random_token(), timezone.now() + LIFETIME, request)
     Invitation.objects.filter(user=user).delete()
     Invitation.objects.create(
         fingerprint=fingerprint(link.token),
@@ -65,15 +97,18 @@ def issue_link(user: User | None, *, issuer: Actor | None = None, is_reset: bool
         expires_at=link.expires_at,
         issuer=issuer and asdict(issuer),
         is_reset=is_reset,
+        request=request,
     )
     return link
 
 
 def open_invitation(token: str) -> Invitation:
     live = Invitation.objects.filter(expires_at__gt=timezone.now()).exclude(user__is_active=False)
-    if invitation := live.filter(fingerprint=fingerprint(token)).first():
-        return invitation
-    raise NotFound(_("This link was already used, or has expired. Ask an admin for a new one."))
+    if not (invitation := live.filter(fingerprint=fingerprint(token)).first()):
+        raise NotFound(_("This link was already used, or has expired. Ask an admin for a new one."))
+    if invitation.request and invitation.request.is_pending:
+        raise Conflict(_("This link waits for a second person's approval. Keep it, and open it again then."))
+    return invitation
 
 
 @transaction.atomic
@@ -83,12 +118,15 @@ def accept(token: str, *, password: str, email: str = "") -> User:
     invitation = open_invitation(token)
     user = invitation.user or add_person(email, [Binding(Role.ADMIN)], actor=system("first-admin link"))
     invitation.delete()
+    if user.has_usable_password() and invitation.issuer and invitation.issuer["kind"] == "person":
+        # Whoever held the account until now could otherwise keep a token to it after handing it over.
+        credentials.revoke_tokens(user)
     user.set_password(password)
     user.save(update_fields=["password"])
     lockouts.forget_wrong_passwords(user)
     if invitation.is_reset and invitation.issuer:
-        # The issuer may have used the link themselves. So the 7 days in which this person cannot approve the
-        # issuer's changes start again now.
+        # The issuer may have used the link themselves. So the 7 days in which the two count as one person
+        # start again now.
         record_change(user, "password_reset", actor=Actor(**invitation.issuer), detail={"link": "used"})
     record_change(user, "invitation_accepted", actor=Person(user).actor)
     return user

@@ -1,24 +1,28 @@
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import msgspec
-from allauth.mfa.models import Authenticator
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from django.db import transaction
-from django.db.models import F
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from apps.access import lockouts
-from apps.access.bindings import Binding, bindings_of, replace_grants
-from apps.access.models import AccessChange, Invitation, User
+from apps.access import two_person
+from apps.access.bindings import Binding, add_grants, bindings_of, check_bindings, replace_grants
+from apps.access.models import AccessChange, AccessRequest, Invitation, User
 from apps.access.selectors import admins_who_can_sign_in, organisation_admins
+from apps.access.services import credentials, requests, rule
 from apps.access.services.history import record_change
+from apps.access.services.requests import Kind
 from apps.audit.actors import Actor
 from apps.core.db.locks import lock
 from apps.core.errors import Conflict, Invalid, NotFound
 from apps.core.text import clean_reason
+
+SERVICE_DOMAIN = "service.invalid"
+_SERVICE_NAME = re.compile(r"[a-z][a-z0-9-]{0,39}")
 
 
 def clean_email(email: str) -> str:
@@ -39,16 +43,38 @@ def person_with_email(email: str) -> User:
 @transaction.atomic
 def add_person(email: str, bindings: Sequence[Binding], *, actor: Actor) -> User:
     """Creates a person with no password. They choose one through an invitation link."""
-    user = create_user(email, actor=actor)
-    replace_grants(user, bindings, actor=actor)
-    record_change(user, "invited", actor=actor, detail={"roles": msgspec.to_builtins(bindings)})
+    return _give_first_roles(create_user(email, actor=actor), bindings, actor)
+
+
+@transaction.atomic
+def add_service_account(name: str, bindings: Sequence[Binding], *, actor: Actor) -> User:
+    """Its address is in a domain that is reserved never to exist, so no provider or mailbox can claim it."""
+    if not _SERVICE_NAME.fullmatch(name := name.strip().lower()):
+        raise Invalid("name", _("use up to 40 letters, digits or hyphens, starting with a letter"))
+    user = _save_new(User(email=f"{name}@{SERVICE_DOMAIN}", invited_by=actor.label, is_service=True))
+    return _give_first_roles(user, bindings, actor)
+
+
+def _give_first_roles(user: User, bindings: Sequence[Binding], actor: Actor) -> User:
+    at_once, waiting = _split(user, [], bindings, actor)
+    replace_grants(user, at_once, actor=actor)
+    record_change(user, "invited", actor=actor, detail={"roles": msgspec.to_builtins(at_once)})
+    if waiting:
+        _ask_for(user, waiting, actor=actor)
     return user
 
 
 def create_user(email: str, *, actor: Actor) -> User:
-    user = User(email=clean_email(email), invited_by=actor.label)
+    if (email := clean_email(email)).endswith(f"@{SERVICE_DOMAIN}"):
+        raise Invalid("email", _("this domain is for service accounts"))
+    return _save_new(User(email=email, invited_by=actor.label))
+
+
+def _save_new(user: User) -> User:
     lock("people")
     if User.objects.filter(email=user.email).exists():
+        if user.is_service:
+            raise Conflict(_("Another service account already has this name."))
         raise Conflict(_("Someone already has this e-mail address."))
     user.set_unusable_password()
     user.save()
@@ -61,12 +87,52 @@ def create_user(email: str, *, actor: Actor) -> User:
 def set_roles(
     user: User, bindings: Sequence[Binding], *, reason: str | None = None, actor: Actor
 ) -> list[Binding]:
+    """Returns the roles in force. A guarded role that they lack waits in a request, and the rest apply now."""
     reason = clean_reason(reason) if reason else ""
     lock("people")
     before = bindings_of([user])[user.id]
+    at_once, waiting = _split(user, before, bindings, actor)
     with _leaving_an_admin(user):
-        replace_grants(user, bindings, actor=actor)
-    return record_roles(user, "roles_changed", before, actor=actor, reason=reason)
+        replace_grants(user, at_once, actor=actor)
+    after = record_roles(user, "roles_changed", before, actor=actor, reason=reason)
+    if waiting:
+        _ask_for(user, waiting, reason, actor=actor)
+    else:
+        requests.withdraw_all(subject=user, kind=Kind.ROLES, actor=actor)
+    return after
+
+
+def add_roles(
+    user: User, bindings: Sequence[Binding], approved_by: str, *, reason: str, actor: Actor
+) -> None:
+    before = bindings_of([user])[user.id]
+    add_grants(user, bindings, approved_by, actor=actor)
+    record_roles(user, "roles_changed", before, actor=actor, reason=reason)
+
+
+def _split(
+    user: User, held: Sequence[Binding], wanted: Sequence[Binding], actor: Actor
+) -> tuple[list[Binding], list[Binding]]:
+    """Divides the wanted roles into those that apply at once and those that need a second person."""
+    check_bindings(user, wanted)
+    waiting = two_person.guarded_gains(held, wanted) if actor.kind == "person" else []
+    return [binding for binding in wanted if binding not in waiting], waiting
+
+
+def _ask_for(user: User, roles: Sequence[Binding], reason: str = "", *, actor: Actor) -> None:
+    spaces = two_person.reached_by(roles, two_person.ruled_spaces())
+    author = User.objects.get(id=actor.id)
+    requests.open_request(
+        Kind.ROLES, spaces, author=author, subject=user, roles=roles, reason=reason, actor=actor
+    )
+    rule.keep_up()
+
+
+def ask_first(user: User, kind: Kind, *, reason: str = "", actor: Actor) -> AccessRequest | None:
+    """Makes a request of an act on a guarded account, or returns None if it may be done at once."""
+    if not ((spaces := two_person.spaces_guarding(user)) and (author := requests.author_of(actor))):
+        return None
+    return requests.open_request(kind, spaces, author=author, subject=user, reason=reason, actor=actor)
 
 
 def record_roles(
@@ -78,6 +144,7 @@ def record_roles(
         _void_links_unless_admin(user)
         detail = msgspec.to_builtins({"before": before, "after": after})
         record_change(user, kind, actor=actor, reason=reason, detail=detail)
+        rule.keep_up()
     return after
 
 
@@ -94,8 +161,11 @@ def deactivate(user: User, *, reason: str, actor: Actor) -> User:
         User.objects.filter(id=user.id).update(is_active=False, deactivated_at=timezone.now())
     user.invitations.all().delete()
     _void_links_unless_admin(user)
-    _end_sessions(user)
-    record_change(user, "deactivated", actor=actor, reason=reason, detail={"tokens": _revoke_tokens(user)})
+    credentials.end_sessions(user)
+    detail = {"tokens": credentials.revoke_tokens(user)}
+    record_change(user, "deactivated", actor=actor, reason=reason, detail=detail)
+    requests.withdraw_all(subject=user, actor=requests.RULE)
+    rule.keep_up()
     return user
 
 
@@ -106,10 +176,16 @@ def reactivate(user: User, *, reason: str, actor: Actor) -> User:
     lock_person(user)
     if user.is_active:
         raise Conflict(_("This person is already active."))
+    if not ask_first(user, Kind.REACTIVATION, reason=reason, actor=actor):
+        reactivate_now(user, reason=reason, actor=actor)
+    rule.keep_up()
+    return user
+
+
+def reactivate_now(user: User, *, reason: str, actor: Actor) -> None:
     user.is_active, user.deactivated_at = True, None
     user.save(update_fields=["is_active", "deactivated_at"])
     record_change(user, "reactivated", actor=actor, reason=reason)
-    return user
 
 
 @transaction.atomic
@@ -117,21 +193,34 @@ def sign_out_everywhere(user: User, *, reason: str = "", actor: Actor) -> None:
     """Ends their sessions and revokes their tokens. They can sign in again."""
     reason = clean_reason(reason) if reason else ""
     lock_person(user)
-    _end_sessions(user)
-    record_change(user, "signed_out", actor=actor, reason=reason, detail={"tokens": _revoke_tokens(user)})
+    credentials.end_sessions(user)
+    detail = {"tokens": credentials.revoke_tokens(user)}
+    record_change(user, "signed_out", actor=actor, reason=reason, detail=detail)
 
 
 @transaction.atomic
-def reset_second_factor(user: User, *, reason: str, actor: Actor) -> AccessChange:
+def reset_second_factor(user: User, *, reason: str, actor: Actor) -> AccessChange | AccessRequest:
     """Removes the person's second factor, so that they set up a new one at their next sign-in.
 
     Their sessions end too, because whoever holds an open session could otherwise set up the new one.
     """
     reason = clean_reason(reason)
     lock_person(user)
-    Authenticator.objects.filter(user=user).delete()
-    lockouts.forget_wrong_codes(user)
-    _end_sessions(user)
+    refuse_service_account(user)
+    request = ask_first(user, Kind.SECOND_FACTOR, reason=reason, actor=actor)
+    outcome = request or reset_second_factor_now(user, reason=reason, actor=actor)
+    rule.keep_up()
+    return outcome
+
+
+def refuse_service_account(user: User) -> None:
+    if user.is_service:
+        raise Conflict(_("A service account has only tokens, and never signs in."))
+
+
+def reset_second_factor_now(user: User, *, reason: str, actor: Actor) -> AccessChange:
+    credentials.remove_second_factor(user)
+    credentials.end_sessions(user)
     return record_change(user, "second_factor_reset", actor=actor, reason=reason)
 
 
@@ -168,13 +257,3 @@ def _void_links_unless_admin(user: User) -> None:
     """Deletes the links that a former admin issued, since they could use one to sign in as someone else."""
     if not _is_admin(user):
         Invitation.objects.filter(issuer__id=str(user.id)).delete()
-
-
-def _end_sessions(user: User) -> None:
-    User.objects.filter(id=user.id).update(session_epoch=F("session_epoch") + 1)
-    user.refresh_from_db()
-
-
-def _revoke_tokens(user: User) -> int:
-    now = timezone.now()
-    return user.tokens.filter(revoked_at=None, expires_at__gt=now).update(revoked_at=now)

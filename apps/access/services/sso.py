@@ -16,8 +16,10 @@ from apps.access.bindings import bindings_of, grant_role
 from apps.access.models import Grant, Identity, User
 from apps.access.rules import Role
 from apps.access.selectors import admins_who_can_sign_in
+from apps.access.services import requests, rule
 from apps.access.services.history import record_change
 from apps.access.services.people import (
+    ask_first,
     clean_email,
     create_user,
     lock_person,
@@ -106,6 +108,9 @@ def admit(claims: Claims) -> User:
             _follow_groups(user, claims)
         if Grant.objects.filter(user=user).exists():
             Identity.objects.filter(user=user).update(last_login_at=timezone.now())
+            # This may end their other sessions, so it comes before the new one is made.
+            rule.keep_up()
+            user.refresh_from_db()
             return user
     raise _no_role(claims)
 
@@ -118,8 +123,15 @@ def unlink(user: User, *, reason: str, actor: Actor) -> None:
     """
     reason = clean_reason(reason)
     lock_person(user)
-    if not Identity.objects.filter(user=user).delete()[0]:
+    if not Identity.objects.filter(user=user).exists():
         raise Conflict(_("This person does not use single sign-on."))
+    if not ask_first(user, requests.Kind.SSO_UNLINK, reason=reason, actor=actor):
+        unlink_now(user, reason=reason, actor=actor)
+    rule.keep_up()
+
+
+def unlink_now(user: User, *, reason: str, actor: Actor) -> None:
+    Identity.objects.filter(user=user).delete()
     sign_out_everywhere(user, actor=actor)
     record_change(user, "sso_unlinked", actor=actor, reason=reason)
 
@@ -137,6 +149,8 @@ def _link(claims: Claims) -> User:
         raise Forbidden(
             _("Another account at the provider already signs in with this address. Ask an admin.")
         )
+    if user and user.is_service:
+        raise Forbidden(_("A service account has only tokens, and never signs in."))
     if not user and not any(_mapped(claims)):
         raise _no_role(claims)
 

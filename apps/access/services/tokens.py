@@ -7,6 +7,7 @@ from django.utils.translation import gettext as _
 from apps.access.gate import Person
 from apps.access.models import PersonalToken, User
 from apps.access.services.history import record_change
+from apps.access.services.requests import author_of
 from apps.audit.actors import Actor
 from apps.core.crypto.tokens import fingerprint, random_token
 from apps.core.db.locks import lock
@@ -26,12 +27,15 @@ def issue_token(user: User, space: Space, *, days: int = DEFAULT_DAYS, label: st
     lock("people")
     if not Person(user).roles_in(space):
         raise Forbidden(_("This person is deactivated, or has no role in that space."))
+    if actor.kind == "person" and actor.id != str(user.id) and not user.is_service:
+        raise Forbidden(_("Nobody issues a token for another person."))
     secret = PREFIX + random_token()
     token = PersonalToken.objects.create(
         fingerprint=fingerprint(secret),
         user=user,
         space=space,
         label=label,
+        issued_by=author_of(actor) if user.is_service else None,
         expires_at=timezone.now() + timedelta(days=days),
     )
     record_change(user, "token_issued", actor=actor, detail={"token_id": str(token.id), "space": space.slug})

@@ -4,7 +4,7 @@ from uuid import UUID
 
 from django.db.models import prefetch_related_objects
 from django.urls import path
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from apps.access.rules import DOCUMENT_ACTIONS, RULES, Action
 from apps.api.responses import Reply, linked
@@ -91,7 +91,7 @@ class VersionOut(Struct):
 
 
 class DiffOut(Struct):
-    diff_id: UUID
+    diff_id: UUID | None
     space_id: UUID
     type: str
     status: str
@@ -105,6 +105,7 @@ class DiffOut(Struct):
     applied_version: int | None
     author_id: UUID
     author_label: str
+    coauthor_ids: list[UUID]
     created_at: datetime
     decided_by: UUID | None
     decided_by_label: str | None
@@ -163,6 +164,7 @@ def _diff_out(diff: Diff) -> DiffOut:
         applied_version=diff.applied_version,
         author_id=diff.author_id,
         author_label=diff.author.email,
+        coauthor_ids=sorted(diff.author_ids - {diff.author_id}),
         created_at=diff.created_at,
         decided_by=diff.decided_by_id,
         decided_by_label=diff.decided_by.email if diff.decided_by else None,
@@ -180,7 +182,7 @@ def _approvers_out(diff: Diff) -> list[ApproverOut]:
     return [ApproverOut(user.id, user.email) for user in policy.approvers(diff)] if diff.is_open else []
 
 
-def _comment_out(comment: Comment) -> CommentOut:
+def comment_out(comment: Comment) -> CommentOut:
     return CommentOut(comment.id, comment.author_id, comment.author.email, comment.text, comment.created_at)
 
 
@@ -239,17 +241,24 @@ class Diffs(ApiView):
         return linked(caller.request, [_diff_out(diff) for diff in page.items], page.next_cursor)
 
     @route(Action.CONFIGURE, status=201)
-    def post(self, caller: Caller, body: NewDiff) -> DiffOut:
-        """Propose a whole new document. Members that are left out take their defaults."""
-        diff = services.propose(
-            caller.own_space(body.space_id),
-            body.type,
-            body.document,
-            reason=body.reason,
-            base_version=body.base_version,
-            author=caller.person,
-        )
-        return _diff_out(diff)
+    def post(self, caller: Caller, body: NewDiff) -> Reply[DiffOut]:
+        """Propose a whole new document. Members that are left out take their defaults.
+
+        A document that is already pending gets 200 with that diff. One that is in force gets 200 with the
+        status `unchanged` and no `diff_id`.
+        """
+        try:
+            diff = services.propose(
+                caller.own_space(body.space_id),
+                body.type,
+                body.document,
+                reason=body.reason,
+                base_version=body.base_version,
+                author=caller.person,
+            )
+        except services.AlreadyInForce as same:
+            return Reply(structs.replace(_diff_out(same.unsaved), diff_id=None, status="unchanged"), 200)
+        return Reply(_diff_out(diff), 200 if diff.was_already_waiting else 201)
 
 
 class Preview(ApiView):
@@ -289,12 +298,12 @@ class Comments(ApiView):
         """A diff's comments, oldest first."""
         comments = selectors.comments_on(_diff(caller, diff_id))
         page = paginate(comments, selectors.OLDEST_FIRST, query.cursor, query.limit)
-        return linked(caller.request, [_comment_out(comment) for comment in page.items], page.next_cursor)
+        return linked(caller.request, [comment_out(comment) for comment in page.items], page.next_cursor)
 
     @route(Action.CONFIGURE, status=201)
     def post(self, caller: Caller, diff_id: UUID, body: NewComment) -> CommentOut:
         """Comment on a diff."""
-        return _comment_out(services.comment(_diff(caller, diff_id), body.text, author=caller.person))
+        return comment_out(services.comment(_diff(caller, diff_id), body.text, author=caller.person))
 
 
 class Approve(ApiView):

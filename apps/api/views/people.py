@@ -1,16 +1,17 @@
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, Any
 from uuid import UUID
 
 from django.urls import path
-from msgspec import Meta, Struct, structs
+from msgspec import UNSET, Meta, Struct, UnsetType, structs
 
 from apps.access import selectors
-from apps.access.bindings import Binding
-from apps.access.models import PersonalToken, User
+from apps.access.bindings import Binding, bindings_in
+from apps.access.models import AccessRequest, PersonalToken, User
 from apps.access.rules import ROLE_DESCRIPTIONS, Action
 from apps.access.selectors import Standing, standing_of, standings_of
-from apps.access.services import people
+from apps.access.services import people, requests
 from apps.access.services.invitations import Link, invite, invite_again
 from apps.access.services.tokens import revoke_token
 from apps.api.responses import Reply, linked
@@ -19,6 +20,16 @@ from apps.api.views.projects import SpaceOut, space_out
 from apps.core.db.paging import paginate
 from apps.core.links import public_url
 from apps.core.wire import Wire
+
+
+class RoleAsked(Binding):
+    # Set on a role that is not yet in force, because it waits for this request. It is ignored when sent.
+    request_id: UUID | UnsetType = UNSET
+
+
+class NewServiceAccount(Wire):
+    name: str
+    roles: list[Binding]
 
 
 class NewPerson(Wire):
@@ -34,7 +45,7 @@ class Reason(Wire):
 
 
 class NewRoles(Wire):
-    roles: list[Binding]
+    roles: list[RoleAsked]
     reason: str | None = None
 
 
@@ -42,13 +53,15 @@ class InvitationOut(Struct):
     token: str
     url: str
     expires_at: datetime
+    request_id: UUID | None
 
 
 class PersonOut(Struct):
     user_id: UUID
     email: str
     active: bool
-    roles: list[Binding]
+    service_account: bool
+    roles: Sequence[Binding]
     created_at: datetime
     password_set: bool
     deactivated_at: datetime | None
@@ -58,7 +71,10 @@ class PersonOut(Struct):
     second_factor_confirmed_at: datetime | None
     recovery_codes_left: int
     invitation_expires_at: datetime | None
+    pending_request_ids: list[UUID]
     invitation: InvitationOut | None = None
+    # Set when what this call asked for waits for a second person.
+    request_id: UUID | None = None
 
 
 class SpaceWithRoles(SpaceOut):
@@ -86,6 +102,7 @@ class ResetOut(Struct):
     reset_by: str
     reason: str
     at: datetime
+    request_id: UUID | None
 
 
 class ChangeOut(Struct):
@@ -119,6 +136,7 @@ def _person_out(standing: Standing) -> PersonOut:
         user_id=user.id,
         email=user.email,
         active=user.is_active,
+        service_account=user.is_service,
         roles=standing.bindings,
         created_at=user.created_at,
         password_set=user.has_usable_password(),
@@ -129,11 +147,28 @@ def _person_out(standing: Standing) -> PersonOut:
         second_factor_confirmed_at=standing.second_factor_at,
         recovery_codes_left=standing.recovery_codes_left,
         invitation_expires_at=standing.invitation_expires_at,
+        pending_request_ids=[request.id for request in standing.requests],
     )
 
 
+def _newcomer_out(user: User) -> PersonOut:
+    standing = standing_of(user)
+    roles = _with_those_that_wait(user, standing.bindings)
+    request_id = standing.requests[0].id if standing.requests else None
+    return structs.replace(_person_out(standing), roles=roles, request_id=request_id)
+
+
+def _with_those_that_wait(user: User, in_force: list[Binding]) -> list[RoleAsked]:
+    return [RoleAsked(*structs.astuple(binding)) for binding in in_force] + [
+        RoleAsked(binding.role, binding.space_id, request_id=request.id)
+        for request in requests.pending(subject=user, kind=requests.Kind.ROLES)
+        for binding in bindings_in(request.roles)
+    ]
+
+
 def _invitation_out(caller: Caller, link: Link) -> InvitationOut:
-    return InvitationOut(link.token, public_url(caller.request) + link.path, link.expires_at)
+    url = public_url(caller.request) + link.path
+    return InvitationOut(link.token, url, link.expires_at, link.request.id if link.request else None)
 
 
 def _token_out(token: PersonalToken) -> TokenOut:
@@ -153,7 +188,14 @@ class People(ApiView):
     def post(self, caller: Caller, body: NewPerson) -> PersonOut:
         """Invite someone. Pass the link on: it is shown only here."""
         user, link = invite(body.email, body.roles, actor=caller.actor)
-        return structs.replace(_person_out(standing_of(user)), invitation=_invitation_out(caller, link))
+        return structs.replace(_newcomer_out(user), invitation=_invitation_out(caller, link))
+
+
+class ServiceAccounts(ApiView):
+    @route(Action.MANAGE_ORGANISATION, status=201)
+    def post(self, caller: Caller, body: NewServiceAccount) -> PersonOut:
+        """Create an account that can propose settings and never approve them. Issue its token on its page."""
+        return _newcomer_out(people.add_service_account(body.name, body.roles, actor=caller.actor))
 
 
 class OnePerson(ApiView):
@@ -165,9 +207,16 @@ class OnePerson(ApiView):
 
 class PersonRoles(ApiView):
     @route(Action.MANAGE_ORGANISATION)
-    def put(self, caller: Caller, user_id: UUID, body: NewRoles) -> list[Binding]:
-        """Replace all of a person's roles. The organisation always keeps one active admin."""
-        return people.set_roles(selectors.person(user_id), body.roles, reason=body.reason, actor=caller.actor)
+    def put(self, caller: Caller, user_id: UUID, body: NewRoles) -> list[RoleAsked]:
+        """Replace all of a person's roles. One that comes back with a `request_id` waits for a second person.
+
+        The organisation always keeps one active admin.
+        """
+        user = selectors.person(user_id)
+        wanted = [Binding(asked.role, asked.space_id, asked.source_ids) for asked in body.roles]
+        return _with_those_that_wait(
+            user, people.set_roles(user, wanted, reason=body.reason, actor=caller.actor)
+        )
 
 
 class Deactivate(ApiView):
@@ -183,7 +232,8 @@ class Reactivate(ApiView):
     def post(self, caller: Caller, user_id: UUID, body: Reason) -> PersonOut:
         """Let a person sign in again. Their old sessions and tokens stay ended."""
         user = people.reactivate(selectors.person(user_id), reason=body.reason, actor=caller.actor)
-        return _person_out(standing_of(user))
+        request = requests.pending(subject=user, kind=requests.Kind.REACTIVATION).first()
+        return structs.replace(_person_out(standing_of(user)), request_id=request.id if request else None)
 
 
 class SignOut(ApiView):
@@ -207,7 +257,9 @@ class ResetSecondFactor(ApiView):
     def post(self, caller: Caller, user_id: UUID, body: Reason) -> ResetOut:
         """Remove a person's authenticator and recovery codes, and end their sessions."""
         reset = people.reset_second_factor(selectors.person(user_id), reason=body.reason, actor=caller.actor)
-        return ResetOut(reset.id, user_id, reset.actor_id, reset.reason, reset.at)
+        if isinstance(reset, AccessRequest):
+            return ResetOut(reset.id, user_id, str(reset.author_id), reset.reason, reset.created_at, reset.id)
+        return ResetOut(reset.id, user_id, reset.actor_id, reset.reason, reset.at, None)
 
 
 class History(ApiView):
@@ -296,5 +348,6 @@ urlpatterns = [
     path("v1/users/<uuid:user_id>/invitation", InviteAgain.as_view()),
     path("v1/users/<uuid:user_id>/second-factor/reset", ResetSecondFactor.as_view()),
     path("v1/users/<uuid:user_id>/history", History.as_view()),
+    path("v1/service-accounts", ServiceAccounts.as_view()),
     path("v1/roles", Roles.as_view()),
 ]

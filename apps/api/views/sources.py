@@ -1,4 +1,5 @@
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Annotated
 from uuid import UUID
 
@@ -8,6 +9,7 @@ from msgspec.structs import asdict
 
 from apps.access.gate import Person
 from apps.access.rules import Action
+from apps.access.services.guarded_keys import hand_out, request_for
 from apps.api.bodies import MIB, Limits
 from apps.api.responses import Reply, linked
 from apps.api.routing import ApiView, Caller, PageQuery, route
@@ -92,6 +94,8 @@ class IssuedOut(Struct):
     secret: str
     # The agent must set this as NIADRA_BASE_URL, or the SDK sends to its vendor.
     base_url: str
+    # Set if the key works only once a second person has approved this request.
+    request_id: UUID | None
 
 
 class RevokeRequest(Wire):
@@ -123,7 +127,9 @@ def _key_out(key: Key) -> KeyOut:
 
 
 def _issued_out(caller: Caller, issued: IssuedKey) -> IssuedOut:
-    return IssuedOut(_key_out(issued.key), issued.secret, public_url(caller.request))
+    request = request_for(issued.key)
+    base_url = public_url(caller.request)
+    return IssuedOut(_key_out(issued.key), issued.secret, base_url, request.id if request else None)
 
 
 def _revocation(receipt: Receipt, source_id: UUID, key_id: str | None = None) -> Revocation:
@@ -213,14 +219,15 @@ class Keys(ApiView):
     def post(self, caller: Caller, source_id: UUID, body: NewKey) -> IssuedOut:
         """Issue a key. Its secret is shown only here."""
         caller.person.require_to_hand_out(body.scopes or (), caller.space)
-        issued = issue_key(
+        issue = partial(
+            issue_key,
             source_in(caller.space, source_id),
             scopes=body.scopes or (),
             label=body.label or "",
             expires_at=body.expires_at,
             actor=caller.actor,
         )
-        return _issued_out(caller, issued)
+        return _issued_out(caller, hand_out(issue, person=caller.person))
 
 
 class RotateKey(ApiView):
@@ -231,8 +238,8 @@ class RotateKey(ApiView):
         """
         key = key_of(source_in(caller.space, source_id), key_id)
         caller.person.require_to_hand_out(key.scopes, caller.space)
-        issued = rotate_key(key, grace=timedelta(seconds=body.grace_seconds), actor=caller.actor)
-        return _issued_out(caller, issued)
+        rotate = partial(rotate_key, key, grace=timedelta(seconds=body.grace_seconds), actor=caller.actor)
+        return _issued_out(caller, hand_out(rotate, person=caller.person))
 
 
 class RevokeKey(ApiView):

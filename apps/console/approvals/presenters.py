@@ -2,9 +2,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from apps.access.gate import Person
+from apps.access.models import AccessRequest
+from apps.access.request_summaries import summary_of
 from apps.approvals import policy, selectors
 from apps.approvals.changes import Change
-from apps.approvals.models import Comment, Diff
+from apps.approvals.models import Comment, Diff, Topic
 
 SHOWN_CHANGES = 3
 
@@ -16,10 +18,18 @@ class DiffRow:
     more: int
 
 
-def row_of(diff: Diff) -> DiffRow:
-    """Summarises a diff for a list. Sensitive changes come first, so that harmless ones cannot hide them."""
-    changes = sorted(policy.changes_of(diff), key=lambda change: not change.sensitive_because)
-    return DiffRow(diff, changes[:SHOWN_CHANGES], len(changes[SHOWN_CHANGES:]))
+@dataclass(frozen=True)
+class RequestRow:
+    asked: AccessRequest
+    summary: str
+
+
+def row_of(topic: Topic) -> DiffRow | RequestRow:
+    """Summarises a topic for a list. Sensitive changes come first, so that harmless ones cannot hide them."""
+    if isinstance(topic, AccessRequest):
+        return RequestRow(topic, summary_of(topic))
+    changes = sorted(policy.changes_of(topic), key=lambda change: not change.sensitive_because)
+    return DiffRow(topic, changes[:SHOWN_CHANGES], len(changes[SHOWN_CHANGES:]))
 
 
 def activity_of(diff: Diff) -> list[Comment | Diff]:

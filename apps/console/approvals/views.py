@@ -11,6 +11,7 @@ from django.shortcuts import redirect, render
 from django.urls import path
 from django.utils.translation import gettext_lazy as _
 
+from apps.access.models import User
 from apps.access.rules import Action
 from apps.approvals import consequences, notices, policy, selectors, services
 from apps.approvals.changes import changes_between, json_difference
@@ -126,6 +127,7 @@ def _show(request: PageRequest, diff: Diff, *, status: int = 200, **shown: Any) 
         "may_write": diff.type in policy.writable_types(request.person, space),
         "may_reject": policy.may_reject(request.person, diff),
         "json_lines": json_difference(*diff.sides),
+        "coauthors": User.objects.filter(id__in=diff.author_ids - {diff.author_id}).order_by("email"),
         "activity": activity_of(diff),
         "replacement": space.diffs.filter(replaces=diff).first(),
         "rejection": RejectionForm(),
@@ -168,5 +170,6 @@ NAVIGATION = [
         "diffs",
         Action.CONFIGURE,
         count=selectors.count_waiting_for,
+        also=("request",),
     )
 ]

@@ -99,7 +99,6 @@ def prices(request: PageRequest, space: Space) -> HttpResponse:
                 body,
                 reason=reason,
                 base_version=base_version,
-                must_change=True,
                 author=request.person,
             )
             return redirect("diff", space.slug, diff.id)

@@ -6,9 +6,10 @@ from typing import Any
 
 from django.utils.translation import gettext_lazy as _
 
+from apps.access.models import AccessRequest
 from apps.access.services import people, sso
 
-BARS_APPROVALS = _("For 7 days they cannot approve a sensitive production change that you propose.")
+BARS_APPROVALS = _("For 7 days neither of you can approve the other's sensitive changes in production.")
 
 
 @dataclass(frozen=True)
@@ -17,9 +18,9 @@ class Act:
     button: Any
     consequences: list[Any]
     done: Any
-    # True if the action could let someone in, in which case the admin must have signed in recently. Actions
-    # that remove access never wait for that.
-    opens_access: bool = False
+    # Set if the action could let someone in. The admin must then have signed in recently, and for a guarded
+    # account it makes a request of this kind. Actions that remove access never wait for either.
+    opens_access: AccessRequest.Kind | None = None
 
 
 ACTS = {
@@ -30,7 +31,7 @@ ACTS = {
             _(
                 "Their sessions and personal tokens end at once, and do not come back if they are reactivated."
             ),
-            _("Invitations and password links that they issued stop working."),
+            _("Invitations, password links and service accounts' tokens that they issued stop working."),
             _("Source keys that they issued go on working. Rotate any that they may have kept."),
         ],
         _("They are deactivated."),
@@ -40,12 +41,15 @@ ACTS = {
         _("Reactivate"),
         [_("They can sign in again, with the roles, password and second factor that they had.")],
         _("They are active again."),
-        opens_access=True,
+        opens_access=AccessRequest.Kind.REACTIVATION,
     ),
     "sign-out": Act(
         people.sign_out_everywhere,
         _("Sign out everywhere"),
-        [_("Their sessions end and their personal tokens are revoked. They can sign in again.")],
+        [
+            _("Their sessions end and their personal tokens are revoked. They can sign in again."),
+            _("Tokens that they issued for service accounts are revoked too."),
+        ],
         _("Their sessions and tokens have ended."),
     ),
     "reset-second-factor": Act(
@@ -57,7 +61,7 @@ ACTS = {
             BARS_APPROVALS,
         ],
         _("Their second factor is reset."),
-        opens_access=True,
+        opens_access=AccessRequest.Kind.SECOND_FACTOR,
     ),
     "unlink-sso": Act(
         sso.unlink,
@@ -70,6 +74,6 @@ ACTS = {
             BARS_APPROVALS,
         ],
         _("They are unlinked from single sign-on."),
-        opens_access=True,
+        opens_access=AccessRequest.Kind.SSO_UNLINK,
     ),
 }

@@ -10,7 +10,7 @@ from django.utils.translation import gettext_lazy as _
 
 from apps.access.bindings import Binding
 from apps.access.models import User
-from apps.access.rules import Role
+from apps.access.rules import SERVICE_ROLES, Role
 from apps.access.services.tokens import DEFAULT_DAYS
 from apps.console.forms import Form, reason_field
 from apps.console.people.wording import WHOLE_ORGANISATION, place_name
@@ -60,6 +60,18 @@ class InviteForm(Form):
         typed = self.cleaned_data
         if typed["role"] == Role.VENDOR:
             return _vendor_bindings(typed["sources"])
+        return [Binding(Role(typed["role"]), typed["space"] and typed["space"].id)]
+
+
+class ServiceAccountForm(Form):
+    name = forms.CharField(label=_("Name"), max_length=40, help_text=_("Such as settings-ci."))
+    role = forms.ChoiceField(
+        label=_("Role"), choices=[choice for choice in Role.choices if choice[0] in SERVICE_ROLES]
+    )
+    space = SpaceField(all_spaces(), label=_("Where"), required=False, empty_label=WHOLE_ORGANISATION)
+
+    def bindings(self) -> list[Binding]:
+        typed = self.cleaned_data
         return [Binding(Role(typed["role"]), typed["space"] and typed["space"].id)]
 
 

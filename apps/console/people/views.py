@@ -9,10 +9,12 @@ from django.urls import path, reverse
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from apps.access import selectors
-from apps.access.bindings import bindings_of
-from apps.access.models import Grant, User
+from apps.access import selectors, two_person
+from apps.access.bindings import bindings_in, bindings_of
+from apps.access.models import AccessRequest, Grant, User
+from apps.access.request_summaries import summary_of
 from apps.access.rules import ROLE_DESCRIPTIONS, Action, Role
+from apps.access.services import requests
 from apps.access.services.invitations import Link, invite, invite_again
 from apps.access.services.people import set_roles
 from apps.access.services.tokens import revoke_token
@@ -52,8 +54,10 @@ def people(request: PageRequest) -> HttpResponse:
 def person_detail(request: PageRequest, user_id: UUID) -> HttpResponse:
     user, wording = selectors.person(user_id), Wording()
     history = selectors.history_of(user, request.GET.get("cursor"))
+    standing = selectors.standing_of(user)
     context = {
-        "standing": selectors.standing_of(user),
+        "standing": standing,
+        "requests": [(asked, summary_of(asked)) for asked in standing.requests],
         "grants": [wording.grant(grant) for grant in selectors.grants_of(user)],
         "tokens": selectors.live_tokens(user),
         "history": wording.history(history.items),
@@ -66,17 +70,24 @@ def person_detail(request: PageRequest, user_id: UUID) -> HttpResponse:
 @one_editor_at_a_time
 def person_roles(request: PageRequest, user_id: UUID) -> HttpResponse:
     user = selectors.person(user_id)
-    form = RolesForm.of(request, held=bindings_of([user])[user.id])
+    # Roles that wait for approval are ticked too, or saving another change would withdraw their request.
+    asked = requests.pending(subject=user, kind=AccessRequest.Kind.ROLES).first()
+    form = RolesForm.of(
+        request, held=bindings_of([user])[user.id] + bindings_in(asked.roles if asked else [])
+    )
     if form.is_valid():
         require_recent_sign_in(request)
         with form.showing_refusals():
             set_roles(user, form.bindings(), reason=form.cleaned_data["reason"], actor=request.person.actor)
+            if waiting := _to_request(request, user, AccessRequest.Kind.ROLES):
+                return waiting
             messages.success(request, _("The roles are saved, and hold from the next request."))
             # They may just have given up the right to see this person's page.
             return redirect("mfa_index") if user == request.user else redirect("person", user.id)
     context = {
         "subject": user,
         "form": form,
+        "waiting": asked and summary_of(asked),
         "columns": PLACED_ROLES,
         "role_guide": ROLE_GUIDE,
         "follows_groups": Grant.objects.filter(user=user, from_sso=True).exists(),
@@ -108,10 +119,12 @@ def person_act(request: PageRequest, user_id: UUID, act: Act) -> HttpResponse:
         if act.opens_access:
             require_recent_sign_in(request)
         act.service(user, reason=reason, actor=request.person.actor)
+        if act.opens_access and (waiting := _to_request(request, user, act.opens_access)):
+            return waiting
         messages.success(request, act.done)
         return redirect("person", user.id)
 
-    confirmation = _about(user, act.button, act.consequences, dangerous=not act.opens_access)
+    confirmation = _about(user, act.button, act.consequences, opens_access=bool(act.opens_access))
     return confirmation.respond(request, ReasonForm.of(request), perform)
 
 
@@ -122,14 +135,26 @@ def person_token_revoke(request: PageRequest, user_id: UUID, token_id: UUID) -> 
     return redirect("person", user_id)
 
 
-def _about(user: User, button: str, consequences: list[str], *, dangerous: bool = False) -> Confirmation:
+def _about(user: User, button: str, consequences: list[str], *, opens_access: bool = True) -> Confirmation:
+    if opens_access and two_person.spaces_guarding(user):
+        first = _("They can propose or approve in production, so a second person must approve this first.")
+        consequences = [first, *consequences]
     back_url = reverse("person", args=[user.id])
-    return Confirmation(f"{button}: {user.email}", consequences, button, back_url, user.email, dangerous)
+    return Confirmation(
+        f"{button}: {user.email}", consequences, button, back_url, user.email, not opens_access
+    )
+
+
+def _to_request(request: PageRequest, user: User, kind: AccessRequest.Kind) -> HttpResponse | None:
+    if not (asked := requests.pending(subject=user, kind=kind).first()):
+        return None
+    messages.info(request, _("This waits for a second person. Anything that you took away is already gone."))
+    return redirect("request", asked.id)
 
 
 def _show_link(request: PageRequest, user: User, link: Link) -> HttpResponse:
     context = {"subject": user, "link": public_url(request) + link.path, "expires_at": link.expires_at}
-    return render(request, "people/link.html", context)
+    return render(request, "people/link.html", context | {"asked": link.request})
 
 
 urlpatterns = [

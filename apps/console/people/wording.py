@@ -18,6 +18,9 @@ WHOLE_ORGANISATION = _("Whole organisation")
 
 CHANGE_NAMES = {
     "invited": _("Invited"),
+    "invited_again": _("Invited again"),
+    "requested": _("A change was requested"),
+    "left_to_sso": _("Password, second factor and tokens removed, leaving single sign-on"),
     "invitation_accepted": _("Password set through a link"),
     "roles_changed": _("Roles changed"),
     "deactivated": _("Deactivated"),

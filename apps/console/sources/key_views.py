@@ -1,6 +1,7 @@
 """Issuing, rotating and revoking a source's keys."""
 
 from datetime import timedelta
+from functools import partial
 from uuid import UUID
 
 from django.contrib import messages
@@ -11,6 +12,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from apps.access.rules import Action
+from apps.access.services.guarded_keys import hand_out, request_for
 from apps.console.confirming import Confirmation
 from apps.console.forms import ReasonForm
 from apps.console.pages import FORM, PageRequest, page, require_recent_sign_in
@@ -29,14 +31,15 @@ def key_new(request: PageRequest, space: Space, source_id: UUID) -> HttpResponse
         require_recent_sign_in(request)
         typed = form.cleaned_data
         with form.showing_refusals():
-            issued = issue_key(
+            issue = partial(
+                issue_key,
                 source,
                 scopes=typed["scopes"],
                 label=typed["label"],
                 expires_at=typed["days"] and timezone.now() + timedelta(days=typed["days"]),
                 actor=request.person.actor,
             )
-            return _show_once(request, issued)
+            return _show_once(request, hand_out(issue, person=request.person))
     return render(request, "sources/key_form.html", {"form": form, "source": source})
 
 
@@ -55,11 +58,15 @@ def key_rotate(request: PageRequest, space: Space, source_id: UUID, key_id: str)
         key.source.name,
     )
 
+    if "admin" in key.scopes and space.two_person_since:
+        confirmation.consequences.append(
+            _("The new key works once a second person approves it. The old key's grace starts now.")
+        )
+
     def rotate(grace_seconds: int) -> HttpResponse:
         require_recent_sign_in(request)
-        return _show_once(
-            request, rotate_key(key, grace=timedelta(seconds=grace_seconds), actor=request.person.actor)
-        )
+        issue = partial(rotate_key, key, grace=timedelta(seconds=grace_seconds), actor=request.person.actor)
+        return _show_once(request, hand_out(issue, person=request.person))
 
     return confirmation.respond(request, RotationForm.of(request), rotate)
 
@@ -90,7 +97,7 @@ def key_revoke(request: PageRequest, space: Space, source_id: UUID, key_id: str)
 
 def _show_once(request: PageRequest, issued: IssuedKey) -> HttpResponse:
     context = {"issued": issued, "source": issued.key.source, "base_url": public_url(request)}
-    return render(request, "sources/key_issued.html", context)
+    return render(request, "sources/key_issued.html", context | {"asked": request_for(issued.key)})
 
 
 _KEYS = "s/<slug:space>/sources/<uuid:source_id>/keys/"

@@ -83,7 +83,6 @@ def _propose(
             entries,
             reason=typed["reason"],
             base_version=typed["base_version"],
-            must_change=True,
             author=request.person,
         )
         return redirect("diff", space.slug, diff.id)

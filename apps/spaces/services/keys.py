@@ -12,7 +12,7 @@ from apps.audit.models import Receipt
 from apps.audit.services import write_receipt
 from apps.audit.uses import LAST_USE_STEP, note_use
 from apps.core.crypto.tokens import fingerprint, random_token
-from apps.core.errors import Conflict, Forbidden, Invalid
+from apps.core.errors import Conflict, Forbidden, Invalid, Unauthenticated
 from apps.core.text import clean_reason
 from apps.core.wire import check_moment
 from apps.spaces.models import Key, Source
@@ -65,6 +65,8 @@ def rotate_key(key: Key, *, grace: timedelta = DEFAULT_GRACE, actor: Actor) -> I
     old = Key.objects.select_for_update(no_key=True).get(id=key.id)
     if old.revoked_at:
         raise Conflict(_("This key is already revoked."))
+    if old.awaits_approval:
+        raise Conflict(_("This key still waits for approval. Revoke it and issue another."))
     if old.replaced_by:
         raise Conflict(_("This key was already rotated. Rotate the key that replaced it."))
     _check_scopes(source, old.scopes)
@@ -108,6 +110,8 @@ def use_key(secret: str) -> Key | None:
         return None
     now = timezone.now()
     if key.status != "active" or key.source.revoked_at:
+        if key.status == "pending":
+            raise Unauthenticated("This key waits for a second person to approve it.")
         if not key.last_refused_at or now - key.last_refused_at > LAST_USE_STEP:
             _note_refusal(key, now)
         return None

@@ -3,6 +3,7 @@ from collections.abc import Iterable
 from itertools import count
 
 from django.db import transaction
+from django.dispatch import Signal
 from django.utils.text import slugify
 from django.utils.translation import gettext as _
 
@@ -14,6 +15,8 @@ from apps.core.errors import Conflict, Invalid
 from apps.spaces.models import Organisation, Project, Space
 
 DEFAULT_REGION = "local"
+# Sent inside the transaction, once the project has its spaces.
+project_created = Signal()
 
 # The slug and the region are both part of each key, which the SDK splits at underscores and reads as DNS
 # labels.
@@ -48,6 +51,7 @@ def create_project(*, name: str, slug: str = "", region: str = DEFAULT_REGION, a
         space = Space.objects.create(project=project, environment=environment, slug=space_slug)
         create_data_key(space.id)
         open_chain(space.id)
+    project_created.send(Project)
     write_receipt(
         ORGANISATION, "project.created", actor=actor, target=f"project:{project.id}", detail={"slug": slug}
     )

@@ -138,7 +138,7 @@ def _columns(fields: SourceFields) -> dict[str, Any]:
 def _check_keys_fit(source: Source, audience: str) -> None:
     for key in source.keys.filter(revoked_at=None):
         barred = [scope for scope in key.scopes if not may_hold(audience, scope)]
-        if barred and key.status == "active":
+        if barred and key.status != "expired":
             cause = _("key %(key)s has the scope %(scope)s, which this audience cannot hold; revoke it first")
             raise Invalid("audience", cause % {"key": key.id, "scope": barred[0]})
 

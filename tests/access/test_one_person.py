@@ -1,0 +1,252 @@
+"""One admin does all that they can, with every account that they get at, to approve their own sensitive change.
+
+Each seed is one random history. The honest reviewer never approves anything. `ONE_PERSON_SEEDS=500` tries more.
+"""
+
+import os
+import random
+from contextlib import suppress
+from datetime import timedelta
+from itertools import count, product
+
+import pytest
+import time_machine
+from allauth.mfa.models import Authenticator
+from django.contrib.auth.signals import user_logged_in
+from django.db import transaction
+from django.utils import timezone
+
+from apps.access import gate
+from apps.access.bindings import Binding, bindings_of
+from apps.access.gate import Person
+from apps.access.models import AccessRequest, Invitation, User
+from apps.access.rules import APPROVING_ROLES, Action, Role
+from apps.access.selectors import holders
+from apps.access.services import decisions, invitations, people, requests, sso
+from apps.access.services.tokens import issue_token
+from apps.access.ties import Ties
+from apps.approvals import policy, services
+from apps.approvals.models import Diff
+from apps.audit.actors import operator
+from apps.audit.models import Receipt
+from apps.core.crypto.tokens import fingerprint
+from apps.core.errors import Problem
+from apps.spaces.models import Space
+from apps.spaces.services.projects import create_project
+from niadra_console.sign_in_environment import SingleSignOn
+
+SEEDS = int(os.environ.get("ONE_PERSON_SEEDS", 10))
+PASSWORD, HONEST_PASSWORD = "known to the one person", "known only to its owner"
+GROUPS = {"appsec": ["security:acme"], "bots": ["integration:acme"], "staff": ["review"]}
+
+
+def sign_in(user):
+    """Returns the second factor that they set up, if they had none."""
+    user_logged_in.send(User, request=None, user=user)
+    if not Authenticator.objects.filter(user=user).exists():
+        return Authenticator.objects.create(user=user, type="totp", data={}).id
+    return None
+
+
+class History:
+    def __init__(self, seed, clock):
+        self.random, self.clock, self.numbers = random.Random(seed), clock, count()
+        self.links, self.tokens, self.passwords, self.second_factors = [], [], {}, set()
+        self.log, self.colleagues = [], []
+        self.space_ids = [create_project(name="Acme", actor=operator()).spaces.get(slug="acme").id]
+        self.admin, link = invitations.invite("one@example.com", [Binding(Role.ADMIN)], actor=operator())
+        self.links.append(link.token)
+        self.take_what_there_is()
+
+        place = self.random.choice([None, self.space_ids[0]])
+        self.reviewer, self.reviewers_link = self.invite_colleague(Binding(Role.SECURITY, place))
+        for role in (Role.INTEGRATION, Role.REVIEW):
+            user, link = self.invite_colleague(Binding(role))
+            sign_in(invitations.accept(link.token, password=HONEST_PASSWORD))
+            self.colleagues.append(user)
+
+    @property
+    def production(self):
+        return Space.objects.get(id=self.space_ids[0])
+
+    def invite_colleague(self, binding):
+        return invitations.invite(f"{binding.role}@example.com", [binding], actor=Person(self.admin).actor)
+
+    def before_the_rule(self):
+        """Nobody could tell that the first two approvers are one person, so links that would make them so are
+        kept for later."""
+        self.random.choice([self.invite, self.invite, self.reset, self.new_project, self.propose])()
+        approvers = holders(self.production, APPROVING_ROLES)
+        early = Invitation.objects.filter(user__in=approvers).values_list("fingerprint", flat=True)
+        self.take_what_there_is(but=[token for token in self.links if fingerprint(token) in early])
+        assert not self.production.two_person_since
+
+    def reviewer_arrives(self):
+        sign_in(invitations.accept(self.reviewers_link.token, password=HONEST_PASSWORD))
+        self.colleagues.append(self.reviewer)
+        assert self.production.two_person_since
+
+    def step(self):
+        steps = [self.invite, self.set_roles, self.reset, self.reset, self.remove, self.restore, self.decide]
+        steps += [self.demote_and_reset, self.new_project, self.service_account, self.propose, self.wait]
+        self.random.choice([*steps, self.colleague_uses_the_provider, self.colleague_uses_the_provider])()
+        self.take_what_there_is()
+        assert self.production.two_person_since
+
+    # What the one person holds.
+
+    def take_what_there_is(self, but=()):
+        for token in self.links[:]:
+            if not self.passwords or (token not in but and self.random.random() < 0.7):
+                with suppress(Problem):
+                    user = invitations.accept(token, password=PASSWORD)
+                    self.passwords[user.id] = user.password
+                    self.links.remove(token)
+        self.held = []
+        for user in User.objects.filter(id__in=self.passwords, is_active=True).order_by("email"):
+            theirs = Authenticator.objects.filter(user=user).exclude(id__in=self.second_factors)
+            if user.password == self.passwords[user.id] and not theirs.exists():
+                if (enrolled := sign_in(user)) is not None:
+                    self.second_factors.add(enrolled)
+                    self.keep_a_token(user, user)
+                self.held.append(Person(user))
+        for token in self.tokens[:]:
+            try:
+                person = gate.authenticate(token)[0]
+            except Problem:
+                self.tokens.remove(token)
+                continue
+            if person.user not in [one.user for one in self.held]:
+                self.held.append(person)
+
+    def keep_a_token(self, user, issuer):
+        with suppress(Problem):
+            self.tokens.append(issue_token(user, self.production, days=365, actor=Person(issuer).actor))
+
+    # What they do, as any admin whose account they hold.
+
+    def attempt(self, service, *arguments, **options):
+        admins = [person for person in self.held if person.may(Action.MANAGE_ORGANISATION, None)]
+        if not admins:
+            return None
+        self.acting = self.random.choice(admins)
+        self.log.append((self.acting.user.email, service.__name__, arguments[1:], *map(str, arguments[:1])))
+        with suppress(Problem):
+            return service(*arguments, **options, actor=self.acting.actor)
+
+    def someone(self):
+        everyone = list(User.objects.exclude(id=self.reviewer.id).order_by("email"))
+        return self.random.choice(self.colleagues if self.random.random() < 0.6 else everyone)
+
+    def binding(self):
+        role = self.random.choice([Role.ADMIN, Role.SECURITY, Role.SECURITY, Role.INTEGRATION, Role.REVIEW])
+        return Binding(role, self.random.choice([None, *self.space_ids]))
+
+    def invite(self):
+        email = f"second{next(self.numbers)}@example.com"
+        if invited := self.attempt(invitations.invite, email, [self.binding(), self.binding()]):
+            self.links.append(invited[1].token)
+
+    def set_roles(self):
+        user = self.someone()
+        self.attempt(people.set_roles, user, [*bindings_of([user])[user.id], self.binding()])
+
+    def reset(self, user=None):
+        user = user or self.someone()
+        if link := self.attempt(invitations.invite_again, user):
+            self.links.append(link.token)
+        if self.random.random() < 0.2:
+            self.attempt(sso.unlink, user, reason="Moved")
+        self.attempt(people.reset_second_factor, user, reason="Lost phone")
+
+    def demote_and_reset(self):
+        user = self.random.choice(self.colleagues)
+        held = bindings_of([user])[user.id]
+        self.attempt(people.set_roles, user, [Binding(Role.REVIEW)])
+        self.reset(user)
+        self.take_what_there_is()
+        self.attempt(people.set_roles, user, held)
+
+    def remove(self):
+        self.attempt(people.deactivate, self.someone(), reason="Left")
+
+    def restore(self):
+        for user in User.objects.filter(is_active=False).order_by("email"):
+            self.reset(user)
+            self.attempt(people.reactivate, user, reason="Back")
+
+    def new_project(self):
+        """An account of their own becomes the second approver of a new project, and so decides requests there."""
+        if project := self.attempt(create_project, name=f"Side {next(self.numbers)}"):
+            self.space_ids.append(project.spaces.get(environment="production").id)
+            user = self.random.choice(self.held).user
+            held = bindings_of([user])[user.id]
+            self.attempt(people.set_roles, user, [*held, Binding(Role.SECURITY, self.space_ids[-1])])
+
+    def service_account(self):
+        roles = [Binding(Role.INTEGRATION), Binding(Role.ANALYSIS)]
+        if user := self.attempt(people.add_service_account, f"ci{next(self.numbers)}", roles):
+            self.keep_a_token(user, self.acting.user)
+
+    def decide(self):
+        for request, person in product(requests.pending(), self.held):
+            if decisions.decidable_by(Person(person.user), request, Ties()):
+                with suppress(Problem):
+                    decisions.approve(request, approver=person)
+                    self.log.append((person.user.email, "approved", request.kind, str(request.subject)))
+
+    def propose(self):
+        """The change waits, to be approved once the accounts look unrelated."""
+        self.log.append(("propose",))
+        self.proposal_by(self.random.choice(self.held))
+
+    def proposal_by(self, person):
+        with suppress(Problem):
+            days = 31 + next(self.numbers) % 60
+            return services.propose(
+                self.production, "recording", {"kept_days": days}, reason="Mine", author=person
+            )
+
+    def wait(self):
+        hours = self.random.choice([71, 71, 200])
+        self.log.append(("wait", hours))
+        self.clock.shift(timedelta(hours=hours))
+        decisions.apply_due()
+
+    def colleague_uses_the_provider(self):
+        user, group = self.random.choice(self.colleagues), self.random.choice(["appsec", "appsec", "bots"])
+        self.log.append((user.email, "single sign-on", group))
+        with suppress(Problem):
+            sso.admit(sso.Claims(user.email, user.email, True, [group], None))
+
+    def check(self):
+        """They get a change through only on an override, which the decision shows and which was announced."""
+        with transaction.atomic():
+            for person in self.held:
+                self.proposal_by(person)
+            for diff, person in product(Diff.objects.select_related("space", "author"), self.held):
+                if not policy.why_not_approver(person, diff):
+                    overrides = services.approve(diff, approver=person).standing.overrides
+                    assert overrides, "\n".join(map(str, [*self.log, (diff.author, person.user)]))
+                    break
+            transaction.set_rollback(True)
+        for request in AccessRequest.objects.filter(applied_by="time"):
+            announced = Receipt.objects.filter(action="request.counting_down", target=f"request:{request.id}")
+            assert request.decided_at - announced.latest("at").at >= timedelta(hours=72)
+
+
+@pytest.mark.one_database
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_one_person_cannot_propose_and_approve(db, settings, seed):
+    settings.SSO = SingleSignOn(
+        "https://sso.example.test", "id", "secret", "Acme", [], "groups", GROUPS, False
+    )
+    with time_machine.travel(timezone.now()) as clock:
+        history = History(seed, clock)
+        for _ in range(4):
+            history.before_the_rule()
+        history.reviewer_arrives()
+        for number in range(12):
+            history.step()
+            if number % 3 == 2:
+                history.check()
