@@ -14,6 +14,7 @@ from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
 from allauth.socialaccount.models import SocialApp, SocialLogin
 from django.conf import settings
 from django.contrib import auth
+from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect
@@ -71,6 +72,9 @@ class AccountAdapter(DefaultAccountAdapter):
 
     def get_reauthentication_methods(self, user: Any) -> list[dict[str, Any]]:
         methods = super().get_reauthentication_methods(user)
+        for method in methods:
+            if method["id"] == "mfa_reauthenticate:webauthn":
+                method["description"] = _("Use a passkey")
         if settings.SSO and sessions.came_by_sso(context.request):
             description = _("Use single sign-on")
             methods.insert(0, {"id": "sso", "description": description, "url": reverse("sso_confirm")})
@@ -83,6 +87,18 @@ class SecondFactorAdapter(DefaultMFAAdapter):
 
     def decrypt(self, encrypted_text: str) -> str:
         return vault_of(ORGANISATION).decrypt(b64decode(encrypted_text), "second-factor").decode()
+
+    def generate_authenticator_name(self, user: Any, type: str) -> str:
+        return _("Passkey")
+
+    def get_public_key_credential_rp_entity(self) -> dict[str, str]:
+        return super().get_public_key_credential_rp_entity() | {"name": settings.MFA_TOTP_ISSUER}
+
+    def validation_error(self, code: str, *args: Any) -> Exception:
+        # allauth calls every passkey that it refuses an incorrect code.
+        if code == "incorrect_code" and "credential" in context.request.POST:
+            return ValidationError(_("That passkey was not accepted. Try again."), code)
+        return super().validation_error(code, *args)
 
     def can_delete_authenticator(self, authenticator: Any) -> bool:
         return False

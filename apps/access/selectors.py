@@ -49,8 +49,13 @@ def admins_who_can_sign_in() -> QuerySet[User]:
     return organisation_admins().filter(has_a_way_in)
 
 
+def second_factors(user: User) -> QuerySet[Authenticator]:
+    """Their authenticator app and their passkeys. Recovery codes only stand in for those."""
+    return Authenticator.objects.filter(user=user).exclude(type=Authenticator.Type.RECOVERY_CODES)
+
+
 def has_second_factor(user: User) -> bool:
-    return Authenticator.objects.filter(user=user, type=Authenticator.Type.TOTP).exists()
+    return second_factors(user).exists()
 
 
 def grants_of(user: User) -> QuerySet[Grant]:
@@ -79,7 +84,10 @@ class Standing:
     user: User
     bindings: list[Binding]
     identity: Identity | None = None
+    # When they set up the oldest of their second factors.
     second_factor_at: datetime | None = None
+    app_added_at: datetime | None = None
+    passkeys: list[Authenticator] = field(default_factory=list)
     recovery_codes_left: int = 0
     invitation_expires_at: datetime | None = None
     # The pending requests about them, oldest first.
@@ -105,12 +113,16 @@ def standings_of(users: Sequence[User]) -> list[Standing]:
     pending = AccessRequest.objects.filter(subject__in=users, status=AccessRequest.Status.PENDING)
     for request in pending.select_related("author", "subject").order_by("created_at"):
         found[request.subject_id].requests.append(request)  # type: ignore[index]
-    for authenticator in Authenticator.objects.filter(user__in=users):
+    for authenticator in Authenticator.objects.filter(user__in=users).order_by("created_at"):
         standing = found[authenticator.user_id]
-        if authenticator.type == Authenticator.Type.TOTP:
-            standing.second_factor_at = authenticator.created_at
-        elif authenticator.type == Authenticator.Type.RECOVERY_CODES:
+        if authenticator.type == Authenticator.Type.RECOVERY_CODES:
             standing.recovery_codes_left = len(authenticator.wrap().get_unused_codes())
+            continue
+        standing.second_factor_at = standing.second_factor_at or authenticator.created_at
+        if authenticator.type == Authenticator.Type.TOTP:
+            standing.app_added_at = authenticator.created_at
+        else:
+            standing.passkeys.append(authenticator)
     return list(found.values())
 
 

@@ -34,6 +34,10 @@ def new_project(**_: Any) -> None:
 def second_factor_added(user: User, authenticator: Authenticator, **_: Any) -> None:
     if authenticator.type == Authenticator.Type.TOTP:
         record_change(user, "second_factor_added", actor=Person(user).actor)
+    elif authenticator.type == Authenticator.Type.WEBAUTHN:
+        record_change(
+            user, "passkey_added", actor=Person(user).actor, detail={"passkey_id": authenticator.id}
+        )
 
 
 @receiver(signals.authenticator_reset)

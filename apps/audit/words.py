@@ -102,6 +102,8 @@ ACTIONS: dict[Any, dict[str, Any]] = {
         "person.password_changed": _("Changed their password"),
         "person.password_reset": _("Reset a person's password"),
         "person.second_factor_added": _("Added a second factor"),
+        "person.passkey_added": _("Added a passkey"),
+        "person.passkey_removed": _("Removed a passkey"),
         "person.second_factor_reset": _("Reset a person's second factor"),
         "person.recovery_code_used": _("Used a recovery code"),
         "person.recovery_codes_replaced": _("Replaced their recovery codes"),

@@ -18,7 +18,12 @@ from apps.core.middleware import Handler
 # These paths skip the checks below. They use no cookies and make no links, and refusing an unknown host name
 # would make the SDK drop its batch.
 NOT_PAGES = ("/v1/", "/healthz", "/readyz", "/metrics")
-OPEN_BEFORE_SECOND_FACTOR = ("mfa_activate_totp", "account_reauthenticate", "account_logout")
+OPEN_BEFORE_SECOND_FACTOR = (
+    "mfa_activate_totp",
+    "mfa_add_webauthn",
+    "account_reauthenticate",
+    "account_logout",
+)
 
 
 class PageMiddleware:

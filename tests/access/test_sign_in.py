@@ -19,7 +19,7 @@ THROTTLED = "Too many failed login attempts"
 def test_a_password_alone_is_not_enough(world):
     client, answer = give_password(world.admin)
     assert answer.url == "/account/2fa/authenticate/"
-    assert client.post("/account/2fa/authenticate/").url == "/account/2fa/authenticate/"
+    assert client.post("/account/2fa/authenticate/").status_code == 200
     assert not is_signed_in(client)
 
 

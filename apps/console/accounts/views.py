@@ -6,8 +6,8 @@ from allauth.mfa.base import views as second_factor
 from allauth.mfa.totp.views import activate_totp
 from django.conf import settings
 from django.contrib.auth import logout
-from django.http import HttpRequest, HttpResponse, HttpResponseBase
-from django.shortcuts import redirect, render
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
 from django.urls import include, path
 from django.views.generic import RedirectView
 
@@ -41,13 +41,6 @@ class LoginView(account.LoginView):
         return super().get_context_data(**kwargs) | {"sso_name": settings.SSO and settings.SSO.name}
 
 
-def authenticate(request: HttpRequest) -> HttpResponseBase:
-    # allauth reads a POST with no code as a security key's answer, and those are not offered here.
-    if request.method == "POST" and "code" not in request.POST:
-        return redirect("mfa_authenticate")
-    return second_factor.authenticate(request)
-
-
 _to_account = RedirectView.as_view(pattern_name="mfa_index")
 
 urlpatterns = [
@@ -57,12 +50,12 @@ urlpatterns = [
     path("account/inactive/", account.account_inactive, name="account_inactive"),
     path("account/reauthenticate/", account.reauthenticate, name="account_reauthenticate"),
     path("account/password/", page(None, FORM)(account.password_change), name="account_change_password"),
-    path("account/2fa/authenticate/", authenticate, name="mfa_authenticate"),
+    path("account/2fa/authenticate/", second_factor.authenticate, name="mfa_authenticate"),
     path("account/2fa/reauthenticate/", second_factor.reauthenticate, name="mfa_reauthenticate"),
     path("account/2fa/recovery-codes/", include("allauth.mfa.recovery_codes.urls")),
     path("account/2fa/totp/", activate_totp, name="mfa_activate_totp"),
     # allauth needs these two names to exist. Both lead back to the account page, because only an admin's
-    # reset can remove a second factor or give someone their first password.
+    # reset can remove an authenticator app or give someone their first password.
     path("account/2fa/totp/remove/", _to_account, name="mfa_deactivate_totp"),
     path("account/password/set/", _to_account, name="account_set_password"),
 ]

@@ -29,6 +29,8 @@ CHANGE_NAMES = {
     "password_reset": _("Password link issued"),
     "password_changed": _("Password changed"),
     "second_factor_added": _("Second factor set up"),
+    "passkey_added": _("Passkey added"),
+    "passkey_removed": _("Passkey removed"),
     "second_factor_reset": _("Second factor reset"),
     "recovery_codes_replaced": _("Recovery codes replaced"),
     "recovery_code_used": _("Recovery code used"),
