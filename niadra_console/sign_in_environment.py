@@ -53,6 +53,16 @@ def single_sign_on() -> SingleSignOn | None:
     )
 
 
+def scim_tokens() -> list[str]:
+    """More than one may be given, so that a token can be replaced without a gap."""
+    tokens = _variable("NIADRA_SCIM_TOKEN").replace(",", " ").split()
+    if any(len(token) < 32 for token in tokens):
+        raise ImproperlyConfigured(
+            "NIADRA_SCIM_TOKEN is a random secret of at least 32 characters. `openssl rand -hex 32` makes one."
+        )
+    return tokens
+
+
 def proxy_count() -> int:
     count = _variable("NIADRA_PROXY_COUNT") or "0"
     if not count.isdecimal():

@@ -84,6 +84,8 @@ class Standing:
     user: User
     bindings: list[Binding]
     identity: Identity | None = None
+    # True if SCIM manages them, and single sign-on can let them in.
+    provisioned: bool = False
     # When they set up the oldest of their second factors.
     second_factor_at: datetime | None = None
     app_added_at: datetime | None = None
@@ -99,7 +101,9 @@ class Standing:
             return "deactivated"
         if self.identity or self.user.is_service or self.user.has_usable_password():
             return "active"
-        return "invited" if self.invitation_expires_at else "invitation_expired"
+        if self.invitation_expires_at:
+            return "invited"
+        return "provisioned" if self.provisioned else "invitation_expired"
 
 
 def standings_of(users: Sequence[User]) -> list[Standing]:
@@ -107,6 +111,9 @@ def standings_of(users: Sequence[User]) -> list[Standing]:
     found = {user.id: Standing(user, bindings[user.id]) for user in users}
     for identity in Identity.objects.filter(user__in=users):
         found[identity.user_id].identity = identity
+    if settings.SSO and settings.SCIM_TOKENS:
+        for user in User.objects.filter(id__in=found, profile__name_key__isnull=False):
+            found[user.id].provisioned = True
     live = Invitation.objects.filter(user__in=users, expires_at__gt=timezone.now())
     for user_id, expires_at in live.values_list("user_id", "expires_at"):
         found[user_id].invitation_expires_at = expires_at

@@ -6,6 +6,8 @@ from django.urls import resolve
 
 from apps.core.middleware import Handler
 
+_API_PATHS = ("/v1/", "/mcp", "/scim/v2")
+
 
 def skip_page_middleware(get_response: Handler) -> Handler:
     """Calls an API route at once. The middleware after this one is for pages: static files, sessions and forms."""
@@ -15,6 +17,4 @@ def skip_page_middleware(get_response: Handler) -> Handler:
         return match.func(request, *match.args, **match.kwargs)
 
     routes = cast(Handler, convert_exception_to_response(call_route))
-    return lambda request: (routes if request.path_info.startswith(("/v1/", "/mcp")) else get_response)(
-        request
-    )
+    return lambda request: (routes if request.path_info.startswith(_API_PATHS) else get_response)(request)

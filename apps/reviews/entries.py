@@ -19,6 +19,8 @@ class Right(Struct):
     # Null when no receipt says.
     granted_by: str | None = None
     granted_at: datetime | None = None
+    # The second person, where it took one.
+    approved_by: str | None = None
 
 
 class LastUse(Struct):
@@ -45,7 +47,7 @@ class Entry(Struct):
     # A person's address, or a token's or key's label.
     name: str
     rights: list[Right]
-    # For a person, their last sign-in.
+    # For a person, their last sign-in. For a service account, the last use of any of its tokens.
     last_use: LastUse
     # The account that a token acts for, or the source that a key belongs to.
     holder: str | None = None

@@ -26,8 +26,8 @@ from apps.reviews.selectors import vouching_receipt
 from apps.reviews.wording import gap_words, row_of
 
 COLUMNS = (
-    *("kind", "id", "name", "holder", "right", "space", "source", "granted_by", "granted_at", "expires_at"),
-    *("last_use", "decision", "decided_by", "decided_at", "own_access", "outcome"),
+    *("kind", "id", "name", "holder", "right", "space", "source", "granted_by", "granted_at", "approved_by"),
+    *("expires_at", "last_use", "decision", "decided_by", "decided_at", "own_access", "outcome"),
 )
 
 
@@ -78,7 +78,8 @@ def _csv_rows(entry: Entry) -> Iterator[tuple[object, ...]]:
         yield (
             *(entry.kind, entry.id, entry.name, entry.holder, right.name),
             "whole organisation" if right.space is None else right.space,
-            *(right.source, right.granted_by, _time(right.granted_at), _time(entry.expires_at), last_use),
+            *(right.source, right.granted_by, _time(right.granted_at), right.approved_by),
+            *(_time(entry.expires_at), last_use),
             *(decision.choice, decision.by, _time(decision.at), decision.own_access, decision.outcome),
         )
 

@@ -17,14 +17,15 @@ from apps.core.crypto.vault import ORGANISATION
 
 # A role, and the id of the space or source that it is on, or None for the whole organisation.
 Placed = tuple[str, UUID | None]
+# Who gave a role, when, and who approved that.
+Given = tuple[str | None, datetime | None, str | None]
 
 
 @dataclass
 class Account:
     email: str = ""
     active: bool = True
-    # For each role, who gave it and when.
-    roles: dict[Placed, tuple[str | None, datetime | None]] = field(default_factory=dict)
+    roles: dict[Placed, Given] = field(default_factory=dict)
 
 
 class History:
@@ -64,6 +65,8 @@ def _follow(account: Account, receipt: Receipt) -> None:
         account.active = receipt.action == "person.reactivated"
     if roles := receipt.detail.get("roles" if receipt.action == "person.invited" else "after"):
         account.roles = {
-            role: account.roles.get(role, (receipt.actor_label, receipt.at))
+            role: account.roles.get(
+                role, (receipt.actor_label, receipt.at, receipt.detail.get("approved_by"))
+            )
             for role in placed_roles(msgspec.json.decode(roles, type=list[Binding]))
         }

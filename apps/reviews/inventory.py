@@ -6,11 +6,11 @@ from typing import Any
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from apps.access.models import Grant, PersonalToken, User
+from apps.access.models import AccessRequest, Consent, Grant, PersonalToken, User
 from apps.audit.models import Receipt
 from apps.audit.uses import earlier_uses
 from apps.core.crypto.vault import ORGANISATION
@@ -18,7 +18,7 @@ from apps.core.days import day_of, start_of
 from apps.core.db.locks import lock
 from apps.core.errors import Invalid
 from apps.reviews.entries import Entry, Gap, Inventory, LastUse, Right
-from apps.reviews.history import Account, History
+from apps.reviews.history import Account, Given, History, Placed
 from apps.spaces.models import Key, Source, Space
 
 
@@ -44,8 +44,11 @@ class _Stocktaking:
         accounts = self._history.accounts(self._until) if day else self._stored
         self._active = {user_id: account for user_id, account in accounts.items() if account.active}
         self._tokens = list(self._live(PersonalToken.objects.all()))
-        self._keys = list(self._live(Key.objects.all()))
-        ids = [*self._active, *(str(row.pk) for row in (*self._tokens, *self._keys))]
+        # A key that needed approval gave no access before it was approved.
+        approved_later = AccessRequest.objects.filter(key=OuterRef("id"), decided_at__gte=self._until)
+        self._keys = list(self._live(Key.objects.filter(~Exists(approved_later), awaits_approval=False)))
+        self._service_tokens = list(PersonalToken.objects.filter(user__is_service=True))
+        ids = [*self._active, *(str(row.pk) for row in (*self._tokens, *self._service_tokens, *self._keys))]
         self._earlier_uses = earlier_uses(ids, day) if day else {}
 
     def inventory(self) -> Inventory:
@@ -67,7 +70,7 @@ class _Stocktaking:
         accounts = {user_id: Account(user.email, user.is_active) for user_id, user in self._users.items()}
         for grant in Grant.objects.select_related("permission", "content_type").order_by("id"):
             place = None if grant.content_type.model == "organisation" else UUID(grant.object_pk)
-            given = (grant.granted_by, grant.granted_at)
+            given = (grant.granted_by, grant.granted_at, grant.approved_by or None)
             accounts[str(grant.user_id)].roles[grant.permission.codename, place] = given
         return accounts
 
@@ -92,17 +95,30 @@ class _Stocktaking:
         for token in self._tokens:
             tokens.setdefault(str(token.user_id), []).append(token)
         for user_id, account in sorted(self._active.items(), key=lambda pair: pair[1].email):
-            rights = [self._right(*role, *given) for role, given in account.roles.items()]
-            if rights:
-                last_use = self._last_use(user_id, self._users[user_id].last_login)
-                yield Entry("person", user_id, account.email, rights, last_use)
+            user, rights = self._users[user_id], [self._right(*pair) for pair in account.roles.items()]
+            if rights and user.is_service:
+                yield Entry("service_account", user_id, account.email, rights, self._service_use(user))
+            elif rights:
+                yield Entry(
+                    "person", user_id, account.email, rights, self._last_use(user_id, user.last_login)
+                )
             for token in tokens.get(user_id, ()):
                 yield self._token(token, account, rights, issuers.get(str(token.id)))
 
-    def _right(self, role: str, place: UUID | None, by: str | None, at: datetime | None) -> Right:
+    def _service_use(self, account: User) -> LastUse:
+        """It never signs in, so this is the last use of any token that it has had."""
+        uses = (
+            self._last_use(str(token.id), token.last_used_at).at
+            for token in self._service_tokens
+            if token.user_id == account.id
+        )
+        return LastUse(max(filter(None, uses), default=None))
+
+    def _right(self, placed: Placed, given: Given) -> Right:
+        role, place = placed
         source = self._sources.get(place)
         space = self._slugs.get(source.space_id if source else place, place and str(place))
-        return Right(role, space, source.name if source else None, by, at)
+        return Right(role, space, source.name if source else None, *given)
 
     def _token(self, token: PersonalToken, owner: Account, held: list[Right], issuer: str | None) -> Entry:
         space = self._slugs[token.space_id]
@@ -125,6 +141,8 @@ class _Stocktaking:
         issues = Receipt.objects.filter(chain_id__in=list(self._slugs), action="key.issued")
         issuers = {receipt.target: receipt.actor_label for receipt in issues if not receipt.fault()}
         created = dict(Key.objects.values_list("id", "created_at"))
+        consents = Consent.objects.filter(request__key__isnull=False)
+        approvers = dict(consents.values_list("request__key_id", "given_by__email"))
         entries = []
         for key in self._keys:
             source, issuer = self._sources[key.source_id], issuers.get(f"key:{key.id}")
@@ -135,7 +153,10 @@ class _Stocktaking:
                 "key",
                 key.id,
                 key.label,
-                [Right(scope, space, None, issuer, key.created_at) for scope in key.scopes],
+                [
+                    Right(scope, space, None, issuer, key.created_at, approvers.get(key.id))
+                    for scope in key.scopes
+                ],
                 self._last_use(key.id, key.last_used_at),
                 holder=source.name,
                 holder_id=str(source.id),

@@ -157,7 +157,7 @@ def _remove(entry: Entry, reason: str, actor: Actor) -> bool:
 
 def _remove_key(key: Key, reason: str, actor: Actor) -> bool:
     """A rotation hands the same access to a new key, so the keys that replaced this one are revoked too."""
-    if live := key.status == "active":
+    if live := key.status in ("active", "pending"):
         revoke_key(key, reason=reason, actor=actor)
     return (bool(key.replaced_by) and _remove_key(Key.objects.get(id=key.replaced_by), reason, actor)) or live
 

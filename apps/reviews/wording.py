@@ -39,9 +39,11 @@ def right_name(right: Right) -> str:
 
 def row_of(entry: Entry) -> dict[str, Any]:
     """Rights that were given together share a line."""
-    together = groupby(entry.rights, lambda right: (right.space, right.granted_by, right.granted_at))
+    together = groupby(
+        entry.rights, lambda right: (right.space, right.granted_by, right.granted_at, right.approved_by)
+    )
     rights = [
-        {"names": ", ".join(map(right_name, same)), "space": space, "by": by, "at": at}
-        for (space, by, at), same in together
+        {"names": ", ".join(map(right_name, same)), "space": space, "by": by, "at": at, "approver": approver}
+        for (space, by, at, approver), same in together
     ]
     return {"entry": entry, "kind": KINDS[entry.kind], "rights": rights}

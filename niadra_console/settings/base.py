@@ -28,6 +28,7 @@ INSTALLED_APPS = [
     "apps.operations",
     "apps.approvals",
     "apps.reviews",
+    "apps.scim",
     "apps.evidence",
     "apps.privacy",
     "apps.complaints",

@@ -40,6 +40,7 @@ MFA_TOTP_ISSUER = "Niadra Console"
 MFA_TOTP_TOLERANCE = 1
 
 SSO: Any = sign_in_environment.single_sign_on()
+SCIM_TOKENS = sign_in_environment.scim_tokens()
 SOCIALACCOUNT_ADAPTER = "apps.access.adapters.SingleSignOnAdapter"
 # Behind a proxy that ends TLS, allauth would otherwise give the provider an http:// callback address.
 ACCOUNT_DEFAULT_HTTP_PROTOCOL = "https" if environment.public_url().startswith("https://") else "http"

@@ -7,10 +7,11 @@ import pytest
 import time_machine
 
 from apps.access.bindings import Binding, grant_role
-from apps.access.models import PersonalToken, User
+from apps.access.gate import Person
+from apps.access.models import AccessRequest, PersonalToken, User
 from apps.access.rules import Role
 from apps.access.services import people, tokens
-from apps.audit.actors import Actor
+from apps.audit.actors import Actor, operator
 from apps.audit.models import DayOfUse, Receipt
 from apps.audit.uses import note_use
 from apps.reviews.inventory import take_inventory
@@ -145,3 +146,30 @@ def test_a_day_before_the_console_says_so(world):
     assert (answer["entries"], answer["gaps"][0]["code"]) == ([], "before_start")
     assert world.api().post("/v1/access-reviews", {"as_of": "2020-01-01"}).status_code == 422
     assert "no accounts yet" in world.pages().get("/people/access/", {"as_of": "0001-01-01"}).text
+
+
+def test_what_waits_for_a_second_person_is_listed_only_from_its_approval(world, clock):
+    reviewer = world.person("security")
+    admin, second = (world.api(user, world.production) for user in (world.admin, reviewer))
+    for api in (admin, second):
+        api.get("/v1/roles")
+    source = world.new_source(space=world.production, audience="analyst")
+    key_id = admin.post(f"/v1/sources/{source.id}/keys", {"scopes": ["admin"]}).json()["key"]["key_id"]
+    robot = people.add_service_account("ci", [Binding(Role.INTEGRATION)], actor=Person(world.admin).actor)
+    asked_on = today()
+    assert entry(key_id) is entry(robot.id) is None
+    clock.shift(DAY)
+    for request in AccessRequest.objects.all():
+        assert second.post(f"/v1/requests/{request.id}/approve", {}).status_code == 200
+    world.api(robot).get("/v1/config/recording")
+    tokens.revoke_token(robot.tokens.get(), actor=operator())
+    clock.shift(DAY)
+    assert entry(key_id, asked_on) is entry(robot.id, asked_on) is None
+    for day in (asked_on + DAY, None):
+        rights = [*entry(key_id, day).rights, *entry(robot.id, day).rights]
+        assert {(one.granted_by, one.approved_by) for one in rights} == {(world.admin.email, reviewer.email)}
+        assert (entry(robot.id, day).kind, entry(robot.id, day).last_use.at.date()) == (
+            "service_account",
+            asked_on + DAY,
+        )
+    assert gaps() == set()

@@ -65,9 +65,13 @@ def _give_first_roles(user: User, bindings: Sequence[Binding], actor: Actor) -> 
 
 
 def create_user(email: str, *, actor: Actor) -> User:
+    return _save_new(User(email=clean_personal_email(email), invited_by=actor.label))
+
+
+def clean_personal_email(email: str) -> str:
     if (email := clean_email(email)).endswith(f"@{SERVICE_DOMAIN}"):
         raise Invalid("email", _("this domain is for service accounts"))
-    return _save_new(User(email=email, invited_by=actor.label))
+    return email
 
 
 def _save_new(user: User) -> User:
@@ -107,7 +111,7 @@ def add_roles(
 ) -> None:
     before = bindings_of([user])[user.id]
     add_grants(user, bindings, approved_by, actor=actor)
-    record_roles(user, "roles_changed", before, actor=actor, reason=reason)
+    record_roles(user, "roles_changed", before, actor=actor, reason=reason, approved_by=approved_by)
 
 
 def _split(
@@ -136,13 +140,13 @@ def ask_first(user: User, kind: Kind, *, reason: str = "", actor: Actor) -> Acce
 
 
 def record_roles(
-    user: User, kind: str, before: list[Binding], *, actor: Actor, reason: str = ""
+    user: User, kind: str, before: list[Binding], *, actor: Actor, reason: str = "", **facts: str
 ) -> list[Binding]:
     """Records a change of roles, if there was one, and returns the person's roles as they are now."""
     after = bindings_of([user])[user.id]
     if after != before:
         _void_links_unless_admin(user)
-        detail = msgspec.to_builtins({"before": before, "after": after})
+        detail = msgspec.to_builtins({"before": before, "after": after, **facts})
         record_change(user, kind, actor=actor, reason=reason, detail=detail)
         rule.keep_up()
     return after

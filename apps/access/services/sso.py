@@ -1,14 +1,15 @@
 """Decides which person a single sign-on is for, and which roles their groups give them."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import msgspec
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Model
+from django.db.models import Model, Q
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
@@ -105,7 +106,7 @@ def admit(claims: Claims) -> User:
                 "The provider left a person's groups out, so their roles were not updated. %s", _FEWER_GROUPS
             )
         else:
-            _follow_groups(user, claims)
+            follow_groups(user, claims.groups, actor=PROVIDER)
         if Grant.objects.filter(user=user).exists():
             Identity.objects.filter(user=user).update(last_login_at=timezone.now())
             # This may end their other sessions, so it comes before the new one is made.
@@ -151,7 +152,7 @@ def _link(claims: Claims) -> User:
         )
     if user and user.is_service:
         raise Forbidden(_("A service account has only tokens, and never signs in."))
-    if not user and not any(_mapped(claims)):
+    if not user and not any(mapped_roles(claims.groups or ())):
         raise _no_role(claims)
 
     kind = "sso_linked" if user else "sso_person_created"
@@ -165,24 +166,37 @@ def _link(claims: Claims) -> User:
     return user
 
 
-def _follow_groups(user: User, claims: Claims) -> None:
-    """Updates the roles that come from groups. It never removes one that an admin gave, or the last admin."""
+def follow_groups(
+    user: User, claimed: Sequence[str], *, left: Sequence[str] | None = None, actor: Actor
+) -> None:
+    """Updates the roles that come from groups. It never removes one that an admin gave, or the last admin.
+
+    Their groups are those that a sign-in `claimed`, and those that SCIM has put them in. SCIM may know only
+    some groups, so it passes the names of the one that they `left`, and only that one's roles can be lost.
+    """
     before = bindings_of([user])[user.id]
+    pushed = user.memberships.values_list("group__name", "group__external_id") if settings.SCIM_TOKENS else []
     kept = [
-        grant_role(user, role, target, granted_by=f"{PROVIDER.label} ({group[:256]})", from_sso=True).pk
-        for group, role, target in _mapped(claims)
+        grant_role(user, role, target, granted_by=f"{actor.label} ({group[:256]})", from_sso=True).pk
+        for group, role, target in mapped_roles([*claimed, *chain(*pushed)])
     ]
     lost = Grant.objects.filter(user=user, from_sso=True).exclude(pk__in=kept)
+    if left is not None:
+        given = [
+            Q(permission__codename=role, object_pk=str(target.pk))
+            for _group, role, target in mapped_roles(left)
+        ]
+        lost = lost.filter(Q(*given, _connector=Q.OR)) if given else lost.none()
     if not admins_who_can_sign_in().exclude(id=user.id).exists():
         lost = lost.exclude(permission__codename=Role.ADMIN, content_type__model="organisation")
     lost.delete()
-    record_roles(user, "sso_roles_synced", before, actor=PROVIDER)
+    record_roles(user, "sso_roles_synced", before, actor=actor)
 
 
-def _mapped(claims: Claims) -> Iterator[tuple[str, Role, Model]]:
-    """Yields each role that the person's groups map to. An entry for a space that does not exist is skipped."""
-    for group in claims.groups or ():
-        for entry in settings.SSO.roles.get(group, ()):
+def mapped_roles(groups: Iterable[str]) -> Iterator[tuple[str, Role, Model]]:
+    """Yields each role that these groups map to. An entry for a space that does not exist is skipped."""
+    for group in filter(None, groups):
+        for entry in settings.SSO.roles.get(group, ()) if settings.SSO else ():
             role, _colon, slug = entry.partition(":")
             if target := Space.objects.filter(slug=slug).first() if slug else Organisation.objects.get():
                 yield group, Role(role), target
