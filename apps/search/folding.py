@@ -5,6 +5,9 @@ In folded text, every byte above ASCII is part of a letter.
 
 import re
 import unicodedata
+from bisect import bisect_right
+from functools import cache
+from itertools import accumulate
 
 _ASCII = bytes(range(128))
 # Letters that Unicode does not take apart, and that people type without their stroke or as two.
@@ -56,6 +59,8 @@ def folds_of(text: bytes) -> list[bytes]:
 
     An erasure takes an address out of `дляana@example.com`, so the index needs `ana` as a word too.
     """
+    if text.isascii():
+        return [text.lower()]
     unusual = _unusual_in(text)
     if all(folded in ("?", "-", " ") for folded in unusual.values()):
         return [_fold(text, unusual)]
@@ -80,7 +85,13 @@ def _fold(text: bytes, unusual: dict[str, str]) -> bytes:
 def source_of(text: str, position: int) -> int:
     """Which character of `text` gave the byte at this position of its folded form."""
     start = 0
-    for step in (16_384, 512, 16, 1):
+    for step in (16_384, 256):
         while start < len(text) and (length := len(fold(text[start : start + step].encode()))) <= position:
             start, position = start + step, position - length
-    return min(start, len(text))
+    ends = list(accumulate(map(_length_when_folded, text[start : start + 256])))
+    return start + bisect_right(ends, position)
+
+
+@cache
+def _length_when_folded(character: str) -> int:
+    return len(_FOLDS[ord(character)].encode())

@@ -169,11 +169,11 @@ class _Index:
         table, after = self._table, self._segments[-1].through if self._segments else 0
         if horizon <= after:
             return
-        waiting = table.of_space(self._space).filter(Q((f"{table.number}__range", (after + 1, horizon))))
-        numbers = dict(waiting.order_by(table.number).values_list("id", table.number)[:MOST_ROWS])
+        waiting = table.between(self._space, after + 1, horizon)
+        numbers = list(waiting.values_list(table.number, flat=True)[:MOST_ROWS])
         parts: list[Contents] = []
-        through = horizon if len(numbers) < MOST_ROWS else max(numbers.values())
-        for part in contents_of(self._space.vault, table.read(self._space, numbers)):
+        through = horizon if len(numbers) < MOST_ROWS else numbers[-1]
+        for part in contents_of(self._space.vault, table.read_in_order(self._space, numbers)):
             parts.append(part)
             if sum(len(one.postings) for one in parts) > MOST_POSTINGS:
                 through = int(part.rows[-1])

@@ -53,19 +53,26 @@ class Table:
         for chunk in in_chunks(numbers):
             yield self.of_space(space).filter(Q((f"{self.number}__in", chunk)))
 
+    def between(self, space: Space, first: int, last: int) -> QuerySet[Any]:
+        return self.of_space(space).filter(Q((f"{self.number}__range", (first, last)))).order_by(self.number)
+
     def read(self, space: Space, ids: Iterable[Any]) -> Iterator[Row]:
-        """Decrypts the rows that have these primary keys, with no lock. Keys in order of number give rows in that order."""
-        vault, rows = (
-            space.vault,
-            self.model.objects.values_list("id", self.number, self.dated, *self.encrypted),
-        )
+        """Decrypts the rows that have these primary keys, with no lock."""
         for chunk in in_chunks(ids, READ_AT_ONCE):
-            for row_id, number, dated, *cells in rows.filter(id__in=chunk).order_by(self.number):
-                try:
-                    text = self.decrypt(vault, *cells)
-                except Unreadable:
-                    text = None
-                yield Row(row_id, number, dated, text)
+            yield from self._decrypted(space.vault, self.model.objects.filter(id__in=chunk))
+
+    def read_in_order(self, space: Space, numbers: Iterable[int]) -> Iterator[Row]:
+        """For ascending numbers that leave none of the space's rows out. Ranges are cheaper than lists."""
+        for chunk in in_chunks(numbers, READ_AT_ONCE):
+            yield from self._decrypted(space.vault, self.between(space, chunk[0], chunk[-1]))
+
+    def _decrypted(self, vault: Vault, rows: QuerySet[Any]) -> Iterator[Row]:
+        for row_id, number, dated, *cells in rows.values_list("id", self.number, self.dated, *self.encrypted):
+            try:
+                text = self.decrypt(vault, *cells)
+            except Unreadable:
+                text = None
+            yield Row(row_id, number, dated, text)
 
     def texts(self, space: Space) -> Iterator[bytes]:
         """The JSON of every row of the space that is not damaged."""

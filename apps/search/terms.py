@@ -7,7 +7,6 @@ import binascii
 import re
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
-from string import ascii_letters, digits
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -95,18 +94,17 @@ def _folded(texts: Sequence[tuple[int, bytes]]) -> _Joined:
     return _Joined([(row, folded) for row, text in texts for folded in folds_of(text)])
 
 
-def _table(members: bytes) -> bytes:
-    return bytes(byte in members for byte in range(256))
+_IS_GAP = np.array([byte in GAPS for byte in range(256)])
+_NOT_DIGITS = bytes(set(range(256)) - set(b"0123456789"))
+_FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
 
-_IS_GAP = np.frombuffer(_table(GAPS), bool)
-_NOT_DIGITS = bytes(set(range(256)) - set(digits.encode()))
-_BASE64 = (ascii_letters + digits + "+/").encode()
-_AS_BASE64 = bytes(
-    byte if byte in _BASE64 else {45: ord("+"), 95: ord("/")}.get(byte, 0) for byte in range(256)
-)
-# Text, with a terminal's colours and the two Latin-1 characters that come along with a pasted number.
-_IS_TEXT = _table(bytes(range(32, 127)) + b"\t\r\n\x1b\xa0\xad")
+def _within(text: Array, *ranges: bytes) -> Array:
+    """Which bytes are in any of these ranges, each given by its first and last. This is quicker than a table."""
+    first, *others = (text - np.uint8(one[0]) <= one[-1] - one[0] for one in ranges)
+    for other in others:
+        first |= other
+    return first
 
 
 def _runs(members: Array, shortest: int) -> tuple[Array, Array]:
@@ -119,13 +117,9 @@ def _runs(members: Array, shortest: int) -> tuple[Array, Array]:
     return edges[::2] + 1, edges[1::2] + shortest
 
 
-def _is_digit(text: Array) -> Array:
-    return text - np.uint8(ord("0")) < 10
-
-
 def _words(folded: bytes) -> tuple[Array, Array]:
     text = np.frombuffer(folded, np.uint8)
-    letter, digit = (text - np.uint8(ord("a")) < 26) | (text > 127), _is_digit(text)
+    letter, digit = _within(text, b"az", b"\x80\xff"), _within(text, b"09")
     starts, ends = _runs((letter[1:] & letter[:-1]) | (digit[1:] & digit[:-1]), SHORTEST_WORD - 1)
     return starts, ends + 1
 
@@ -133,7 +127,7 @@ def _words(folded: bytes) -> tuple[Array, Array]:
 def _numbers(vault: Vault, joined: _Joined) -> tuple[Array, Array]:
     """A number may end wherever a group of digits does, so each such place with enough digits before it counts."""
     text = np.frombuffer(joined.text, np.uint8)
-    starts, ends = _runs(_is_digit(text), 1)
+    starts, ends = _runs(_within(text, b"09"), 1)
     gap_starts, gap_ends = ends[:-1], starts[1:]
     goes_on = np.zeros(len(starts), bool)
     goes_on[1:] = gap_ends - gap_starts <= LONGEST_GAP
@@ -151,17 +145,19 @@ def _numbers(vault: Vault, joined: _Joined) -> tuple[Array, Array]:
 def _in_base64(texts: Sequence[tuple[int, bytes]]) -> Iterator[tuple[int, bytes]]:
     """Decodes whatever could be base64, from each of the four places where it could begin. Yields what is text."""
     joined = _Joined([(row, _without_line_breaks(text)) for row, text in texts])
-    characters = np.frombuffer(joined.text.translate(_AS_BASE64), np.uint8)
-    starts, ends = _runs(characters != 0, _SHORTEST_BASE64)
+    characters = np.frombuffer(joined.text, np.uint8)
+    starts, ends = _runs(_within(characters, b"az", b"AZ", b"/9", b"+", b"-", b"_"), _SHORTEST_BASE64)
     # Each run is followed by two characters that decode to zeros, which keep it apart from the next.
     lengths = ends - starts + 2
     run_ends = np.cumsum(lengths)
     runs = characters[np.arange(lengths.sum()) + np.repeat(starts - (run_ends - lengths), lengths)]
     runs[run_ends - 1] = runs[run_ends - 2] = ord("A")
-    encoded, owners = runs.tobytes(), joined.owners_at(starts)
+    encoded, owners = runs.tobytes().translate(_FROM_URL_SAFE), joined.owners_at(starts)
     for lead in range(4, 8):
         decoded = binascii.a2b_base64(b"A" * lead + encoded + b"A" * (8 - (lead + len(encoded)) % 4))
-        begins, stops = _runs(np.frombuffer(decoded.translate(_IS_TEXT), bool), _SHORTEST_DECODED)
+        # Text may have a terminal's colours, and the two Latin-1 characters that come with a pasted number.
+        is_text = _within(np.frombuffer(decoded, np.uint8), b" ~", b"\t\r", b"\x1b", b"\xa0", b"\xad")
+        begins, stops = _runs(is_text, _SHORTEST_DECODED)
         rows = owners[np.searchsorted(run_ends, (begins + 2) * 4 // 3 - lead, "right")]
         for row, begin, stop in zip(rows.tolist(), begins.tolist(), stops.tolist(), strict=True):
             text = decoded[begin:stop].decode("latin-1")
