@@ -14,6 +14,7 @@ ACTIONS: dict[Any, dict[str, Any]] = {
         "turns.read": _("Read turns"),
         "turns.searched": _("Searched turns"),
         "turns.searched_text": _("Searched the text of turns"),
+        "conversations.searched_text": _("Searched the text of conversations"),
         "turns.exported": _("Exported turns"),
         "index.read": _("Read a day's index of kept turns"),
         "conversation.read": _("Read a conversation"),

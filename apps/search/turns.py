@@ -2,11 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import timedelta
 from functools import partial
 from itertools import islice
-from typing import Any, Generic, TypeVar
+from typing import Any
 from uuid import UUID
 
 import numpy as np
@@ -14,9 +13,9 @@ import numpy as np
 from apps.audit.actors import Actor
 from apps.conversations.selectors import alias_groups
 from apps.core.chunks import in_chunks
-from apps.core.db.paging import Page
 from apps.search.finder import Finder, Said
-from apps.search.matching import Excerpt, Found
+from apps.search.matching import Found
+from apps.search.results import Results, Step, collect
 from apps.search.walking import LONGEST_WAIT, Position, positions
 from apps.spaces.models import Space
 from apps.turns.models import Turn
@@ -24,22 +23,8 @@ from apps.turns.queries.reading import record_read
 from apps.turns.queries.search import TurnFilter, matching_turns
 from apps.turns.storage.retention import live_turns
 
-T = TypeVar("T")
-
 # The index is asked about up to so many turns at once, and so many are decrypted between looks at the clock.
 _FIRST_SIFTED, _MOST_SIFTED, _OPENED_AT_ONCE = 200, 1600, 64
-
-
-@dataclass
-class Results(Page[T], Generic[T]):
-    # By the id of each item's row.
-    excerpts: dict[Any, list[Excerpt]] = field(default_factory=dict)
-    # Set when time ran out: nothing older than this was looked at, and `next_cursor` goes on from there.
-    stopped_at: datetime | None = None
-    # The rows that might have matched, and could not be read.
-    damaged: list[str] = field(default_factory=list)
-    # Some tool arguments wait for the second masking pass, and were not searched.
-    withheld: bool = False
 
 
 def find_turns(
@@ -47,25 +32,12 @@ def find_turns(
 ) -> Results[Turn]:
     """Newest first. Its receipt names the turns that were found, and says nothing of the text."""
     finder = Finder(space, text)
-    hits: list[tuple[Position, Found]] = []
-    results = Results[Turn]([], None)
-    looked_at = None
-    for reached, confirm in _Sieve(finder).steps(positions(finder, matching_turns(space, wanted), cursor)):
-        if looked_at and finder.is_out_of_time():
-            results.next_cursor = looked_at.cursor
-            results.stopped_at = looked_at.started_at if len(hits) < limit else None
-            break
-        hits += confirm()
-        looked_at = reached
-        if len(hits) > limit:
-            results.next_cursor = hits[limit - 1][0].cursor
-            break
-
-    results.excerpts = {position.id: found.excerpts for position, found in hits[:limit]}
-    rows = live_turns(space).select_related("cohort").in_bulk(results.excerpts)
-    results.items = [rows[row_id] for row_id in results.excerpts if row_id in rows]
-    results.damaged = finder.damage.names
-    results.withheld = space.turns.filter(awaits_second_pass=True).exists()
+    walked = positions(finder, matching_turns(space, wanted), cursor)
+    results: Results[Any] = collect(finder, _Sieve(finder).steps(walked), limit)
+    excerpts = dict(zip(results.items, results.excerpts, strict=True))
+    turns = live_turns(space).filter(id__in=excerpts).select_related("cohort")
+    results.items = sorted(turns, key=lambda turn: (turn.started_at, turn.id), reverse=True)
+    results.excerpts = [excerpts[turn.id] for turn in results.items]
     record_read(space, "turns.searched_text", results.items, actor=actor)
     return results
 
@@ -80,13 +52,13 @@ class _Sieve:
         # By turn, what its messages have.
         self._said: dict[int, Found] = defaultdict(Found)
 
-    def steps(self, walked: Iterator[Position]) -> Iterator[tuple[Position, Any]]:
-        """Yields how far each step goes, and a function that takes the step and returns what it found."""
+    def steps(self, walked: Iterator[Position]) -> Iterator[Step[int]]:
         size = _FIRST_SIFTED
         while some := list(islice(walked, size)):
             chunks = list(in_chunks(self._possible(some), _OPENED_AT_ONCE)) or [[]]
             for chunk in chunks:
-                yield some[-1] if chunk is chunks[-1] else chunk[-1], partial(self._confirm, chunk)
+                last = some[-1] if chunk is chunks[-1] else chunk[-1]
+                yield Step(last.cursor, last.started_at, partial(self._confirm, chunk))
             size = min(2 * size, _MOST_SIFTED)
 
     def _possible(self, some: Sequence[Position]) -> list[Position]:
@@ -113,7 +85,7 @@ class _Sieve:
                 may_have[line] |= self._may_say[one.conversation_id]
         return [some[line] for line in np.flatnonzero(may_have.all(axis=1))]
 
-    def _confirm(self, some: Sequence[Position]) -> list[tuple[Position, Found]]:
+    def _confirm(self, some: Sequence[Position]) -> list[tuple[int, str, Found]]:
         finder = self._finder
         self._read_messages({one.conversation_id for one in some})
         found = {one.id: self._said.pop(one.id, Found()) for one in some}
@@ -123,7 +95,7 @@ class _Sieve:
             [row for row in found if lacking[row] and may_have[row][list(lacking[row])].all()]
         )
         finder.read_turns({row: found[row] for row in hints if lacking[row] <= hints[row]})
-        return [(one, found[one.id]) for one in some if finder.is_whole(found[one.id])]
+        return [(one.id, one.cursor, found[one.id]) for one in some if finder.is_whole(found[one.id])]
 
     def _read_messages(self, keys: set[UUID]) -> None:
         """Gives what the messages of these conversations have to the turns that they belong to."""

@@ -9,6 +9,8 @@ from apps.audit.models import Receipt, ReceiptNote
 from apps.search.indexing import update_all
 from apps.search.models import Segment
 from apps.turns.models import TurnBody
+from tests.problems.support import fail
+from tests.support.details import add_details, detail, keep_prompts, says
 from tests.support.privacy import after
 from tests.support.records import message, turn
 from tests.support.world import World
@@ -35,6 +37,16 @@ def test_names_of_the_records_own_fields_match_nothing(world, found):
     world.agent.send_events(message())
     assert found("latency") == found("idempotency") == found("conversation") == []
     assert len(found("find_order")) == 1
+
+
+def test_errors_and_prompts_are_found(world, search, found):
+    keep_prompts(world)
+    failed = fail(world, "The carrier is down")["turn_id"]
+    world.agent.send(turn(turn_id="prompted"))
+    add_details(world, "prompted", detail(1, messages=[says("system", "Never promise a giraffe")]))
+    assert (found("carrier"), found("giraffe")) == ([failed], ["prompted"])
+    places = [search(text)["items"][0]["excerpts"][0]["place"] for text in ("carrier", "giraffe")]
+    assert places == ["error", "prompt"]
 
 
 def test_message_finds_the_turn_that_it_belongs_to(world, found):

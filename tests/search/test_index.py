@@ -9,11 +9,14 @@ from django.utils import timezone
 
 from apps.audit.actors import operator
 from apps.conversations.models import ChangedRows
+from apps.core.crypto.vault import rewrap_data_keys, vault_of
+from apps.privacy import second_pass
 from apps.privacy.drops import Selection, request_drop, run_drops
 from apps.privacy.sweep import sweep_all
 from apps.search import indexing
 from apps.search.indexing import update_all
 from apps.search.models import Block, Segment
+from tests.privacy.test_second_pass import find_capitalised_pairs
 from tests.support.privacy import EMAIL, SOMEONE_ELSE, Officer, after
 from tests.support.records import message, turn
 from tests.support.search import index_has
@@ -36,6 +39,14 @@ def words_left(world):
     return {
         word for word in ("giraffe", "zebra", "customer", "walrus", "otter") if index_has(world.space, word)
     }
+
+
+def test_restored_rows_are_found_without_the_index_and_indexed_again(world, indexed, found):
+    # A backup has the messages' numbers, and none of the index.
+    Segment.objects.all().delete()
+    world.agent.send_events(message("A late walrus", conversation_id="other"))
+    assert found("otter walrus") == ["kept"]
+    assert len(words_left(world)) == 5
 
 
 def test_database_has_no_word_in_clear(world, indexed):
@@ -79,6 +90,27 @@ def test_revised_turn_is_found_by_its_new_words_at_once(world, found):
     update_all(least=1)
     world.agent.send(turn(turn_id="a", result="zebra"))
     assert (found("zebra"), found("giraffe"), words_left(world)) == (["a"], [], {"zebra"})
+
+
+def test_arguments_are_not_found_before_the_second_pass_nor_names_after_it(
+    world, search, found, pii_extra, monkeypatch
+):
+    monkeypatch.setattr(second_pass, "name_finder", lambda: find_capitalised_pairs)
+    world.configure("recording", pii_model=True)
+    world.agent.send(turn(turn_id="a", args={"note": "Ana Walrus wants a zebra"}))
+    assert found("walrus") == found("zebra") == []
+    assert search("zebra")["arguments_withheld"]
+    second_pass.run_second_pass()
+    assert (found("walrus"), found("zebra"), words_left(world)) == ([], ["a"], {"zebra"})
+    assert not search("zebra")["arguments_withheld"]
+
+
+def test_index_is_read_after_the_master_key_is_rotated(world, indexed, settings):
+    new_key = "a new master key, " * 4
+    rewrap_data_keys(new_key)
+    settings.MASTER_KEY = new_key
+    vault_of.cache_clear()
+    assert index_has(world.space, "zebra")
 
 
 @pytest.mark.parametrize(

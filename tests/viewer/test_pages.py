@@ -102,7 +102,7 @@ def test_a_conversation_is_found_by_post_and_paged_without_loss(world):
     world.agent.send_events(*(message(f"line {n}.") for n in range(60)))
     world.agent.send(turn())
     pages = world.pages()
-    first = pages.post(f"{TURNS}-/find/", {"id": "conversation-1"}, follow=True)
+    first = pages.post(f"{TURNS}-/find/", {"text": "conversation-1"}, follow=True)
     second = pages.get(conversation_url(world) + link(first, 'data-shortcut="]"'))
     assert sorted(map(int, re.findall(r"line (\d+)\.", first.text + second.text))) == list(range(60))
     assert "find_order" in second.text

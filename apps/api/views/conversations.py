@@ -3,17 +3,19 @@ from typing import Annotated
 from uuid import UUID
 
 from django.urls import path
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from apps.access.rules import Action
-from apps.api.responses import Listing
 from apps.api.routing import ApiView, Caller, Cursor, PageQuery, route
-from apps.complaints.listing import Described, describe_conversations
+from apps.api.searches import SearchListing, listing_of
+from apps.complaints.listing import Described, describe_conversations, describe_found
 from apps.conversations.items import StoredItem
 from apps.conversations.selectors import conversation_key, task_key
 from apps.core import wire
 from apps.core.errors import Invalid
 from apps.core.wire import Id, Moment, Name, Wire
+from apps.search.conversations import find_conversations
+from apps.search.matching import Excerpt
 from apps.turns.queries.conversations import search_conversations
 from apps.turns.queries.gists import Gist
 from apps.turns.queries.search import TurnFilter
@@ -29,6 +31,8 @@ class ConversationSearch(PageQuery):
     flags: Annotated[list[Flag], Meta(max_length=20)] = []
     since: Moment | None = None
     until: Moment | None = None
+    # Words, numbers and "quoted phrases" that must all be in its messages or turns.
+    text: str | None = None
 
 
 class ConversationSummary(Struct):
@@ -44,8 +48,9 @@ class ConversationSummary(Struct):
     held: bool
     # When its first turn or message expires. Null while holds keep all of them.
     expires_at: datetime | None
-    # Null for a caller who may not read turns.
+    # Null for a caller who may not read turns, and with `text`, which gives `excerpts` instead.
     gist: Gist | None
+    excerpts: list[Excerpt] | UnsetType = UNSET
 
 
 class ConversationQuery(Wire):
@@ -90,6 +95,7 @@ def _summary(described: Described) -> ConversationSummary:
         held=summary.held,
         expires_at=summary.expires_at,
         gist=described.gist,
+        excerpts=UNSET if described.excerpts is None else described.excerpts,
     )
 
 
@@ -103,7 +109,7 @@ def _item(entry: Step | StoredItem) -> StoredItem | TurnItem:
 
 class SearchConversations(ApiView):
     @route(Action.LOOK_UP)
-    def post(self, caller: Caller, body: ConversationSearch) -> Listing[ConversationSummary]:
+    def post(self, caller: Caller, body: ConversationSearch) -> SearchListing[ConversationSummary]:
         """Conversations and tasks with a matching turn, the most recently active first."""
         space = caller.space
         wire.check_moment(body.since, "body.since")
@@ -119,10 +125,16 @@ class SearchConversations(ApiView):
             since=body.since,
             until=body.until,
         )
+        if body.text is not None:
+            caller.principal.require(Action.READ_TURNS, space)
+            results = find_conversations(
+                space, body.text, wanted, body.cursor, body.limit, actor=caller.actor
+            )
+            return listing_of(results, [_summary(described) for described in describe_found(space, results)])
         page = search_conversations(space, wanted, body.cursor, body.limit)
         with_text = caller.principal.may(Action.READ_TURNS, space)
         found = describe_conversations(space, page.items, with_text=with_text, actor=caller.actor)
-        return Listing([_summary(described) for described in found], page.next_cursor)
+        return SearchListing([_summary(described) for described in found], page.next_cursor)
 
 
 class OneConversation(ApiView):

@@ -1,4 +1,5 @@
 from datetime import date, datetime
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from django.http import HttpRequest, HttpResponseBase
@@ -7,6 +8,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from apps.access.rules import Action
 from apps.api.routing import ApiView, Caller, Cursor, PageQuery, route
+from apps.api.searches import SearchListing, listing_of
 from apps.conversations.selectors import conversation_key
 from apps.core import wire
 from apps.core.errors import Invalid
@@ -63,18 +65,6 @@ class TurnSummary(Struct):
     excerpts: list[Excerpt] | UnsetType = UNSET
 
 
-class TurnListing(Struct):
-    items: list[TurnSummary]
-    next_cursor: str | None
-    # The rest come only with `text`. When `cut_short` is true, time ran out before the page was full, and
-    # `next_cursor` goes on with the older turns.
-    cut_short: bool | UnsetType = UNSET
-    # Turns and messages that might have matched, and cannot be read.
-    damaged: list[str] | UnsetType = UNSET
-    # Some tool arguments wait for the second masking pass, and were not searched.
-    arguments_withheld: bool | UnsetType = UNSET
-
-
 class PromoteRequest(Wire):
     reason: PromotionReason
     conversation_id: Id | None = None
@@ -120,7 +110,7 @@ class BesideTurns(ApiView):
 
 class Search(BesideTurns):
     @route(Action.LOOK_UP)
-    def post(self, caller: Caller, body: TurnSearch) -> TurnListing:
+    def post(self, caller: Caller, body: TurnSearch) -> SearchListing[TurnSummary]:
         """Turns with all of these flags, newest first. Only those who may read turns can search by `text`."""
         space = caller.space
         wire.check_moment(body.since, "body.since")
@@ -137,16 +127,11 @@ class Search(BesideTurns):
         if body.text is None:
             page = search_turns(space, wanted, body.cursor, body.limit)
             record_read(space, "turns.searched", page.items, actor=caller.actor)
-            return TurnListing([_summary(space, turn) for turn in page.items], page.next_cursor)
+            return SearchListing([_summary(space, turn) for turn in page.items], page.next_cursor)
         caller.principal.require(Action.READ_TURNS, space)
         found = find_turns(space, body.text, wanted, body.cursor, body.limit, actor=caller.actor)
-        return TurnListing(
-            [_summary(space, turn, found.excerpts[turn.id]) for turn in found.items],
-            found.next_cursor,
-            cut_short=found.stopped_at is not None,
-            damaged=found.damaged,
-            arguments_withheld=found.withheld,
-        )
+        summaries = map(partial(_summary, space), found.items, found.excerpts)
+        return listing_of(found, list(summaries))
 
 
 def _summary(space: Space, turn: Turn, excerpts: list[Excerpt] | UnsetType = UNSET) -> TurnSummary:

@@ -70,6 +70,8 @@ class FilterForm(forms.Form):
     until = forms.DateTimeField(required=False)
     # The keyed hash. The sender's own id travels only in a POST body.
     conversation = forms.UUIDField(required=False)
+    # The token of a search by text. See `searching`.
+    search = forms.SlugField(required=False, max_length=64)
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,14 @@ class ListFilter:
         for name in ("since", "until"):
             check_moment(self.values.get(name), name)
 
-    def wanted(self) -> TurnFilter:
+    @property
+    def search(self) -> str:
+        return self.values.get("search", "")
+
+    def wanted(self, *, beside_search: bool = False) -> TurnFilter:
+        """It has no text. A caller that does not search for the text itself would get turns that do not match."""
+        if self.search and not beside_search:
+            raise Invalid("", _("This works on a filtered list, but not on the results of a search."))
         values = self.values
         since = values.get("since")
         if "within" in values:

@@ -25,7 +25,8 @@ class TurnIdsField(forms.Field):
 
 
 class FindForm(Form):
-    id = forms.CharField(max_length=512)
+    text = forms.CharField(required=False)
+    list = forms.ChoiceField(required=False, choices=[(name, name) for name in ("turns", "conversations")])
 
 
 class KeepForm(Form):

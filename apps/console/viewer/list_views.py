@@ -16,8 +16,12 @@ from apps.console.pages import POST, PageRequest, page
 from apps.console.viewer.filters import ListFilter
 from apps.console.viewer.forms import FindForm, KeepForm, keep_fields
 from apps.console.viewer.rows import table_rows
+from apps.console.viewer.searching import remember, typed_text, without_lost_search
+from apps.core.db.paging import Page
 from apps.core.errors import NotFound
 from apps.core.text import clean_reason
+from apps.search.query import parse
+from apps.search.turns import find_turns
 from apps.spaces.documents import SHORT_TIER
 from apps.spaces.models import Space
 from apps.turns.models import Turn
@@ -33,11 +37,21 @@ def turn_list(request: PageRequest, space: Space) -> HttpResponse:
         # A form sends empty fields, and times with no zone.
         return redirect(f"{request.path}?{chosen.query()}")
     cursor = request.GET.get("cursor")
-    turns = search_turns(space, chosen.wanted(), cursor)
+    actor, text = request.person.actor, typed_text(request, space, chosen)
+    turns: Page[Turn]
+    if text:
+        turns = find_turns(space, text, chosen.wanted(beside_search=True), cursor, actor=actor)
+        rows: list = table_rows(space, dict(zip(turns.items, turns.excerpts, strict=True)))
+    elif chosen.search:
+        return without_lost_search(request, chosen)
+    else:
+        turns = search_turns(space, chosen.wanted(), cursor)
+        rows = table_rows(space, read_turn_gists(space, turns.items, actor=actor))
     agents, models = names_in_use(space)
     context = {
         "page": turns,
-        "rows": table_rows(space, read_turn_gists(space, turns.items, actor=request.person.actor)),
+        "rows": rows,
+        "text": text,
         "filter": chosen,
         "menus": chosen.menus(list(space.sources.order_by("name")), agents, models),
         "place": chosen.query(cursor=cursor),
@@ -50,18 +64,23 @@ def turn_list(request: PageRequest, space: Space) -> HttpResponse:
 
 @page(Action.READ_TURNS, POST)
 def find(request: PageRequest, space: Space) -> HttpResponse:
-    form = FindForm.of(request)
-    found = locate(space, form.cleaned_data["id"]) if form.is_valid() else None
+    """Opens what an id names. Anything else is searched for, with the filters that the list had."""
+    form, token = FindForm.of(request), None
+    form.is_valid()
+    text = form.cleaned_data.get("text")
+    found = locate(space, text) if text else None
     if isinstance(found, Turn):
         return redirect("turn", space.slug, found.turn_id)
     if found:
         return redirect("conversation", space.slug, found.id)
-    nothing = _(
-        "No turn, conversation or task has that id. It expired, or was never recorded: "
-        "turns stay %(days)s days unless they are kept."
-    )
-    messages.warning(request, nothing % {"days": SHORT_TIER.days})
-    return redirect(f"{reverse('turns', args=[space.slug])}?{ListFilter(request.GET).query()}")
+    if text:
+        with form.showing_refusals():
+            parse(text)
+            token = remember(request, space, text)
+    for errors in form.errors.values():
+        messages.warning(request, str(errors[0]))
+    to_list = reverse(form.cleaned_data.get("list") or "turns", args=[space.slug])
+    return redirect(f"{to_list}?{ListFilter(request.GET).query(search=token)}")
 
 
 @page(Action.PROMOTE, POST)

@@ -1,5 +1,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from django.template.loader import render_to_string
 
@@ -8,10 +9,11 @@ from apps.console.viewer.costs import ShownCost
 from apps.measurement.turn_costs import cost_of_turn
 from apps.spaces.models import Space
 from apps.turns.models import Turn
-from apps.turns.queries.gists import Gist
 from apps.turns.queries.usage import usage_by_row
 from apps.turns.records.usage import Usage
 from apps.turns.storage.cohorts import blockers_of
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,10 @@ def _row(space: Space, turn: Turn, usage: list[Usage]) -> Row:
     return Row(turn, blockers, ShownCost(cost_of_turn(space, turn, usage)), tokens)
 
 
-def table_rows(space: Space, gists: Mapping[Turn, Gist]) -> list[tuple[Row, Gist, str]]:
+def table_rows(space: Space, gists: Mapping[Turn, T]) -> list[tuple[Row, T, str]]:
     """The rows of `turns/_table.html`, each with the cells that it shares with its cohort.
 
+    `gists` gives what each row says: its `Gist`, or after a search its excerpts.
     A page of turns has few cohorts, and rendering is most of a list's time.
     """
     rows = rows_of(space, list(gists))

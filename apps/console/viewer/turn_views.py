@@ -28,7 +28,7 @@ from apps.turns.queries.timeline import exchange_of
 def turn_detail(request: PageRequest, space: Space, turn_id: str) -> HttpResponse:
     chosen = ListFilter(request.GET)
     opened = read_turn(space, turn_id, with_values=False, actor=request.person.actor)
-    newer, older = neighbours(space, chosen.wanted(), opened.turn)
+    newer, older = (None, None) if chosen.search else neighbours(space, chosen.wanted(), opened.turn)
     parent, sub_turns, sub_turn_count = relatives(space, opened.turn)
     damage = Damage[Message]()
     context = turn_context(space, opened) | {

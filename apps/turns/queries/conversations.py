@@ -5,7 +5,7 @@ walks the turns and the messages from the newest back, and lists each conversati
 """
 
 from collections.abc import Collection, Iterator
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from uuid import UUID
 
@@ -24,18 +24,25 @@ _MESSAGE_ORDER = ("-occurred_at", "-id")
 _ROWS_A_ROUND = 200
 # A page that is not full after this many rounds is returned as it is, with a cursor.
 _MOST_ROUNDS = 15
-_ALSO_FOR_MESSAGES = ("conversation_key", "since", "until", "not_in_conversations")
+_ALSO_FOR_MESSAGES = ("conversation_key", "since", "until", "in_conversations", "not_in_conversations")
+
+
+@dataclass
+class Walked(Page[UUID]):
+    # For each conversation, the cursor of what follows it.
+    cursors: list[str]
 
 
 def search_conversations(
     space: Space, wanted: TurnFilter, cursor: str | None = None, limit: int = 50
-) -> Page[UUID]:
+) -> Walked:
     """One key of each conversation that has a matching turn.
 
     If the filter names only a time or a conversation, a matching message is enough.
     """
     start, walk = _Walk(space, wanted, cursor), _Walk(space, wanted, cursor)
     found: list[UUID] = []
+    cursors: list[str] = []
     seen: set[UUID] = set()
     for _round in range(_MOST_ROUNDS):
         rows, more = walk.next_rows(seen)
@@ -45,13 +52,15 @@ def search_conversations(
         for row in rows:
             if row.conversation_id not in seen:
                 if len(found) == limit:
-                    return Page(found, walk.cursor)
+                    return Walked(found, walk.cursor, cursors)
                 found.append(row.conversation_id)
                 seen |= groups[row.conversation_id]
             walk.move_past(row)
+            if len(cursors) < len(found):
+                cursors.append(walk.cursor)
         if not more:
-            return Page(found, None)
-    return Page(found, walk.cursor)
+            return Walked(found, None, cursors)
+    return Walked(found, walk.cursor, cursors)
 
 
 class _Walk:
@@ -102,6 +111,8 @@ def _matching_messages(space: Space, wanted: TurnFilter) -> QuerySet[Message]:
     messages = live_messages(space).filter(kind="message")
     if wanted.conversation_key:
         messages = messages.filter(belonging_to(with_aliases([wanted.conversation_key])))
+    if wanted.in_conversations:
+        messages = messages.filter(conversation_id__in=wanted.in_conversations)
     if wanted.since:
         messages = messages.filter(occurred_at__gte=wanted.since)
     return messages.filter(occurred_at__lt=wanted.until) if wanted.until else messages

@@ -43,6 +43,7 @@ class TurnFilter:
     level: str = ""
     tier: str = ""
     conversation_key: UUID | None = None
+    in_conversations: Collection[UUID] = ()
     not_in_conversations: Collection[UUID] = ()
     since: datetime | None = None
     until: datetime | None = None
@@ -60,6 +61,8 @@ def _in_any_cohort(space: Space, wanted: TurnFilter) -> QuerySet[Turn]:
     turns = live_turns(space)
     if wanted.conversation_key:
         turns = turns.filter(belonging_to(with_aliases([wanted.conversation_key])))
+    if wanted.in_conversations:
+        turns = turns.filter(conversation_id__in=wanted.in_conversations)
     if wanted.not_in_conversations:
         turns = turns.exclude(conversation_id__in=wanted.not_in_conversations)
     if wanted.tier:
@@ -82,7 +85,11 @@ def _page(space: Space, wanted: TurnFilter, order: Order, cursor: str | None, li
     cohort_ids = _matching_cohorts(space, wanted)
     turns = _in_any_cohort(space, wanted)
     # A conversation's index narrows the search more than a cohort's does.
-    if isinstance(cohort_ids, list) and cohort_ids and not wanted.conversation_key:
+    if (
+        isinstance(cohort_ids, list)
+        and cohort_ids
+        and not (wanted.conversation_key or wanted.in_conversations)
+    ):
         return page_of_cohorts(space, turns, cohort_ids, order, cursor, limit)
     return paginate(_in_cohorts(turns, cohort_ids), order, cursor, limit)
 
