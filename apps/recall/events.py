@@ -1,7 +1,7 @@
 """Loads the events of the conversations in which a customer's handles were seen. It decides nothing."""
 
 import logging
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 from uuid import UUID
@@ -29,6 +29,7 @@ class Recorded(msgspec.Struct, gc=False):
     id: UUID
     conversation: UUID
     task: UUID | None
+    # For the reader's own events, this is the very object that `Loader` was given.
     author: Source
     kind: str
     at: datetime
@@ -36,6 +37,8 @@ class Recorded(msgspec.Struct, gc=False):
     # An erasure covers it. It is still here because the erasure's job has yet to run, or a hold keeps it.
     erased: bool
     item: StoredItem
+    # It is about the customer of this read, and about nobody else. `Person` sets it.
+    is_own: bool = False
 
 
 class Loader:
@@ -44,23 +47,25 @@ class Loader:
     def __init__(self, reader: Source, since: datetime) -> None:
         self._space: Space = reader.space
         self._since = since
-        self._sources = {reader.id: reader}
+        # These are keyed by a UUID's integer, because hashing the UUID itself took a tenth of a read.
+        self._sources, self._loaded = {reader.id.int: reader}, set[int]()
         # If `MOST_EVENTS` cut a read short, the time of the oldest event that it reached.
         self.cut_at: datetime | None = None
 
-    def events_with(self, handle_keys: set[UUID], known: Container[UUID]) -> Iterator[Recorded]:
+    def events_with(self, handle_keys: set[UUID]) -> Iterator[Recorded]:
         rows = _rows(handle_keys, self._since)
         if len(rows) == MOST_EVENTS:
             self.cut_at = max(rows[-1][5], self.cut_at or self._since)
-        if unknown := {row[3] for row in rows} - self._sources.keys():
+        if unknown := {row[3] for row in rows if row[3].int not in self._sources}:
             for source_id, name, first_name, vendor in _sources(unknown):
-                self._sources[source_id] = Source(
+                self._sources[source_id.int] = Source(
                     id=source_id, name=name, first_name=first_name, vendor=vendor
                 )
         vault = self._space.vault
         for message_id, conversation, task, source_id, kind, at, arrived_at, payload, *erasures in rows:
-            if message_id in known:
+            if message_id.int in self._loaded:
                 continue
+            self._loaded.add(message_id.int)
             try:
                 item = _decode(decrypt_message(vault, message_id, payload))
             except Unreadable:
@@ -68,7 +73,15 @@ class Loader:
                 continue
             erased = any(erasures) and min(at, arrived_at) <= max(filter(None, erasures))
             yield Recorded(
-                message_id, conversation, task, self._sources[source_id], kind, at, arrived_at, erased, item
+                message_id,
+                conversation,
+                task,
+                self._sources[source_id.int],
+                kind,
+                at,
+                arrived_at,
+                erased,
+                item,
             )
 
 

@@ -85,7 +85,7 @@ def pack_of(decision: Decision, view: str) -> Pack | None:
 def _reader_has_it(decision: Decision, verdict: Verdict) -> bool:
     """What the reader itself recorded in the conversation that it is in would only repeat its prompt."""
     ask, event = decision.ask, verdict.event
-    if not ask.place or event.conversation != ask.place.key or event.author.id != ask.reader.id:
+    if not ask.place or event.author is not ask.reader or event.conversation != ask.place.key:
         return False
     return not (decision.place_ended_at and event.at <= decision.place_ended_at)
 

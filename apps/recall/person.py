@@ -6,12 +6,13 @@ so an id that merely looks like a phone number or an address is not that number 
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from uuid import UUID
 
 from apps.conversations.handles import Handle, handle_key, normalised
 from apps.conversations.identity import link_keys, standard
 from apps.conversations.intake import handles_of
-from apps.conversations.items import Identify
+from apps.conversations.items import Event, Identify
 from apps.conversations.parties import is_personal, parties_in
 from apps.recall.events import Recorded, handles_seen_in
 from apps.spaces.models import Source
@@ -27,7 +28,6 @@ class Person:
         self._space = reader.space
         self._handles = set(_spellings(subject, reader))
         self._looked_up: set[UUID] = set()
-        self._verdicts: dict[object, bool | None] = {}
 
     def new_keys(self) -> set[UUID]:
         """The keys of the handles whose conversations have not been asked for yet."""
@@ -55,74 +55,66 @@ class Person:
                 return
             self._handles |= wider
 
-    def own_events(self, events: Sequence[Recorded]) -> set[UUID]:
-        """The ids of those that name this customer and no other person.
+    def mark_own(self, events: Iterable[Recorded]) -> None:
+        """Sets `is_own` on the events that name this customer and no other person.
 
         An event that names nobody, such as a handoff, is theirs if its source named them in that conversation and
         nobody else was ever named there.
         """
-        own, nameless = [], []
+        # Most events of a conversation name the same handles, so each group of them is judged once.
+        groups: dict[object, list[Recorded]] = defaultdict(list)
         for event in events:
-            if (verdict := self._is_named_alone(event)) is None:
-                nameless.append(event)
-            elif verdict:
-                own.append(event)
-        if nameless:
-            named_by = {(event.conversation, event.author.id) for event in own}
-            nameless = [event for event in nameless if (event.conversation, event.author.id) in named_by]
-            shared = self._shared_among({event.conversation for event in nameless}, own)
-            own += [event for event in nameless if event.conversation not in shared]
-        return {event.id for event in own}
+            item = event.item
+            named = (
+                tuple(item.handles)
+                if isinstance(item, Event) and not item.subjects
+                else repr(parties_in(item))
+            )
+            groups[event.conversation.int, event.author.id.int, named].append(event)
+        own, nameless = [], []
+        for group in groups.values():
+            if not any(handles for _kind, handles in parties_in(group[0].item)):
+                nameless.append(group)
+            elif self._is_named_alone(group[0]):
+                own.append(group)
+        examples = [group[0] for group in own]
+        named_by = {(event.conversation, event.author) for event in examples}
+        nameless = [group for group in nameless if (group[0].conversation, group[0].author) in named_by]
+        shared = self._shared_among({group[0].conversation for group in nameless}, examples)
+        for event in chain(*own, *(group for group in nameless if group[0].conversation not in shared)):
+            event.is_own = True
 
-    def _is_named_alone(self, event: Recorded) -> bool | None:
-        """None if the event has no handle at all."""
-        parties = tuple((kind, tuple(handles)) for kind, handles in parties_in(event.item) if handles)
-        if not parties:
-            return None
-        key = (id(event.author), parties)
-        if key not in self._verdicts:
-            self._verdicts[key] = self._judge(parties, event.author)
-        return self._verdicts[key]
-
-    def _judge(self, parties: Iterable[tuple[str, Sequence[Handle]]], author: Source) -> bool:
+    def _is_named_alone(self, event: Recorded) -> bool:
         named = False
-        for kind, handles in parties:
-            own = [handle for handle in handles if not self._handles.isdisjoint(_spellings(handle, author))]
-            named |= bool(own)
-            personal = [handle for handle in handles if is_personal(handle, kind)]
-            if not (others := [handle for handle in personal if handle not in own]):
-                continue
+        for kind, handles in parties_in(event.item):
+            # By the standard spelling of each handle: whether it is the customer's, and whether it is a person's.
+            is_own, personal = {}, set()
+            for handle in handles:
+                spellings = _spellings(handle, event.author)
+                is_own[spellings[0]] = not self._handles.isdisjoint(spellings)
+                # What someone says as a member of staff is about other customers.
+                named |= is_own[spellings[0]] and (handle.subject_kind or kind) != "staff"
+                if is_personal(handle, kind):
+                    personal.add(spellings[0])
+            others = {handle for handle in personal if not is_own[handle]}
             # A phone beside an e-mail address is taken for one person's. Two phones may be two people.
-            spelled = {_spellings(handle, author)[0] for handle in personal}
-            kinds = [(handle.type, handle.scope) for handle in spelled]
-            if len(others) == len(personal) or any(
-                kinds.count((one.type, one.scope)) > 1
-                for one in (_spellings(handle, author)[0] for handle in others)
+            types = [(handle.type, handle.scope) for handle in personal]
+            if others and (
+                others == personal or any(types.count((one.type, one.scope)) > 1 for one in others)
             ):
                 return False
         return named
 
     def _shared_among(self, conversations: set[UUID], own: Iterable[Recorded]) -> set[UUID]:
         """Those in which a handle was seen that none of the customer's own events there has."""
-        if not conversations:
-            return set()
-        listed: dict[UUID, dict[object, Recorded]] = defaultdict(dict)
-        for event in own:
-            if event.conversation in conversations:
-                listed[event.conversation][
-                    tuple(tuple(handles) for _kind, handles in parties_in(event.item))
-                ] = event
-        accounted = {
-            (conversation, handle_key(self._space, handle))
-            for conversation, examples in listed.items()
-            for event in examples.values()
-            for handle in handles_of(event.item)
-        }
-        return {
-            conversation
-            for conversation, key in handles_seen_in(conversations)
-            if (conversation, key) not in accounted and key not in self._looked_up
-        }
+        seen = handles_seen_in(conversations) if conversations else []
+        if unexplained := {(conversation, key) for conversation, key in seen if key not in self._looked_up}:
+            unexplained -= {
+                (event.conversation, handle_key(self._space, handle))
+                for event in own
+                for handle in handles_of(event.item)
+            }
+        return {conversation for conversation, _key in unexplained}
 
 
 def _spellings(handle: Handle, sender: Source) -> list[Handle]:
@@ -130,4 +122,9 @@ def _spellings(handle: Handle, sender: Source) -> list[Handle]:
     sent = normalised(handle, "subject")
     if sent.type == "app_user_id" and not sent.scope:
         return [sent, Handle(sent.type, sent.value, sender.id_scope)]
-    return [usual if (usual := standard(sent)).type == sent.type else sent]
+    return [usual_spelling(sent)]
+
+
+def usual_spelling(handle: Handle) -> Handle:
+    """The standard spelling of a normalised handle, unless that is of another type."""
+    return usual if (usual := standard(handle)).type == handle.type else handle

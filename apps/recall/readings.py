@@ -43,7 +43,9 @@ def reads_during(space: Space, turn: Turn, record: TurnRecord) -> list[TurnRead]
     """The packs that the record names, and its source's other reads in its conversation while it ran."""
     if not space.version_of("policy"):
         return []
-    etags = {read.etag for read in record.reads if read.surface == "pack"}
+    etags = {
+        read.etag for read in record.reads if read.surface == "pack" and read.etag and read.etag.isalnum()
+    }
     start = turn.started_at - _CLOCKS_DIFFER
     end = turn.started_at + timedelta(milliseconds=min(turn.latency_ms or 0, 10**8)) + _CLOCKS_DIFFER
     here = Receipt.objects.filter(

@@ -3,9 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from functools import cache
 from typing import Literal
-from uuid import UUID
 
 import msgspec
 from django.utils import timezone
@@ -105,33 +103,31 @@ def decide(ask: Ask, policy: Policy, *, as_if_proved: bool = False, with_older: 
     def is_believed(event: Recorded) -> bool:
         return is_current(event) and trusts(policy, reader, event.author)
 
-    person, found = Person(ask.subject, reader), dict[UUID, Recorded]()
+    person, events = Person(ask.subject, reader), list[Recorded]()
     while keys := person.new_keys():
-        found |= {event.id: event for event in loader.events_with(keys, found)}
-        person.join([event for event in found.values() if event.kind == "identify" and is_believed(event)])
-    events = sorted(
-        found.values(), key=lambda event: (event.at, event.arrived_at, event.id.int), reverse=True
-    )
-    own = person.own_events(events)
+        events += loader.events_with(keys)
+        person.join([event for event in events if event.kind == "identify" and is_believed(event)])
+    events.sort(key=lambda event: (event.at, event.arrived_at, event.id.int), reverse=True)
+    person.mark_own(events)
 
     place = ask.place.key if ask.place else None
-    end = next((event for event in events if event.conversation == place and event.kind in _ENDS), None)
-    session = (event for event in events if event.id in own and _is_since(end, event) and is_believed(event))
-    proofs = _proofs((event for event in session if place and place in (event.conversation, event.task)), now)
-    level = _level(ask, [ask.verification] if as_if_proved else proofs)
+    end = next((event for event in events if event.kind in _ENDS and event.conversation == place), None)
+    here = (event for event in events if place and place in (event.conversation, event.task))
+    session = (event for event in here if event.is_own and _is_since(end, event) and is_believed(event))
+    level = _level(ask, [ask.verification] if as_if_proved else _proofs(session, now))
 
     judge = _Judge(ask, policy, level.effective, now)
     verdicts = []
     for event in filter(_is_recallable, events):
         if event.erased:
             verdicts.append(Verdict(event, withheld="erased"))
-        elif event.id not in own:
+        elif not event.is_own:
             verdicts.append(Verdict(event, withheld="other_people"))
         else:
             verdicts.append(
                 judge.verdict_on(event) if is_current(event) else Verdict(event, withheld="too_old")
             )
-    return Decision(ask, level, verdicts, max(since, loader.cut_at or since), now, end and end.at)
+    return Decision(ask, level, verdicts, max(since, loader.cut_at or since), now, end.at if end else None)
 
 
 def _is_since(end: Recorded | None, event: Recorded) -> bool:
@@ -161,7 +157,7 @@ def _proofs(session: Iterable[Recorded], now: datetime) -> Iterator[Verification
         if isinstance(item, Verify) and now < _aware(item.valid_until or until):
             yield item.level
         elif isinstance(item, Event) and item.verification_hint not in (None, "no_customer") and now < until:
-            yield item.verification_hint  # type: ignore[misc]
+            yield item.verification_hint
 
 
 def _aware(moment: datetime) -> datetime:
@@ -175,12 +171,14 @@ class _Judge:
         self._ask, self._policy, self._level, self._now = ask, policy, level, now
         self._is_on = "turns" in ask.reader.space.features
         self._reads_notes = reads_internal_notes(ask.reader)
-        self._by_rules = cache(self._apply_rules)
+        self._rulings: dict[tuple[int, str], tuple[str | None, Reason | None]] = {}
 
     def verdict_on(self, event: Recorded) -> Verdict:
         if not self._is_on:
             return Verdict(event, withheld="recording_off")
-        purpose, reason = self._by_rules(event.author, event.kind)
+        if (case := (event.author.id.int, event.kind)) not in self._rulings:
+            self._rulings[case] = self._apply_rules(event.author, event.kind)
+        purpose, reason = self._rulings[case]
         if isinstance(item := event.item, Event):
             if item.visibility == "internal" and not self._reads_notes:
                 return Verdict(event, withheld="internal_note")

@@ -58,7 +58,7 @@ def text_of(event: Recorded, reader: Source) -> str:
     if item.kind == "message":
         return item.text or ""
     fields = msgspec.json.encode(item.fields).decode() if item.fields else None
-    return " ".join(filter(None, [item.action and item.action.result, item.text, fields]))
+    return " ".join(filter(None, [item.action.result if item.action else None, item.text, fields]))
 
 
 def channel_of(event: Recorded) -> str | None:

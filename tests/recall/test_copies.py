@@ -12,7 +12,7 @@ from apps.privacy.erasure import run_erasures
 from tests.privacy.test_packages import files_of
 from tests.recall.support import ANA, ANA_EMAIL, BOB, action, company, context, history, item, said, send
 from tests.support.agents import BUILD, sdk_client
-from tests.support.evidence import breaks_in
+from tests.support.evidence import breaks_in, case_file, failures_of
 from tests.support.privacy import after, ago
 from tests.support.records import PHONE, blob, turn
 
@@ -84,7 +84,7 @@ def test_an_erasure_takes_the_copies_out_of_a_sealed_turn_once_no_hold_keeps_it(
         assert "secret-call" not in stored() and "Be brief." in stored() and "Thanks." in stored()
         done = api.get(status).json()
         assert done["erased"]["mentions"] == 1 and not done.get("retained")
-        assert not breaks_in(world.space.id)
+        assert not breaks_in(world.space.id) and not failures_of(case_file(world, "now"))
 
 
 @pytest.mark.parametrize(("dropped", "copies"), [("voice", 0), ("rival", 5)])

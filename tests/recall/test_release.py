@@ -80,6 +80,7 @@ def test_another_customers_events_stay_theirs_wherever_they_are_filed(world):
         said("secret-two-subjects", "pair", handles=[], subjects=as_subjects),
         said("secret-ana-in-task", None, task_id="nightly"),
         said("secret-bob-in-task", None, BOB, task_id="nightly"),
+        said("secret-ana-as-staff", "bobs", {**ANA, "subject_kind": "staff"}, role="human_agent"),
         said("secret-ana-at-work", "work", handles=[ANA, company_handle]),
         said("secret-bob-at-work", "his work", handles=[BOB, company_handle]),
     )

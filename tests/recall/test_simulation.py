@@ -79,6 +79,21 @@ def test_it_tries_a_pending_diff_and_an_imagined_reader_and_changes_nothing(worl
     )
 
 
+def test_the_page_reads_by_the_handle_that_agents_send(world):
+    company(world)
+    send(world.voice, said("As a user id", who={"type": "app_user_id", "value": "ana@example.com"}))
+    pages = world.pages()
+
+    def shown(typed):
+        form = {"value": typed, "reader": world.chat.source.id, "verification": "V0", "view": "chat"}
+        return pages.post("/s/acme-sandbox/recall/simulation/", form, follow=True).text
+
+    assert "Released to the reader" in shown("Ana@example.com") and "Released to the reader" in shown("call")
+    assert "No stored event names this customer" in shown("bob@example.com")
+    send(world.voice, said("As an address", "mail", {"type": "email", "value": "ana@example.com"}))
+    assert "each with its own history" in shown("ana@example.com")
+
+
 def test_a_rule_is_written_simulated_approved_and_seen_on_a_turn(live_world, new_page):
     world = company(live_world, rule("source"))
     a_bit_of_everything(world)

@@ -1,6 +1,8 @@
+from functools import partial
 from typing import Any
 
 from django import forms
+from django.db.models import Min
 from django.utils.text import Truncator
 from django.utils.translation import gettext_lazy as _
 
@@ -8,11 +10,15 @@ from apps.approvals.changes import LEVEL_NAMES
 from apps.approvals.selectors import open_diffs
 from apps.console.privacy.forms import TargetForm
 from apps.console.sources.wording import AUDIENCE_NAMES
-from apps.conversations.customers import customers_in
-from apps.conversations.handles import Handle
+from apps.conversations.customers import links_of
+from apps.conversations.handles import Handle, handle_key
+from apps.conversations.models import HandleLink
+from apps.conversations.selectors import open_handle
+from apps.core.damage import readable
 from apps.core.errors import Invalid
-from apps.privacy.targets import customer_target, keys_of
+from apps.privacy.targets import Target, keys_of
 from apps.recall.packs import SIZES
+from apps.recall.person import MOST_HANDLES, usual_spelling
 from apps.recall.simulation import imagined_reader
 from apps.spaces.documents import Policy
 from apps.spaces.models import Source, Space
@@ -56,17 +62,32 @@ class SimulationForm(TargetForm):
         self.cleaned_data |= {"kind": "typed", "scope": ""}
 
     def customer(self) -> Handle:
-        """The id of a conversation stands for its customer."""
+        """A handle as agents send it, since an id that looks like an address has a history of its own.
+
+        The id of a conversation stands for its customer.
+        """
         found = self.target(self.space)
         if found.handle:
+            links = links_of([found.key])
+        else:
+            links = HandleLink.objects.filter(conversation_id__in=keys_of([found]))
+        one_of_each = links.values("handle_key").annotate(first=Min("id")).values("first")[:MOST_HANDLES]
+        stored = readable(HandleLink.objects.filter(id__in=one_of_each), partial(open_handle, self.space))
+        handles = list(dict.fromkeys(usual_spelling(handle) for _link, handle in stored))
+        if found.handle and all(handle.type == found.handle.type for handle in handles):
             return found.handle
-        people = {customer_target(one): one.label for one in customers_in(self.space, keys_of([found]))}
-        if not people:
+        if not handles:
             raise Invalid("value", _("this conversation names no customer, so none of it is ever recalled"))
-        why = _("several handles were seen in this conversation. Choose one")
-        chosen = next(iter(people)) if len(people) == 1 else self.ask_which(people, why)
-        assert chosen.handle
-        return chosen.handle
+        choices = {
+            Target(
+                "handle", handle_key(self.space, one), handle=one
+            ): f"{one.value} ({one.scope or one.type})"
+            for one in handles
+        }
+        why = _("agents send several handles for this, each with its own history. Choose one")
+        chosen = self.ask_which(choices, why).handle if len(handles) > 1 else handles[0]
+        assert chosen
+        return chosen
 
     def chosen_reader(self, policy: Policy) -> Source:
         typed = self.cleaned_data
