@@ -113,7 +113,12 @@ def main():
     parser.add_argument("--turns", type=int, default=3000, help="in each round")
     parser.add_argument("--size", choices=SIZES, default="usual")
     parser.add_argument("--shape", choices=["backlog", "single", "live"], default="backlog")
+    parser.add_argument(
+        "--recall", action="store_true", help="context reads release history; needs --shape live"
+    )
     options = parser.parse_args()
+    if options.recall and options.shape != "live":
+        parser.error("--recall needs --shape live")
     live = options.shape == "live"
     server_url = os.environ["DATABASE_URL"]
     with ExitStack() as stack:
@@ -126,6 +131,8 @@ def main():
             *map(started, (Console, *[ConsoleThroughOtlp] * (not live), ConsoleOnSqlite)),
             started(Mlflow, options.mlflow),
         ]
+        for console in servers[:-1] if options.recall else ():
+            console.turn_recall_on()
         batch = SIZES[options.size][1] if options.shape == "backlog" else 1
 
         def workload(count, seed):
@@ -134,6 +141,12 @@ def main():
 
         columns = measure(servers, options.turns, workload)
         report(servers, columns)
+        if options.recall:
+            reads = servers[0].ask_database(
+                "SELECT count(*) FROM audit_receipt WHERE action = 'history.read'"
+            )
+            assert reads, "recall was on, but released nothing"
+            print(f"Context reads that sent a new pack and left a receipt: {reads:,}.")
         if live:
             report_floor(servers[0], columns[-1]["Turns a second"])
             report_context_reads(servers[0], pace=200)

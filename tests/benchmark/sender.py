@@ -1,7 +1,10 @@
 """The benchmarks' HTTP client. It shares the servers' cores, so it does as little as it can."""
 
+import re
 import socket
 import time
+
+_ETAG = re.compile(rb'"etag":"(\w+)"')
 
 
 class Sender:
@@ -19,12 +22,17 @@ class Sender:
     def send(self, sent):
         """A body for the server's own route, or the (path, headers, body) of several requests."""
         steps = sent if isinstance(sent, list) else [(self.server.path, self.server.headers, sent)]
-        for step in steps:
+        for path, headers, body in steps:
+            # As the SDK does, it sends the etag of the conversation's last pack.
+            etag = self.server.etags.get(body) if path == "/v1/context" else None
+            step = (path, headers, b'%b,"known_etag":"%b"}' % (body[:-1], etag) if etag else body)
             status, answer = self._post(*step)
             while status == 429:
                 time.sleep(0.02)
                 status, answer = self._post(*step)
             assert status == 200, answer
+            if path == "/v1/context" and (found := _ETAG.search(answer)):
+                self.server.etags[body] = found[1]
 
     def close(self):
         if self._stream:

@@ -45,6 +45,13 @@ class Console(Server):
         self.installation = Installation(folder, server_url)
         self.process = self.installation.serve()
         self.key = self.installation.start_recording()
+        # The last pack's etag, by the body of the context read that got it.
+        self.etags = {}
+
+    def turn_recall_on(self):
+        self.installation.configure("policy", workload.RECALL_POLICY)
+        source = f"/v1/sources/{self.installation.source_id}"
+        self.installation.admin.patch(source, json={"purposes": ["support"]}).raise_for_status()
 
     def client(self):
         return self.installation.client(self.key)

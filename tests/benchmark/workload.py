@@ -61,6 +61,18 @@ WORDS = [
     "vista",
     "parcelado",
 ]
+CONVERSATIONS_A_CUSTOMER = 3
+# The widest policy, so that every read has the most to release.
+RECALL_POLICY = {
+    "rules": [
+        {
+            "purpose": "support",
+            "kinds": ["message", "action", "system_event", "handoff"],
+            "from": "any",
+            "min_verification": "V0",
+        }
+    ]
+}
 
 
 def _sentence(chance, length):
@@ -135,7 +147,9 @@ def as_records(turns):
 def as_live_requests(turn):
     """What the SDK sends for one turn of a conversation: the question, a context read, the answer and the record."""
     chance, conversation = random.Random(turn["turn_id"]), turn["conversation_id"]
-    handle = {"type": "phone_e164", "value": f"+55119{zlib.crc32(conversation.encode()) % 10**8:08}"}
+    series, _, number = conversation.rpartition("-")
+    customer = f"{series}-{int(number) // CONVERSATIONS_A_CUSTOMER}"
+    handle = {"type": "phone_e164", "value": f"+55119{zlib.crc32(customer.encode()) % 10**8:08}"}
     asked, answered = (
         {
             "items": [
