@@ -112,6 +112,14 @@ def _recording(space: Space, before: Recording, after: Recording) -> Iterator[Ch
     ):
         why = _("Data is kept for longer.") if new > old else _("Data is deleted sooner.")
         yield Change(subject, _days(old), _days(new), why)
+    if before.complaint_days != after.complaint_days:
+        was, will_be = (
+            _days(side.complaint_days) if side.complaint_days else _("as long as kept turns")
+            for side in (before, after)
+        )
+        is_shorter = after.days_for_complaints < before.days_for_complaints
+        why = _("Data is deleted sooner.") if is_shorter else _("Data is kept for longer.")
+        yield Change(_("Complaints stay"), was, will_be, why)
     why = _("More conversations are kept.") if after.sample_rate > before.sample_rate else ""
     yield Change(
         _("Sample of conversations kept"), _percent(before.sample_rate), _percent(after.sample_rate), why

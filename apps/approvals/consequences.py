@@ -35,6 +35,7 @@ from apps.turns.models import Cohort, DailyTokens
 from apps.turns.records.usage import Usage
 from apps.turns.storage.cohorts import blockers_of, where_blockers
 from apps.turns.storage.retention import (
+    complaint_messages,
     expired_turns,
     kept_messages,
     live_turns,
@@ -76,6 +77,7 @@ class Storage(Struct):
     default_mode: ContentMode
     short_days: int
     kept_days: int
+    complaint_days: int
     scenario_days: int
     sample_rate: float
 
@@ -203,14 +205,19 @@ def _is_over(cohort: Cohort, recording: Recording) -> bool:
 
 
 def _add_retention(found: Consequences, space: Space, before: Recording, after: Recording) -> None:
-    if after.kept_days < before.kept_days or after.scenario_days < before.scenario_days:
+    settings = ("kept_days", "days_for_complaints", "scenario_days")
+    if any(getattr(after, days) < getattr(before, days) for days in settings):
         live = live_turns(space)
         found.turns_deleted = sum((tier & live).count() for tier in expired_turns(space, after))
         found.messages_deleted = messages_expired_by(space, after).count()
-    longer = Q()
+    longer, complaints = Q(), complaint_messages(space).exclude(is_held(space))
     if after.kept_days > before.kept_days:
-        found.messages_kept_longer = kept_messages(space).exclude(is_held(space)).count()
-        longer |= Q(kept_since__isnull=False)
+        others = kept_messages(space).exclude(is_held(space)).exclude(id__in=complaints.values("id"))
+        found.messages_kept_longer = others.count()
+        longer |= Q(kept_since__isnull=False, complaint_at=None)
+    if after.days_for_complaints > before.days_for_complaints:
+        found.messages_kept_longer += complaints.count()
+        longer |= Q(kept_since__isnull=False, complaint_at__isnull=False)
     if after.scenario_days > before.scenario_days:
         longer |= Q(kept_since__isnull=False, last_run_at__isnull=False)
     if longer:
@@ -307,6 +314,7 @@ def _storage(space: Space) -> Storage:
         recording.content_mode,
         SHORT_TIER.days,
         recording.kept_days,
+        recording.days_for_complaints,
         recording.scenario_days,
         recording.sample_rate,
     )

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from apps.audit.actors import Actor
@@ -19,6 +19,7 @@ from apps.core.db.paging import Page, paginate
 from apps.spaces.models import Space
 from apps.turns.models import Promotion
 from apps.turns.storage.keeping import PromotionReason, PromotionResult, Wanted, promote, promote_all
+from apps.turns.storage.retention import promotion_ends
 
 NEWEST_FIRST = ("-created_at", "-id")
 CONVERSATIONS_AT_ONCE, TURNS_AT_ONCE = 50, 500
@@ -112,19 +113,27 @@ class Standing:
 
 
 def standing_of(space: Space, promotion: Promotion) -> Standing:
-    expires_at = promotion.created_at + timedelta(days=space.recording.kept_days)
+    own_end = promotion.created_at + timedelta(days=space.recording.days_for(promotion.reason))
+    # An earlier complaint may keep the whole conversation for longer than this promotion does.
+    complaint_at = None if promotion.renewed else promotion.conversation.complaint_at
+    expires_at = max([own_end, *promotion_ends(space.recording, None, complaint_at)])
     days_left = days_until(expires_at)
     return Standing(promotion, expires_at, days_left, 0 < days_left <= warning_days(space))
 
 
 def expiring(space: Space) -> QuerySet[Promotion]:
-    lapsed = timezone.now() - timedelta(days=space.recording.kept_days)
-    return space.promotions.filter(
-        renewed=False,
-        conversation__held=False,
-        created_at__gt=lapsed,
-        created_at__lte=lapsed + timedelta(days=warning_days(space)),
+    now, warning = timezone.now(), timedelta(days=warning_days(space))
+    lapsed, complaints_lapsed = (
+        now - timedelta(days=days)
+        for days in (space.recording.kept_days, space.recording.days_for_complaints)
     )
+    is_complaint = Q(reason=Promotion.Reason.COMPLAINT)
+    ending = space.promotions.filter(
+        is_complaint & Q(created_at__gt=complaints_lapsed, created_at__lte=complaints_lapsed + warning)
+        | ~is_complaint & Q(created_at__gt=lapsed, created_at__lte=lapsed + warning)
+    )
+    outlasted = Q(conversation__complaint_at__gt=complaints_lapsed + warning)
+    return ending.filter(renewed=False, conversation__held=False).exclude(outlasted)
 
 
 def list_promotions(
@@ -141,4 +150,5 @@ def list_promotions(
 
 
 def history_of(space: Space, keys: Collection[UUID]) -> list[Promotion]:
-    return list(space.promotions.filter(conversation_id__in=keys).order_by(*NEWEST_FIRST)[:50])
+    promotions = space.promotions.filter(conversation_id__in=keys).select_related("conversation")
+    return list(promotions.order_by(*NEWEST_FIRST)[:50])

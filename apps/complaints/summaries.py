@@ -15,7 +15,14 @@ from apps.conversations.models import Conversation
 from apps.conversations.selectors import alias_groups, belonging_to, is_held
 from apps.spaces.models import Space
 from apps.turns.models import Turn
-from apps.turns.storage.retention import expires_at, live_messages, live_turns, message_life
+from apps.turns.storage.retention import (
+    CLOCKS,
+    expires_at,
+    live_messages,
+    live_turns,
+    message_life,
+    promotion_ends,
+)
 
 _OWNERS = ("conversation_id", "task_id")
 
@@ -102,7 +109,7 @@ def _unless_held(row: Mapping[str, Any], expiry: datetime) -> list[datetime]:
 def _add_turns(space: Space, summaries: dict[UUID, Summary]) -> dict[UUID, list[datetime]]:
     """Returns when the kept turns of each conversation and task expire, which its messages wait for."""
     kept_until = defaultdict(list)
-    facts = ("cohort__flag_set", "cohort__agent", "cohort__source__name", "kept_since", "last_run_at")
+    facts = ("cohort__flag_set", "cohort__agent", "cohort__source__name", *CLOCKS)
     turns = (
         live_turns(space).filter(belonging_to(list(summaries))).values(*_OWNERS, *facts, held=is_held(space))
     )
@@ -113,7 +120,7 @@ def _add_turns(space: Space, summaries: dict[UUID, Summary]) -> dict[UUID, list[
         last=Max("started_at"),
         arrived=Min("arrived_at"),
     ):
-        oldest = Turn(arrived_at=row["arrived"], kept_since=row["kept_since"], last_run_at=row["last_run_at"])
+        oldest = Turn(arrived_at=row["arrived"], **{name: row[name] for name in CLOCKS})
         expiry = expires_at(oldest, space.recording)
         if oldest.kept_since:
             for key in (row["conversation_id"], row["task_id"]):
@@ -135,17 +142,17 @@ def _add_messages(
     space: Space, summaries: dict[UUID, Summary], kept_until: dict[UUID, list[datetime]]
 ) -> None:
     messages = live_messages(space).filter(belonging_to(list(summaries)))
-    # This is a subquery because PostgreSQL may read every conversation for a join.
-    promoted_at = Subquery(Conversation.objects.filter(id=OuterRef("conversation_id")).values("promoted_at"))
-    groups = messages.values(*_OWNERS, "source__name", held=is_held(space), promoted_at=promoted_at)
+    # These are subqueries because PostgreSQL may read every conversation for a join.
+    owner = Conversation.objects.filter(id=OuterRef("conversation_id"))
+    clocks = {name: Subquery(owner.values(name)) for name in ("promoted_at", "complaint_at")}
+    groups = messages.values(*_OWNERS, "source__name", held=is_held(space), **clocks)
     for row in groups.annotate(
         count=Count("id"), first=Min("occurred_at"), last=Max("occurred_at"), arrived=Min("arrived_at")
     ):
         own = row["conversation_id"]
         keys = summaries[own].keys if own in summaries else {own}
         ends = [row["arrived"] + message_life(space), *(end for key in keys for end in kept_until[key])]
-        if promoted_at := row["promoted_at"]:
-            ends.append(promoted_at + timedelta(days=space.recording.kept_days))
+        ends += promotion_ends(space.recording, row["promoted_at"], row["complaint_at"])
         for summary in _owners(summaries, row):
             summary.messages += row["count"]
             summary.sources = _joined(summary.sources, row["source__name"])

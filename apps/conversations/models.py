@@ -43,8 +43,9 @@ class Conversation(Marked):
         Space, models.PROTECT, related_name="conversations", db_constraint=False, db_index=False
     )
     kind = models.CharField(max_length=16, choices=Kind)
-    # A promotion sets these two.
+    # A promotion sets these three. `complaint_at` is the last one whose reason was a complaint.
     promoted_at = models.DateTimeField(null=True)
+    complaint_at = models.DateTimeField(null=True)
     keeps_later_turns = models.BooleanField(db_default=False)
     # When an erased mention or a drop last took something out of it. Its agent still has that in its prompts.
     edited_at = models.DateTimeField(null=True)

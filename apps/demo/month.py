@@ -16,6 +16,7 @@ from apps.core import wire
 from apps.core.days import day_of, start_of
 from apps.demo import access_review, agents, time_travel
 from apps.demo.company import Company
+from apps.demo.problems import fail_to_find_orders
 from apps.demo.recorder import Talk
 from apps.demo.traffic import LONGEST_TALK, Traffic
 from apps.evidence.sealing import seal_all
@@ -54,6 +55,7 @@ def live_a_month(password: str, progress: Callable[[int], None]) -> None:
             seal_all()
             story.traffic.send_day(start, end, ago)
             story.play(ago)
+            fail_to_find_orders(story.traffic, ago)
             for job in (
                 settle_samples,
                 settle_all,

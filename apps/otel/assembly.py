@@ -24,7 +24,17 @@ from apps.turns.records.dating import correct_clock
 from apps.turns.records.details import Detail, write_details
 from apps.turns.records.frames import Frame
 from apps.turns.records.omissions import note_omission
-from apps.turns.records.record import Agent, Build, Call, Output, Pins, Read, TurnRecord
+from apps.turns.records.record import (
+    DETAIL_KEYS,
+    MAX_BLOBS,
+    Agent,
+    Build,
+    Call,
+    Output,
+    Pins,
+    Read,
+    TurnRecord,
+)
 
 MAX_CALLS = 500
 MAX_PARTS = 5000
@@ -56,8 +66,11 @@ class Draft:
 
     def prepared(self, source: Source, mode: ContentMode, arrived_at: datetime) -> Prepared:
         frame = Frame(self._record(source, mode))
+        details = self.details()
         contents = self._add_values(frame)
-        write_details(frame, contents, self.details())
+        if details:
+            self._make_room_for_details(frame, contents)
+        write_details(frame, contents, details)
         self._note_omissions(frame.record)
         correct_clock(frame.record, arrived_at)
         frame.spans = write_parts(self._parts_to_store())
@@ -159,6 +172,22 @@ class Draft:
                     # Noted on the part, so that the record still says so when later spans rebuild it.
                     spans[0].lost = [*spans[0].lost, Loss(f"calls.{member}", "too_large")]
         return contents
+
+    def _make_room_for_details(self, frame: Frame, contents: dict[str, Any]) -> None:
+        """The values of `MAX_CALLS` calls fill a record. Those of the last call that went well give way."""
+        record = frame.record
+        for spans, call in sorted(
+            zip(self._calls, record.calls, strict=True), key=lambda pair: not pair[1].failed
+        )[::-1]:
+            for member in ("result_model", "args"):
+                if len(record.blobs) + len(DETAIL_KEYS) <= MAX_BLOBS:
+                    return
+                if key := getattr(call, member):
+                    setattr(call, member, None)
+                    record.blobs.pop(key, None)
+                    contents.pop(key, None)
+                    frame.masked = [other for other in frame.masked if other != key]
+                    spans[0].lost = [*spans[0].lost, Loss(f"calls.{member}", "too_many")]
 
     def _add_exposures(self, record: TurnRecord) -> None:
         """If several spans declare the same exposure, the earliest one's version is kept."""

@@ -37,6 +37,7 @@ class LastSweep(msgspec.Struct):
 class RetentionStatus(msgspec.Struct):
     short_days: int
     kept_days: int
+    complaint_days: int
     scenario_days: int
     # Turns that have expired, which nobody can read, and that the sweep has yet to delete.
     backlog: Tally
@@ -54,10 +55,7 @@ class RetentionStatus(msgspec.Struct):
 def retention_status_of(space: Space) -> RetentionStatus:
     now, recording = timezone.now(), space.recording
     overdue = retention.expired_turns(space, recording)
-    oldest = [
-        tier.order_by(column).first()
-        for tier, column in zip(overdue, ("arrived_at", "kept_since"), strict=True)
-    ]
+    oldest = [tier.order_by(column).first() for tier, column in zip(overdue, retention.AGES, strict=True)]
     since = min((retention.expires_at(turn, recording) for turn in oldest if turn), default=None)
     sweep = Sweep.objects.filter(space=space).values(*LastSweep.__struct_fields__).first()
     last_sweep = LastSweep(**sweep) if sweep else None
@@ -65,11 +63,12 @@ def retention_status_of(space: Space) -> RetentionStatus:
     return RetentionStatus(
         short_days=SHORT_TIER.days,
         kept_days=recording.kept_days,
+        complaint_days=recording.days_for_complaints,
         scenario_days=recording.scenario_days,
         backlog=_tally(*overdue),
         backlog_since=since,
         due_in_a_day=_tally(*retention.expiring_turns(space, timedelta(days=1))),
-        kept_due_in_a_week=_tally(retention.expiring_turns(space, timedelta(days=7))[1]),
+        kept_due_in_a_week=_tally(*retention.expiring_turns(space, timedelta(days=7))[1:]),
         active_holds=space.legal_holds.filter(released_at=None).count(),
         held_turns=_tally(*_held_turns(space)),
         awaiting_second_pass=_tally(space.turns.filter(awaits_second_pass=True)),

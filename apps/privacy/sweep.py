@@ -26,8 +26,10 @@ from apps.scores.models import Score
 from apps.scores.selectors import expired_scores
 from apps.scores.totals import delete_old_totals
 from apps.search.indexing import forget_changed
+from apps.spaces.documents import SHORT_TIER
 from apps.spaces.models import Space
 from apps.turns.storage import retention
+from apps.turns.storage.keeping import keep_families
 from apps.turns.storage.removal import delete_turns
 
 
@@ -43,15 +45,22 @@ def sweep_all(*, actor: Actor) -> dict[str, Counter[str]]:
 
 def sweep(space: Space, *, actor: Actor) -> Counter[str]:
     delete_expired_packages(space, actor=actor)
-    short, kept = retention.expired_turns(space, space.recording)
-    start = {"started_at": timezone.now(), "finished_at": None, "backlog": short.count() + kept.count()}
+    keep_families(space, within=2 * SHORT_TIER)
+    expired = retention.expired_turns(space, space.recording)
+    start = {
+        "started_at": timezone.now(),
+        "finished_at": None,
+        "backlog": sum(part.count() for part in expired),
+    }
     Sweep.objects.update_or_create(
         space=space, defaults=start | {"turns": 0, "messages": 0, "conversations": 0}
     )
 
     steps: list[tuple[str, Iterable[list[Any]], Callable[[Space, list[Any], Actor], int]]] = [
-        ("turns", candidates(short, "arrived_at"), _delete_turns),
-        ("turns", candidates(kept, "kept_since"), _delete_turns),
+        *(
+            ("turns", candidates(part, age), _delete_turns)
+            for part, age in zip(expired, retention.AGES, strict=True)
+        ),
         ("messages", candidates(retention.expired_messages(space), "arrived_at"), _delete_messages),
         ("conversations", _empty_conversations(space), _delete_conversations),
     ]

@@ -68,6 +68,8 @@ class Recording(Document):
     sources: Annotated[list[SourceMode], Meta(max_length=500)] = []
     required_pins: list[Pin] = msgspec.field(default_factory=lambda: ["prompts", "model"])
     kept_days: Annotated[int, Meta(ge=7, le=90)] = 30
+    # For what is promoted as a complaint. None follows `kept_days`.
+    complaint_days: Annotated[int, Meta(ge=7, le=1825)] | None = None
     scenario_days: Annotated[int, Meta(ge=7, le=365)] = 180
     sample_rate: Annotated[float, Meta(ge=0, le=1)] = 0.05
     pii_model: bool = False
@@ -78,11 +80,22 @@ class Recording(Document):
     def __post_init__(self) -> None:
         if len({entry.source_id for entry in self.sources}) < len(self.sources):
             raise Invalid("document.sources", _("a source is listed twice"))
+        if self.days_for_complaints < self.kept_days:
+            raise Invalid(
+                "document.complaint_days", _("complaints cannot stay for fewer days than other kept turns")
+            )
         self.sources = sorted(self.sources, key=lambda entry: entry.source_id)
         self.required_pins = [pin for pin in PINS if pin in self.required_pins]
         self.normalizers = {
             tool: sorted(set(paths)) for tool, paths in sorted(self.normalizers.items()) if paths
         }
+
+    @property
+    def days_for_complaints(self) -> int:
+        return self.complaint_days or self.kept_days
+
+    def days_for(self, promotion_reason: str) -> int:
+        return self.days_for_complaints if promotion_reason == "complaint" else self.kept_days
 
     def entry_of(self, source_id: UUID) -> SourceMode | None:
         return next((entry for entry in self.sources if entry.source_id == source_id), None)

@@ -66,6 +66,7 @@ class Turn(models.Model):
         SAMPLE = "sample", _("Its conversation is in the sample")
         PROMOTION = "promotion", _("It was promoted")
         SCENARIO = "scenario", _("It is part of a scenario")
+        FAMILY = "family", _("Its outer turn or a sub-turn is kept")
 
     space = models.ForeignKey(Space, models.DO_NOTHING, related_name="turns", **UNCHECKED)
     cohort = models.ForeignKey(Cohort, models.DO_NOTHING, related_name="turns", **UNCHECKED)
@@ -93,6 +94,8 @@ class Turn(models.Model):
     # What `kept_days` counts from: `kept_at`, or the last promotion.
     kept_since = models.DateTimeField(null=True)
     kept_reason = models.CharField(max_length=16, choices=KeptReason, blank=True)
+    # What `complaint_days` counts from: its last promotion as a complaint.
+    complaint_at = models.DateTimeField(null=True)
     # What `scenario_days` counts from.
     last_run_at = models.DateTimeField(null=True)
     # Its tool arguments are withheld from readers until the `pii_model` pass has seen them.
@@ -123,6 +126,12 @@ class Turn(models.Model):
             ),
             models.Index(
                 fields=["space", "kept_since"], condition=Q(kept_since__isnull=False), name="kept_turn_by_age"
+            ),
+            # With this, a search for what has expired does not pass over years of complaints.
+            models.Index(
+                fields=["space", "complaint_at", "kept_since"],
+                condition=Q(kept_since__isnull=False),
+                name="kept_turn_by_complaint",
             ),
         ]
 

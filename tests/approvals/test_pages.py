@@ -42,17 +42,20 @@ def test_form_proposes_every_member(world):
         f"source_{world.source.id.hex}": "hash_only",
         "required_pins": ["assembler"],
         "kept_days": 8,
+        "complaint_days": 1825,
         "scenario_days": 9,
         "sample_rate": "12.5",
         "normalizers-0-tool": "find_order",
         "normalizers-0-paths": "/b\r\n\r\n /a ",
     }
+    assert "at least the days" in pages.post(RECORDING, as_shown(pages) | typed | {"complaint_days": 7}).text
     assert pages.post(RECORDING, as_shown(pages) | typed).status_code == 302
     assert Diff.objects.get(status="pending").document == {
         "content_mode": "pointer",
         "sources": modes((world.source, "hash_only")),
         "required_pins": ["assembler"],
         "kept_days": 8,
+        "complaint_days": 1825,
         "scenario_days": 9,
         "sample_rate": 0.125,
         "pii_model": False,

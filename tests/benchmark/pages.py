@@ -29,6 +29,7 @@ FILTERS = [
     ),
 ]
 PAGES = [
+    *("problems/", "conversations/", "conversations/?flag=error", "conversations/?agent=rare"),
     *("overview/", "turns/", "turns/turn-00000001/", "turns/wide/", "complaints/promotions/", "scenarios/"),
     *("sources/", "recording/", "setup/", "holds/", "erasures/", "retention/", "audit/", "webhooks/"),
     *("overview/?period=90d&by=agent", "overview/?period=24h", "overview/?period=1h"),
@@ -95,6 +96,7 @@ def requests(space):
         "complaints/(key)/": f"complaints/{conversation_key(space, history.PROMOTED)}/",
         "holds/(id)/": f"holds/{space.legal_holds.earliest('created_at').id}/",
         "erasures/(id)/": f"erasures/{space.erasures.first().pk}/",
+        "problems/(largest)/": f"problems/{space.problems.latest('turns').id}/",
         "scenarios/(id)/": f"scenarios/{space.scenarios.first().id}/",
         "audit/seals/(day)/": f"audit/seals/{datetime.now(UTC) - timedelta(days=20):%Y-%m-%d}/",
         "diffs/(id)/": f"diffs/{diff.id}/",
@@ -112,6 +114,7 @@ def main(sizes):
     from django.db import connection
 
     from apps.measurement.settling import settle_all
+    from apps.problems.grouping import group_failures
     from apps.replay.builds import follow_builds
     from niadra_console.processes import warm_up
 
@@ -121,6 +124,7 @@ def main(sizes):
         populate(space.turns.filter(turn_id__startswith="turn-").count(), size)
         # Jobs do these as turns arrive.
         follow_builds()
+        group_failures()
         settle_all()
         if connection.vendor == "postgresql":
             connection.cursor().execute("VACUUM ANALYZE")  # What autovacuum would have done by then.

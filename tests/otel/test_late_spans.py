@@ -40,7 +40,7 @@ from tests.otel.spans import (
     store_values,
     tool,
 )
-from tests.otel.stored import flagged_events, messages, omissions, record, records, totals, view
+from tests.otel.stored import details, flagged_events, messages, omissions, record, records, totals, view
 from tests.support.records import CARD, turn
 
 
@@ -233,6 +233,16 @@ def test_calls_past_the_limit_are_left_out_and_a_failed_one_is_kept(world):
         "partial",
     )
     assert omissions() == [("calls", "too_many", 2)]
+
+
+def test_turn_with_as_many_values_as_a_record_holds_keeps_the_reason_of_its_failure(world):
+    store_values(world)
+    export(world.agent, *map(tool, range(2, 501)), tool(501, error="Out of stock"))
+    export(world.agent, agent())
+    turn = record(world)
+    assert [one.error.message for one in details() if one.error] == ["Out of stock"]
+    assert len(turn["blobs"]) <= 1000 and turn["calls"][-1]["args"] in turn["blobs"]
+    assert omissions() == [("calls.args", "too_many", 1), ("calls.result_model", "too_many", 1)]
 
 
 def test_turn_whose_conversation_never_comes_is_sampled_by_its_task(world):

@@ -152,7 +152,7 @@ def _summary(space: Space, turn: Turn, excerpts: list[Excerpt] | UnsetType = UNS
 class Promote(BesideTurns):
     @route(Action.PROMOTE, idempotency="required")
     def post(self, caller: Caller, body: PromoteRequest) -> PromotionResult:
-        """Keep a conversation's turns, or the turns named, for `kept_days` from now."""
+        """Keep a conversation's turns, or the turns named, for `kept_days` from now, or `complaint_days`."""
         if not (body.conversation_id or body.turn_ids):
             raise Invalid("body.conversation_id", "required without turn_ids")
         key = conversation_key(caller.space, body.conversation_id) if body.conversation_id else None

@@ -98,9 +98,11 @@ def days_field(
     document: type[documents.Document], member: str, label: Any, help_text: Any
 ) -> forms.IntegerField:
     fields = msgspec.inspect.type_info(document).fields  # type: ignore[attr-defined]
-    bounds = next(field.type for field in fields if field.name == member)
+    kind = next(field.type for field in fields if field.name == member)
+    may_be_empty = isinstance(kind, msgspec.inspect.UnionType)
+    bounds = kind.types[0] if may_be_empty else kind
     return number_fields.IntegerField(
-        label=label, help_text=help_text, min_value=bounds.ge, max_value=bounds.le
+        label=label, help_text=help_text, min_value=bounds.ge, max_value=bounds.le, required=not may_be_empty
     )
 
 
@@ -116,6 +118,12 @@ class RecordingForm(DocumentForm):
         "kept_days",
         _("Days that kept turns stay"),
         _("Flagged, sampled and promoted turns. 7 to 90."),
+    )
+    complaint_days = days_field(
+        documents.Recording,
+        "complaint_days",
+        _("Days that complaints stay"),
+        _("What is promoted as a complaint. Up to 1,825, or empty for as long as kept turns."),
     )
     scenario_days = days_field(
         documents.Recording,
@@ -158,6 +166,11 @@ class RecordingForm(DocumentForm):
         return [(source, self[_field_of(source)]) for source in self.sources]
 
     def clean(self) -> None:
+        complaint_days = self.cleaned_data.get("complaint_days")
+        if complaint_days and complaint_days < self.cleaned_data.get("kept_days", 0):
+            self.add_error(
+                "complaint_days", _("Write at least the days that kept turns stay, or leave it empty.")
+            )
         if not self.normalizers.is_valid():
             rows = [errors for row in self.normalizers.errors for errors in row.values()]
             for errors in (self.normalizers.non_form_errors(), *rows):

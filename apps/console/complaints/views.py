@@ -32,7 +32,6 @@ def _show(request: PageRequest, space: Space, template: str, **context: Any) -> 
     shared = {
         "expiring": promotions.expiring(space).count,
         "short_days": SHORT_TIER.days,
-        "kept_days": space.recording.kept_days,
         "warning_days": promotions.warning_days(space),
     }
     return render(request, f"complaints/{template}.html", shared | context)
@@ -44,7 +43,8 @@ def _keep(request: PageRequest, space: Space, keys: list[UUID], form: forms.Grou
         raise NotFound(_("This conversation has expired, or was never recorded."))
     result = promotions.promote_each(space, found, form.grounds, actor=request.person.actor)
     kept = _("Kept for %(days)d days. Turns promoted: %(promoted)d. Already kept: %(already_kept)d.")
-    messages.success(request, kept % (msgspec.structs.asdict(result) | {"days": space.recording.kept_days}))
+    days = space.recording.days_for(form.grounds.reason)
+    messages.success(request, kept % (msgspec.structs.asdict(result) | {"days": days}))
     warn_of_unkept(request, result.damaged)
     return (
         redirect("complaint", space.slug, *found) if len(found) == 1 else redirect("promotions", space.slug)
@@ -96,7 +96,9 @@ def keep_list(request: PageRequest, space: Space) -> HttpResponse:
             request, space, promotions.match_list(space, preview.entries, actor=actor), keep_form=form
         )
     outcomes = promotions.promote_list(space, preview.entries, preview.shown, form.grounds, actor=actor)
-    return _show_list(request, space, outcomes, done=True)
+    return _show_list(
+        request, space, outcomes, done=True, kept_days=space.recording.days_for(form.grounds.reason)
+    )
 
 
 def _show_list(

@@ -100,16 +100,16 @@ def keep(request: PageRequest, space: Space) -> HttpResponse:
                 keep_later_turns=typed["later_turns"],
                 actor=request.person.actor,
             )
-            _report(request, space, result)
+            _report(request, result, space.recording.days_for(typed["purpose"]))
             if url_has_allowed_host_and_scheme(typed["next"], None) and typed["next"].startswith("/"):
                 return redirect(typed["next"])
             return redirect("space", space.slug)
     return render(request, "turns/keep.html", {"form": form})
 
 
-def _report(request: PageRequest, space: Space, result: PromotionResult) -> None:
+def _report(request: PageRequest, result: PromotionResult, days: int) -> None:
     kept = result.promoted + result.already_kept
-    facts = {"count": kept, "days": space.recording.kept_days}
+    facts = {"count": kept, "days": days}
     if kept:
         done = ngettext(
             "%(count)s turn is kept for %(days)s days from now.",

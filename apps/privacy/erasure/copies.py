@@ -91,6 +91,7 @@ def clear_conversations(
             model.objects.filter(Q((f"{relation.field.name}__in", keys)), **dated).delete()
     promoted = Conversation.objects.filter(id__in=keys, promoted_at__lte=until)
     promoted.update(promoted_at=None, keeps_later_turns=False)
+    Conversation.objects.filter(id__in=keys, complaint_at__lte=until).update(complaint_at=None)
     _blank_holds(space, keys, until)
     # Negated, so that the database reads by conversation and not by time.
     notes = delete_notes(space, Q(conversation_key__in=keys) & ~Q(at__gt=until), actor=actor)

@@ -28,7 +28,7 @@ from apps.spaces.documents import SHORT_TIER
 from apps.spaces.models import Space
 from apps.turns.models import Turn
 from apps.turns.queries.reading import OpenTurn, open_turn
-from apps.turns.storage.retention import live_messages, live_turns, message_life
+from apps.turns.storage.retention import live_messages, live_turns, message_life, promotion_ends
 
 MOST_ITEMS = 10_000
 MOST_VALUE_BYTES = 64 * 2**20
@@ -118,11 +118,10 @@ class Gathering:
 
     def _extensions(self) -> dict[UUID, list[Kept]]:
         """What keeps each conversation's messages past their first week: its promotion, and its kept turns."""
-        kept_for = timedelta(days=self._space.recording.kept_days)
         found: dict[UUID, list[Kept]] = defaultdict(list)
         promoted = Conversation.objects.filter(id__in=self._scope.keys, promoted_at__isnull=False)
-        for key, promoted_at in promoted.values_list("id", "promoted_at"):
-            found[key].append(Kept("promotion", promoted_at and promoted_at + kept_for))
+        for key, *clocks in promoted.values_list("id", "promoted_at", "complaint_at"):
+            found[key].append(Kept("promotion", max(promotion_ends(self._space.recording, *clocks))))
         for turn in Turn.objects.filter(belonging_to(self._scope.keys), kept_since__isnull=False):
             for key in {*self._groups.get(turn.conversation_id, ()), turn.task_id or turn.conversation_id}:
                 found[key] = [_longest([*found[key], *self._kept_tier(turn)])]
@@ -131,8 +130,11 @@ class Gathering:
     def _kept_tier(self, turn: Turn) -> Iterator[Kept]:
         recording = self._space.recording
         if turn.kept_since:
-            because: Any = turn.kept_reason
+            # To the person, the turns of one family are one piece of work.
+            because: Any = "flag" if turn.kept_reason == Turn.KeptReason.FAMILY else turn.kept_reason
             yield Kept(because, turn.kept_since + timedelta(days=recording.kept_days))
+        if turn.complaint_at:
+            yield Kept("promotion", turn.complaint_at + timedelta(days=recording.days_for_complaints))
         if turn.last_run_at:
             yield Kept("scenario", turn.last_run_at + timedelta(days=recording.scenario_days))
 

@@ -31,6 +31,7 @@ def admit(space: Space, turn: Prepared, marked: dict[UUID, Conversation], now: d
     if DETAILS in turn.record.blobs and _may_bring_back_history(conversations, started_at):
         _leave_out_history(space, turn)
     recording = space.recording
+    turn.in_complaint = any(_is_open_complaint(one, recording.kept_days, now) for one in conversations)
     if not KEEPING_FLAGS.isdisjoint(turn.record.flags):
         turn.kept_reason = Turn.KeptReason.FLAG.value
     elif any(conversation.keeps_later_turns for conversation in conversations):
@@ -38,6 +39,12 @@ def admit(space: Space, turn: Prepared, marked: dict[UUID, Conversation], now: d
     elif turn.may_be_sampled and in_sample(turn.anchor.key, recording.sample_rate):
         turn.kept_reason = Turn.KeptReason.SAMPLE.value
     return True
+
+
+def _is_open_complaint(conversation: Conversation, kept_days: int, now: datetime) -> bool:
+    """Later turns join a complaint for `kept_days`, as they join any promotion, however long it then stays."""
+    since = conversation.complaint_at
+    return conversation.keeps_later_turns and since is not None and now - since < timedelta(days=kept_days)
 
 
 def erased_before(space: Space, turns: Iterable[Prepared], marked: dict[UUID, Conversation]) -> set[str]:

@@ -156,6 +156,7 @@ def _turn_row(space: Space, turn: Prepared, now: datetime, kept_at: datetime) ->
         "arrived_at": now,
         "kept_at": kept_at if turn.kept_reason else None,
         "kept_since": kept_at if turn.kept_reason else None,
+        "complaint_at": kept_at if turn.in_complaint else None,
         "kept_reason": turn.kept_reason,
     }
     return row | {"mac": macs.row_mac(row) if turn.kept_reason else None}

@@ -23,6 +23,8 @@ class Prepared:
     cohort: CohortFacts
     body: EncryptedBody
     kept_reason: str = ""
+    # It is a later turn of a complaint that keeps those.
+    in_complaint: bool = False
     # False while its conversation is not yet known: the sample takes whole conversations.
     may_be_sampled: bool = True
 

@@ -18,6 +18,7 @@ from apps.turns.models import Turn
 from apps.turns.records.frames import open_body, open_frame
 from apps.turns.records.record import KEEPING_FLAGS
 from apps.turns.storage.keeping import keep, lock_keeping
+from apps.turns.storage.macs import update_turns
 from apps.turns.storage.removal import delete_turns
 from apps.turns.storage.retention import live_turns
 from apps.turns.storage.rewriting import Rewrite, rewrite_turns
@@ -54,6 +55,8 @@ def revise_turns(space: Space, rewrites: Sequence[Rewrite], *, cause: str, actor
     for reason in sorted({rewrite.new.kept_reason for rewrite in to_keep}):
         rows = [rewrite.turn.id for rewrite in to_keep if rewrite.new.kept_reason == reason]
         keep(space, Turn.objects.filter(id__in=rows), Turn.KeptReason(reason))
+    if joined := [one.turn.id for one in wanted if one.new.in_complaint and not one.turn.complaint_at]:
+        update_turns(Turn.objects.filter(id__in=joined), complaint_at=now)
     announce_flagged(space, (rewrite.new for rewrite in to_keep), now)
     return erased
 

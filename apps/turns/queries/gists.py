@@ -30,7 +30,7 @@ from apps.turns.storage.retention import live_turns
 LONGEST_TEXT = 200
 MOST_TOOLS = 12
 # A conversation's gist is made from this many of its turns: those that failed, then the latest.
-MOST_TURNS = 8
+MOST_TURNS = 5
 
 
 class Words(Struct):

@@ -1,7 +1,7 @@
 """Reads a conversation: its messages and turns in order, and what they add up to."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import partial
 from typing import Any
 from uuid import UUID
@@ -26,7 +26,14 @@ from apps.turns.models import Turn
 from apps.turns.queries.reading import OpenTurn
 from apps.turns.queries.relatives import with_relatives
 from apps.turns.records.frames import open_frame
-from apps.turns.storage.retention import expires_at, live_messages, live_turns, message_life
+from apps.turns.storage.retention import (
+    CLOCKS,
+    expires_at,
+    live_messages,
+    live_turns,
+    message_life,
+    promotion_ends,
+)
 
 PAGE_SIZE = 50
 _TURN_ORDER = ("started_at", "id")
@@ -167,8 +174,7 @@ def _turn_sums(space: Space, keys: set[UUID]) -> list[dict[str, Any]]:
             last=Max("started_at"),
             first_arrival=Min("arrived_at"),
             last_arrival=Max("arrived_at"),
-            last_kept=Max("kept_since"),
-            last_run=Max("last_run_at"),
+            **{f"last_{name}": Max(name) for name in CLOCKS},
         )
     )
 
@@ -192,15 +198,15 @@ def _summarise(space: Space, keys: set[UUID], conversations: list[Conversation])
 
     ends = [
         expires_at(
-            Turn(arrived_at=row["last_arrival"], kept_since=row["last_kept"], last_run_at=row["last_run"]),
+            Turn(arrived_at=row["last_arrival"], **{name: row[f"last_{name}"] for name in CLOCKS}),
             space.recording,
         )
         for row in groups
     ]
     if said:
-        kept_for = timedelta(days=space.recording.kept_days)
         ends += [row["last_arrival"] + message_life(space) for row in said]
-        ends += [found.promoted_at + kept_for for found in conversations if found.promoted_at]
+        for found in conversations:
+            ends += promotion_ends(space.recording, found.promoted_at, found.complaint_at)
     spans = groups + said
     short = [row for row in groups if row["short"] and not row["held"]]
     return Summary(

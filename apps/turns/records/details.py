@@ -160,7 +160,9 @@ def write_details(frame: Frame, contents: dict[str, Any], details: Iterable[Deta
     ordered = sorted(details, key=lambda detail: (detail.start, detail.span_id))
     room = MAX_DETAILS if len(record.blobs) + 2 <= MAX_BLOBS else 0
     pool = _Pool()
-    spans = [pool.add(detail) for detail in ordered[:room]]
+    # If there are too many, those that failed are the ones worth keeping.
+    kept = {detail.span_id for detail in sorted(ordered, key=lambda detail: not detail.error)[:room]}
+    spans = [pool.add(detail) for detail in ordered if detail.span_id in kept]
     if lost := len(ordered) - len(spans) + sum(span.lost for span in spans):
         # Replay does not use prompts, so a record that the SDK sent stays as complete as it was.
         note_omission(record, "prompts", "too_large", lost, partial=record.fidelity != "gold")

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
 from itertools import chain
 from typing import Literal
 from uuid import UUID
@@ -17,6 +19,7 @@ from apps.audit.actors import Actor
 from apps.audit.services import Act, chain_of, write_receipts
 from apps.conversations.receipt_links import link_receipts
 from apps.conversations.selectors import alias_groups, belonging_to
+from apps.core.chunks import in_chunks
 from apps.core.damage import Damage
 from apps.core.db import bulk
 from apps.core.db.locks import lock, lock_content
@@ -26,11 +29,13 @@ from apps.spaces.models import Space
 from apps.turns.models import IndexEntry, Promotion, Turn
 from apps.turns.records.frames import open_record_json
 from apps.turns.storage import index
+from apps.turns.storage.families import kept_without_family, relatives_of
 from apps.turns.storage.macs import changing
 from apps.turns.storage.retention import live_messages, live_turns
 
 PromotionReason = Literal["complaint", "bug_report", "review", "other"]
 MAX_TICKET = 100
+_FAMILIES_AT_ONCE = 50
 
 
 class PromotionResult(msgspec.Struct, omit_defaults=True):
@@ -61,7 +66,7 @@ def promote(
     keep_later_turns: bool = False,
     actor: Actor,
 ) -> PromotionResult:
-    """Keeps a conversation or task, these turns, or both, for `kept_days` from now."""
+    """Keeps a conversation or task, these turns, or both, for `kept_days` from now, or `complaint_days`."""
     wanted = [Wanted(conversation_key, turn_ids, ticket)]
     return promote_all(
         space, wanted, reason=reason, note=note, keep_later_turns=keep_later_turns, actor=actor
@@ -82,7 +87,11 @@ def promote_all(
     note, tickets = mask_text(note.strip(), {}), [clean_ticket(one.ticket) for one in wanted]
     lock_keeping(space)
     promoting = _Promoting(space, wanted, reason, note, keep_later_turns, actor)
-    promoting.damaged = {turn.turn_id for turn in keep(space, promoting.chosen, Turn.KeptReason.PROMOTION)}
+    keep_them = partial(keep, space, reason=Turn.KeptReason.PROMOTION, as_complaint=reason == "complaint")
+    promoting.damaged = {turn.turn_id for turn in keep_them(promoting.chosen)}
+    named = promoting.chosen.filter(turn_id__in=[turn_id for one in wanted for turn_id in one.turn_ids])
+    for row_ids in in_chunks(relatives_of(named, among=live_turns(space))):
+        keep_them(Turn.objects.filter(id__in=row_ids))
     results = [promoting.add(one, ticket) for one, ticket in zip(wanted, tickets, strict=True)]
     promoting.save()
     return results
@@ -174,9 +183,17 @@ class _Promoting:
         )
 
     def save(self) -> None:
-        later = {"keeps_later_turns": True} if self.keep_later_turns else {}
-        self.space.conversations.filter(id__in=self.whole).update(promoted_at=self.now, **later)
-        self.space.promotions.filter(conversation_id__in=self.whole).update(renewed=True)
+        marks: dict[str, object] = {"promoted_at": self.now}
+        if self.keep_later_turns:
+            marks["keeps_later_turns"] = True
+        if self.reason == "complaint":
+            marks["complaint_at"] = self.now
+        self.space.conversations.filter(id__in=self.whole).update(**marks)
+        earlier = self.space.promotions.filter(conversation_id__in=self.whole)
+        recording = self.space.recording
+        if recording.days_for(self.reason) < recording.days_for_complaints:
+            earlier = earlier.exclude(reason="complaint")
+        earlier.update(renewed=True)
         Promotion.objects.bulk_create(self.promotions)
         receipts = write_receipts(self.space.id, self.acts, actor=self.actor)
         owners = {turn_id: (conversation, task) for turn_id, conversation, task, _kept_at in self.turns}
@@ -207,12 +224,29 @@ def lock_keeping(space: Space) -> None:
     lock(f"keeping:{space.id}")
 
 
-def keep(space: Space, turns: QuerySet[Turn], reason: Turn.KeptReason) -> list[Turn]:
-    """Keeps these turns for `kept_days` from now. Needs `lock_keeping`.
+def keep_families(space: Space, *, within: timedelta) -> None:
+    """Keeps the rest of the family of each turn that was kept `within` this time.
+
+    Intake cannot, because a sub-turn ends, and so arrives, before the turn around it.
+    """
+    for row_ids in in_chunks(kept_without_family(space, timezone.now() - within), _FAMILIES_AT_ONCE):
+        with transaction.atomic():
+            lock_keeping(space)
+            for relatives in in_chunks(
+                relatives_of(Turn.objects.filter(id__in=row_ids), among=space.turns.all())
+            ):
+                keep(space, Turn.objects.filter(id__in=relatives, kept_at=None), Turn.KeptReason.FAMILY)
+
+
+def keep(
+    space: Space, turns: QuerySet[Turn], reason: Turn.KeptReason, *, as_complaint: bool = False
+) -> list[Turn]:
+    """Keeps these turns for `kept_days` from now, or `complaint_days`. Needs `lock_keeping`.
 
     Returns the damaged turns that it could not keep, because their records cannot be indexed.
     """
     now, damage = chain_of(space.id).on_open_day(timezone.now()), Damage[Turn]()
+    clocks = {"kept_since": now, "complaint_at": now} if as_complaint else {"kept_since": now}
 
     def entry_of(turn: Turn) -> bulk.Row:
         record_json = open_record_json(space.vault, turn.turn_id, turn.body.frame)
@@ -225,5 +259,5 @@ def keep(space: Space, turns: QuerySet[Turn], reason: Turn.KeptReason) -> list[T
             entries = [entry for _turn, entry in damage.readable(fresh.prefetch_related("cohort"), entry_of)]
             bulk.insert_new(IndexEntry, entries)
             Turn.objects.filter(id__in=[entry["row_id"] for entry in entries]).update(kept_at=now)
-            chunk.filter(kept_at__isnull=False).update(kept_since=now, kept_reason=reason)
+            chunk.filter(kept_at__isnull=False).update(**clocks, kept_reason=reason)
     return damage.rows

@@ -14,13 +14,21 @@ from apps.spaces.documents import SHORT_TIER, Policy, Recording
 from apps.spaces.models import Space
 from apps.turns.models import Turn
 
-_STILL_KEPT = "({kept_since} > {kept_cutoff} OR {last_run_at} > {run_cutoff}) IS TRUE"
-_KEPT_TURN = "SELECT 1 FROM turns_turn AS turn WHERE " + (
-    _STILL_KEPT.replace("{kept_since}", "turn.kept_since").replace("{last_run_at}", "turn.last_run_at")
+# The columns of a kept turn from which its days are counted.
+CLOCKS = ("kept_since", "complaint_at", "last_run_at")
+# For each queryset of `expired_turns`, the column by which its index is ordered.
+AGES = ("arrived_at", "kept_since", "complaint_at")
+
+_STILL_KEPT = """({kept_since} > {kept_cutoff} OR {complaint_at} > {complaint_cutoff}
+    OR {last_run_at} > {run_cutoff}) IS TRUE"""
+_KEPT_TURN = "SELECT 1 FROM turns_turn AS turn WHERE " + _STILL_KEPT.format_map(
+    {name: f"turn.{name}" for name in CLOCKS}
+    | {name: f"{{{name}}}" for name in ("kept_cutoff", "complaint_cutoff", "run_cutoff")}
 )
 # A conversation is kept if it was promoted, or if it has a kept turn under its own id or any alias.
 _CONVERSATION_IS_KEPT = f"""
-    ((SELECT promoted_at FROM conversations_conversation AS own WHERE own.id = {{key}}) > {{kept_cutoff}}) IS TRUE
+    (SELECT own.promoted_at > {{kept_cutoff}} OR own.complaint_at > {{complaint_cutoff}}
+        FROM conversations_conversation AS own WHERE own.id = {{key}}) IS TRUE
     OR EXISTS ({_KEPT_TURN} AND turn.conversation_id = {{key}})
     OR EXISTS ({_KEPT_TURN} AND turn.task_id = {{key}})
     OR EXISTS (SELECT 1 FROM conversations_alias AS link
@@ -39,12 +47,18 @@ def in_sample(conversation_key: UUID, rate: float) -> bool:
 
 def expires_at(turn: Turn, recording: Recording) -> datetime:
     """Returns when the turn expires, not counting any legal hold."""
-    ends = [turn.arrived_at + SHORT_TIER]
-    if turn.kept_since:
-        ends.append(turn.kept_since + timedelta(days=recording.kept_days))
+    ends = [turn.arrived_at + SHORT_TIER, *promotion_ends(recording, turn.kept_since, turn.complaint_at)]
     if turn.last_run_at:
         ends.append(turn.last_run_at + timedelta(days=recording.scenario_days))
     return max(ends)
+
+
+def promotion_ends(
+    recording: Recording, kept_since: datetime | None, complaint_at: datetime | None
+) -> list[datetime]:
+    """When the days that count from these two moments end. A turn has them, and so does a conversation."""
+    clocks = ((kept_since, recording.kept_days), (complaint_at, recording.days_for_complaints))
+    return [since + timedelta(days=days) for since, days in clocks if since]
 
 
 def live_turns(space: Space) -> QuerySet[Turn]:
@@ -67,19 +81,18 @@ def live_turn(space: Space, turn_id: str, *related: str, defer: Sequence[str] = 
 
 
 def expired_turns(space: Space, recording: Recording) -> list[QuerySet[Turn]]:
-    """Returns the expired turns of the short tier and of the kept tier separately, so that each uses its own
-    index.
-    """
+    """Returns the expired short turns, kept turns and complaints separately, so that each uses its own index."""
     return _expired_by(space.turns.all(), space, recording, timezone.now())
 
 
 def expiring_turns(space: Space, within: timedelta) -> list[QuerySet[Turn]]:
-    """Returns, for each tier, the turns that are readable now and will expire `within` this time."""
+    """Returns, as `expired_turns` does, the turns that are readable now and will expire `within` this time."""
     now, recording = timezone.now(), space.recording
-    short, kept = _expired_by(space.turns.all(), space, recording, now + within)
+    short, kept, complaints = _expired_by(space.turns.all(), space, recording, now + within)
     return [
         short.filter(arrived_at__gt=now - SHORT_TIER),
         kept.filter(kept_since__gt=now - timedelta(days=recording.kept_days)),
+        complaints.filter(_still_kept(recording, now)),
     ]
 
 
@@ -88,16 +101,20 @@ def expired_among(space: Space, row_ids: Sequence[int]) -> QuerySet[Turn]:
 
     It does not filter by space, or the database might scan an index of ages instead of looking up the ids.
     """
-    short, kept = _expired_by(Turn.objects.all(), space, space.recording, timezone.now())
-    return (short | kept).filter(id__in=row_ids)
+    short, kept, complaints = _expired_by(Turn.objects.all(), space, space.recording, timezone.now())
+    return (short | kept | complaints).filter(id__in=row_ids)
 
 
 def _expired_by(
     turns: QuerySet[Turn], space: Space, recording: Recording, moment: datetime
 ) -> list[QuerySet[Turn]]:
     short = turns.filter(kept_since=None, arrived_at__lte=moment - SHORT_TIER)
-    kept = turns.filter(kept_since__lte=moment - timedelta(days=recording.kept_days))
-    return [tier.exclude(_still_kept(recording, moment) | is_held(space)) for tier in (short, kept)]
+    cutoffs = _cutoffs(recording, moment)
+    kept = turns.filter(complaint_at=None, kept_since__lte=cutoffs["kept_cutoff"])
+    complaints = turns.filter(complaint_at__lte=cutoffs["complaint_cutoff"], kept_since__isnull=False)
+    return [
+        part.exclude(_still_kept(recording, moment) | is_held(space)) for part in (short, kept, complaints)
+    ]
 
 
 def message_life(space: Space, policy: Policy | None = None) -> timedelta:
@@ -122,6 +139,13 @@ def kept_messages(space: Space) -> QuerySet[Message]:
     return space.messages.filter(_conversation_stays(space, timezone.now()))
 
 
+def complaint_messages(space: Space) -> QuerySet[Message]:
+    """The readable messages of conversations that were promoted as complaints, whole or in part."""
+    turns = space.turns.filter(kept_since__isnull=False, complaint_at__isnull=False)
+    in_part = Q(conversation_id__in=turns.values("conversation_id"))
+    return live_messages(space).filter(Q(conversation__complaint_at__isnull=False) | in_part)
+
+
 def expired_messages(space: Space) -> QuerySet[Message]:
     now = timezone.now()
     old = space.messages.filter(arrived_at__lte=now - message_life(space))
@@ -144,7 +168,7 @@ def expired_messages_among(space: Space, ids: Sequence[UUID]) -> QuerySet[Messag
 
 
 def _still_kept(recording: Recording, now: datetime) -> Q:
-    columns = {name: F(name) for name in ("kept_since", "last_run_at")}
+    columns = {name: F(name) for name in CLOCKS}
     return condition(_STILL_KEPT, **columns, **_cutoffs(recording, now))
 
 
@@ -160,5 +184,6 @@ def conversation_is_kept(recording: Recording, now: datetime) -> Q:
 def _cutoffs(recording: Recording, now: datetime) -> dict[str, datetime]:
     return {
         "kept_cutoff": now - timedelta(days=recording.kept_days),
+        "complaint_cutoff": now - timedelta(days=recording.days_for_complaints),
         "run_cutoff": now - timedelta(days=recording.scenario_days),
     }
