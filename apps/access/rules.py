@@ -28,7 +28,7 @@ ROLE_DESCRIPTIONS = {
     "admin": _("Manages projects, people, sources and keys, and can do what every other role can."),
     "security": _("Approves sensitive changes, revokes, holds, erases and reads receipts."),
     "integration": _("Chooses what each source records, reads turns and runs scenarios."),
-    "review": _("Finds a conversation and keeps it, without reading it."),
+    "review": _("Finds a conversation and keeps it. Reads one only if security grants that."),
     "analysis": _("Sees totals and cost, and sets prices."),
     "vendor": _("Sees only its own sources and their totals."),
 }
@@ -64,6 +64,8 @@ class Action(Enum):
     REPLAY = auto()
     LOOK_UP = auto()
     PROMOTE = auto()
+    ASK_TO_READ = auto()
+    GRANT_READING = auto()
     SCORE = auto()
     READ_TOTALS = auto()
     MEASURE = auto()
@@ -124,6 +126,8 @@ RULES = {
     Action.LOOK_UP: _rule("integration security review", "replay"),
     Action.PROMOTE: _rule("integration security review", "replay"),
     Action.SCORE: _rule("integration security", "track"),
+    Action.ASK_TO_READ: _rule("security review"),
+    Action.GRANT_READING: _rule("security"),
     Action.READ_TOTALS: _rule("analysis integration security vendor", "analytics", "admin"),
     Action.MEASURE: _rule("analysis"),
 }

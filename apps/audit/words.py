@@ -63,6 +63,8 @@ ACTIONS: dict[Any, dict[str, Any]] = {
         "score.given": _("Scored a turn or a conversation"),
         "referral.made": _("Referred a conversation to security"),
         "referral.declined": _("Declined a referral"),
+        "reading.granted": _("Let support read a conversation"),
+        "reading.ended": _("Ended support's leave to read"),
         "scenario.created": _("Created a scenario"),
         "scenario.updated": _("Edited a scenario"),
         "scenario.run": _("Ran a scenario"),

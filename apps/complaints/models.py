@@ -10,12 +10,16 @@ from apps.spaces.models import Space
 
 
 class Referral(models.Model):
-    """Support asks `security` for a hold, an erasure or the customer's data. It goes with its conversation."""
+    """Support asks `security` for a hold, an erasure, the customer's data or leave to read the messages.
+
+    It is deleted with its conversation.
+    """
 
     class Kind(models.TextChoices):
         HOLD = "hold", _("Legal hold")
         ERASURE = "erasure", _("Erasure")
         EXPORT = "export", _("Copy of their data")
+        READING = "reading", _("Leave to read its messages")
 
     class Status(models.TextChoices):
         WAITING = "waiting", _("Waiting")
@@ -34,11 +38,15 @@ class Referral(models.Model):
     closed_at = models.DateTimeField(null=True)
     declined_by = models.CharField(max_length=320, blank=True)
     answer = EncryptedTextField(blank=True)
+    # These three are only for a reading: the id of the one person who may read, who let them, and until when.
+    reader_id = models.CharField(max_length=36, blank=True, default="", db_default="")
+    granted_by = models.CharField(max_length=320, blank=True, default="", db_default="")
+    readable_until = models.DateTimeField(null=True)
 
     class Meta:
         constraints = [
             models.UniqueConstraint(
-                fields=["conversation", "kind"],
+                fields=["conversation", "kind", "reader_id"],
                 condition=models.Q(status="waiting"),
                 name="one_waiting_referral",
             )
@@ -50,3 +58,7 @@ class Referral(models.Model):
 
     def __str__(self) -> str:
         return f"{self.kind} of {self.conversation_id}"
+
+    @property
+    def is_readable(self) -> bool:
+        return bool(self.readable_until and self.readable_until > timezone.now())

@@ -1,4 +1,4 @@
-"""Support's requests to security for a hold, an erasure or a customer's data. Doing it closes the request."""
+"""What support asks of security. Doing it closes the referral. `readings` grants leave to read."""
 
 from collections.abc import Collection
 from uuid import UUID
@@ -33,15 +33,18 @@ def refer(space: Space, key: UUID, kind: str, *, reason: str, ticket: str = "", 
         raise NotFound(_("This conversation has expired, or was never recorded."))
     if kind == Referral.Kind.HOLD and summary.held:
         raise Conflict(_("This conversation is already under a legal hold."))
+    if kind == Referral.Kind.READING and not summary.messages:
+        raise Conflict(_("This conversation has no messages to read."))
     referral, created = space.referrals.get_or_create(
         conversation_id=summary.key,
         kind=kind,
+        reader_id=actor.id if kind == Referral.Kind.READING else "",
         status=Referral.Status.WAITING,
         defaults={"reason": reason, "ticket": ticket, "referred_by": actor.label},
     )
     if not created:
         raise Conflict(_("The same referral is already waiting for security."))
-    _record(referral, "referral.made", actor, ticket_note(ticket, reason))
+    record(referral, "referral.made", actor, ticket_note(ticket, reason))
     return referral
 
 
@@ -52,7 +55,7 @@ def decline(referral: Referral, *, reason: str, actor: Actor) -> None:
         status=Referral.Status.DECLINED, closed_at=timezone.now(), declined_by=actor.label, answer=reason
     ):
         raise Conflict(_("This referral was already answered."))
-    _record(referral, "referral.declined", actor, reason)
+    record(referral, "referral.declined", actor, reason)
 
 
 def settle() -> None:
@@ -87,14 +90,14 @@ def referral_in(space: Space, referral_id: UUID) -> Referral:
     raise NotFound(_("There is no such referral."))
 
 
-def _record(referral: Referral, action: str, actor: Actor, note: str) -> None:
+def record(referral: Referral, action: str, actor: Actor, note: str = "", **detail: object) -> None:
     write_receipt(
         referral.space_id,
         action,
         actor=actor,
         target=f"referral:{referral.id}",
         conversation_key=referral.conversation_id,
-        detail={"kind": referral.kind},
+        detail={"kind": referral.kind, **detail},
         note=note,
     )
 

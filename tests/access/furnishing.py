@@ -14,6 +14,7 @@ from apps.access.services.invitations import invite
 from apps.access.services.people import add_service_account, deactivate, reset_second_factor
 from apps.approvals.services import propose
 from apps.audit.actors import operator
+from apps.complaints.readings import grant
 from apps.complaints.referrals import refer
 from apps.conversations.selectors import conversation_key
 from apps.privacy.erasure import run_erasures
@@ -43,7 +44,7 @@ def furnish(world, word):
         "day": datetime.now(UTC).date(),
         "seq": 1,
     }
-    for add in (_sources, _turns, _replay, _privacy, _webhooks, _diffs, _people, _requests):
+    for add in (_sources, _turns, _replay, _privacy, _webhooks, _diffs, _people, _requests, _readings):
         objects |= add(world, api, word, objects)
     return {name: str(value) for name, value in objects.items()}
 
@@ -190,3 +191,15 @@ def _requests(world, api, word, objects):
         "asked_about_owner_id": reset_second_factor(world.owner, reason=word, actor=admin.actor).id,
         "asked_by_owner_id": requests.pending(key=key).get().id,
     }
+
+
+def _readings(world, api, word, objects):
+    askers = world.person("review", space=world.space), world.owner
+    waiting, granted = (
+        refer(world.space, objects["key"], "reading", reason=word, actor=Person(user).actor)
+        for user in askers
+    )
+    grant(granted, reviewer=Person(world.admin))
+    # The routes are called a day later.
+    world.space.referrals.filter(id=granted.id).update(readable_until=datetime.now(UTC) + timedelta(days=2))
+    return {"reading_id": waiting.id, "granted_reading_id": granted.id}

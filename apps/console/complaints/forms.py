@@ -121,6 +121,11 @@ class ReferralForm(Form):
     reason = reason_field()
     ticket = ticket_field()
 
+    def __init__(self, *args: Any, offers_reading: bool, **options: Any) -> None:
+        super().__init__(*args, auto_id="referral_%s", **options)
+        offered = [one for one in Referral.Kind.choices if offers_reading or one[0] != Referral.Kind.READING]
+        self.fields["kind"].choices = offered  # type: ignore[attr-defined]
+
 
 @cache
 def _countries() -> list[tuple[str, Any]]:

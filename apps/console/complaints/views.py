@@ -146,13 +146,17 @@ def complaint(request: PageRequest, space: Space, key: UUID) -> HttpResponse:
 
 @page(Action.PROMOTE, POST)
 def refer_to_security(request: PageRequest, space: Space, key: UUID) -> HttpResponse:
-    form = forms.ReferralForm.of(request, auto_id="referral_%s")
+    form = forms.ReferralForm.of(request, offers_reading=_must_ask_to_read(request, space))
     if form.is_valid():
         with form.showing_refusals():
             refer(space, key, actor=request.person.actor, **form.cleaned_data)
             messages.success(request, _("Referred to security. Their answer will show on this page."))
             return redirect("complaint", space.slug, key)
     return _show_complaint(request, space, key, referral_form=form)
+
+
+def _must_ask_to_read(request: PageRequest, space: Space) -> bool:
+    return request.person.may(Action.ASK_TO_READ, space) and not request.person.may(Action.READ_TURNS, space)
 
 
 def _show_complaint(
@@ -179,9 +183,14 @@ def _show_complaint(
         erased_at=erased_at,
         history=history,
         referrals=referrals,
+        reading=next(
+            (one for one in referrals if one.is_readable and one.reader_id == request.person.actor.id), None
+        ),
         keep_form=keep_form,
         referral_form=referral_form
-        or forms.ReferralForm(initial={"ticket": last.get("ticket")}, auto_id="referral_%s"),
+        or forms.ReferralForm(
+            initial={"ticket": last.get("ticket")}, offers_reading=_must_ask_to_read(request, space)
+        ),
     )
 
 
