@@ -67,7 +67,7 @@ class Grant(UserObjectPermissionAbstract):
 
 
 class Tie(models.Model):
-    """Says that `holder` was shown a password link to `user`, and so could be holding that account."""
+    """Says that `holder` could be holding the account of `user`, usually because they saw its password link."""
 
     user = models.ForeignKey(User, models.CASCADE, related_name="ties", db_index=False)
     holder = models.ForeignKey(User, models.CASCADE, related_name="+")

@@ -50,6 +50,14 @@ def outbox(settings):
     return sent
 
 
+@pytest.fixture
+def provider_settings(settings):
+    roles = {"appsec": ["security"], "staff": ["review"]}
+    settings.SSO = SingleSignOn(
+        "https://sso.example.test", "id", "secret", "Acme", [], "groups", roles, False
+    )
+
+
 def invite(api, role="security", email="new@example.com", **place):
     return api.post("/v1/users", {"email": email, "roles": [{"role": role, **place}]}).json()
 
@@ -292,11 +300,7 @@ def test_a_reset_link_from_before_a_promotion_dies_with_it(ruled):
     assert use_link(link["token"])[1].status_code == 404
 
 
-def test_a_role_from_the_provider_ends_a_password_that_an_admin_could_have_set(ruled, settings):
-    roles = {"appsec": ["security"]}
-    settings.SSO = SingleSignOn(
-        "https://sso.example.test", "id", "secret", "Acme", [], "groups", roles, False
-    )
+def test_a_role_from_the_provider_ends_a_password_that_an_admin_could_have_set(ruled, provider_settings):
     session, _answer = use_link(invite(ruled.first, "review")["invitation"]["token"])
     token = arrive(ruled, newcomer())
     user = sso.admit(sso.Claims("s1", "new@example.com", True, ["appsec"], None))
@@ -304,6 +308,18 @@ def test_a_role_from_the_provider_ends_a_password_that_an_admin_could_have_set(r
     assert token.get("/v1/users/me").status_code == 401
     assert session.get("/account/2fa/totp/").url.startswith("/account/login/")
     assert approve(arrive(ruled, user), edit(ruled.first, ruled.production, kept_days=60)).status_code == 200
+
+
+@pytest.mark.parametrize("is_invited", [True, False])
+def test_an_admins_own_account_at_the_provider_is_not_a_second_person(world, provider_settings, is_invited):
+    admin = arrive(world, world.admin)
+    if is_invited:
+        invite(admin, "integration")
+    own = sso.admit(sso.Claims("s1", "new@example.com", True, ["staff"], None))
+    set_roles(admin, own, {"role": "integration"})
+    reviewer = arrive(world, world.person("security"))
+    assert approve(admin, edit(arrive(world, own), world.production, kept_days=60)).status_code == 403
+    assert [one["kind"] for one in reviewer.get("/v1/requests").json()] == ["confirmation"]
 
 
 def test_an_upgrade_starts_the_rule_and_holds_the_links_that_are_open(world):

@@ -188,8 +188,8 @@ def _confirm(user: User, request: AccessRequest, consents: list[Consent]) -> Non
         ]
         if not spaces:
             continue
-        if request.kind == Kind.ROLES and tying.leave_to_the_provider(user):
-            return
+        if request.kind != Kind.LINK:
+            tying.leave_to_the_provider(user)
         # A link that the approver was not asked about must not come to open a guarded account.
         links = user.invitations.filter(issuer__id=str(tie.holder_id)).exclude(request=request)
         links.exclude(is_reset=False, issuer__id=str(request.author_id)).delete()

@@ -13,7 +13,7 @@ from apps.access import two_person
 from apps.access.bindings import Binding, add_grants, bindings_of, check_bindings, replace_grants
 from apps.access.models import AccessChange, AccessRequest, Invitation, User
 from apps.access.selectors import admins_who_can_sign_in, organisation_admins
-from apps.access.services import credentials, requests, rule
+from apps.access.services import credentials, requests, rule, tying
 from apps.access.services.history import record_change
 from apps.access.services.requests import Kind
 from apps.audit.actors import Actor
@@ -98,6 +98,8 @@ def set_roles(
     at_once, waiting = _split(user, before, bindings, actor)
     with _leaving_an_admin(user):
         replace_grants(user, at_once, actor=actor)
+    if granter := requests.author_of(actor):
+        tying.tie_to_granter(user, granter, [binding for binding in at_once if binding not in before])
     after = record_roles(user, "roles_changed", before, actor=actor, reason=reason)
     if waiting:
         _ask_for(user, waiting, reason, actor=actor)

@@ -63,8 +63,7 @@ def _take_as_two_people(founders: Sequence[User], space: Space, ties: Ties) -> N
     for founder in founders:
         if not (live := [tie for tie in founder.ties.all() if tie.holds_in(space)]):
             continue
-        if tying.leave_to_the_provider(founder):
-            continue
+        tying.leave_to_the_provider(founder)
         outsiders = ties.hands_on([founder.id], space) - {one.id for one in founders}
         for outsider in User.objects.filter(id__in=outsiders):
             tying.tie(outsider, founder)
@@ -80,7 +79,12 @@ def _ask_about_ties(ruled: Sequence[Space]) -> None:
     bindings = bindings_of(tie.user for tie in found)
     for tie in found:
         spaces = [one for one in two_person.reached_by(bindings[tie.user_id], ruled) if tie.holds_in(one)]
-        if not spaces or tying.leave_to_the_provider(tie.user) or _was_turned_down(tie):
+        if not spaces or _was_turned_down(tie):
+            continue
+        if tying.uses_the_provider(tie.user) and not guarded.filter(user=tie.user, from_sso=False).exists():
+            # The provider vouches for them, since it gave them every guarded role that they hold.
+            tying.leave_to_the_provider(tie.user)
+            tie.delete()
             continue
         request = requests.open_request(
             Kind.CONFIRMATION, spaces, author=tie.holder, subject=tie.user, actor=RULE

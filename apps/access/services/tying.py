@@ -1,15 +1,16 @@
 """Makes and ends the ties between an account and whoever was shown its password link."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from django.conf import settings
 from django.utils import timezone
 
+from apps.access.bindings import Binding
 from apps.access.models import Identity, Tie, User
 from apps.access.services import credentials
 from apps.access.services.history import record_change
 from apps.access.services.requests import RULE
-from apps.access.two_person import production_spaces
+from apps.access.two_person import production_spaces, reached_by
 from apps.spaces.models import Space
 
 
@@ -18,6 +19,18 @@ def tie(user: User, holder: User) -> None:
         Tie.objects.update_or_create(
             user=user, holder=holder, defaults={"cleared_in": [], "created_at": timezone.now()}
         )
+
+
+def tie_to_granter(user: User, granter: User, gains: Sequence[Binding]) -> None:
+    """An account that came by single sign-on had no link, and yet may be the granter's own second account.
+
+    So where it gains a guarded role before the rule, it is tied to them as if they had invited it.
+    """
+    everywhere = list(production_spaces())
+    unruled = reached_by(gains, [space for space in everywhere if not space.two_person_since])
+    if unruled and user != granter and uses_the_provider(user) and not user.has_usable_password():
+        elsewhere = [str(space.id) for space in everywhere if space not in unruled]
+        Tie.objects.get_or_create(user=user, holder=granter, defaults={"cleared_in": elsewhere})
 
 
 def clear(tie: Tie, spaces: Iterable[Space]) -> None:
@@ -29,15 +42,17 @@ def clear(tie: Tie, spaces: Iterable[Space]) -> None:
         tie.delete()
 
 
-def leave_to_the_provider(user: User) -> bool:
-    """Unties a person who uses single sign-on, by ending every other way into their account.
+def uses_the_provider(user: User) -> bool:
+    return bool(settings.SSO) and Identity.objects.filter(user=user, issuer=settings.SSO.issuer).exists()
 
-    Nobody could confirm such an account otherwise: its owner would sign in as usual, and never notice that
-    someone else had a password to it. Returns False if they do not use single sign-on.
+
+def leave_to_the_provider(user: User) -> None:
+    """Ends every other way into an account that uses single sign-on. Call it before ending such a tie.
+
+    Asking its owner would prove nothing: they sign in as usual, and never notice that someone has a password.
     """
-    if not (settings.SSO and Identity.objects.filter(user=user, issuer=settings.SSO.issuer).exists()):
-        return False
-    user.ties.all().delete()
+    if not uses_the_provider(user):
+        return
     user.invitations.all().delete()
     user.refresh_from_db()
     if user.has_usable_password():
@@ -46,4 +61,3 @@ def leave_to_the_provider(user: User) -> bool:
         credentials.remove_second_factor(user)
         credentials.end_sessions(user)
         record_change(user, "left_to_sso", actor=RULE, detail={"tokens": credentials.revoke_tokens(user)})
-    return True

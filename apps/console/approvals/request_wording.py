@@ -18,8 +18,8 @@ _EFFECTS = {
     ),
     Kind.KEY: _("Whoever has this key can hold, erase, revoke and read receipts. Its author has seen it."),
     Kind.CONFIRMATION: _(
-        "A password link to this account was issued without a second person. Until this is approved, an unused "
-        "link does not work, and the account and the link's issuer cannot approve each other's changes."
+        "This account got its link or its role without a second person. Until this is approved, an unused "
+        "link does not work, and the two accounts cannot approve each other's changes."
     ),
 }
 
