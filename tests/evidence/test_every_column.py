@@ -20,6 +20,7 @@ from apps.replay.scenarios import renew
 from apps.search.indexing import update_all
 from apps.turns.models import Cohort, IndexEntry, Turn, TurnBody
 from apps.turns.storage.cohorts import cohort_of
+from apps.turns.storage.keeping import promote
 from tests.support.evidence import breaks_in, case_file, failures_of
 from tests.support.records import message, turn
 from tests.support.tampering import guards_off
@@ -63,6 +64,7 @@ def sample_rows(world, history):
     world.agent.send(turn(turn_id="a", flags=["error"], cost={"usd": 0.5}, agent=sub_agent, **task))
     update_all(least=1)
     renew([Turn.objects.get().id])
+    promote(space, turn_ids=["a"], reason="complaint", actor=operator())
     key = conversation_key(space, "conversation-1")
     receipt = write_receipt(
         space.id, "test.act", actor=operator(), target="test", note="Why", conversation_key=key
