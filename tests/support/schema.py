@@ -29,9 +29,8 @@ import django, gc
 gc.set_threshold(50_000)
 django.setup()
 from django.db import connection
-from django.db.migrations.executor import MigrationExecutor
-executor = MigrationExecutor(connection)
-executor.migrate(executor.loader.graph.leaf_nodes())
+from apps.core.db.migrating import build_schema
+build_schema()
 connection.close()
 """
 
@@ -56,7 +55,7 @@ def copy_sqlite_template(destination):
                 if _is_stale(other.name):
                     other.unlink()
             with tempfile.TemporaryDirectory(dir=SQLITE_TEMPLATES) as folder:
-                _migrate(folder)
+                migrate(folder)
                 Path(folder, "console.sqlite3").rename(template)
     shutil.copyfile(template, destination)
 
@@ -72,7 +71,7 @@ def postgresql_template(server_url):
                 server.execute(f"DROP DATABASE IF EXISTS {leftover}")
             server.execute(f"CREATE DATABASE {unfinished}")
             with tempfile.TemporaryDirectory() as folder:
-                _migrate(folder, DATABASE_URL=database_url(server_url, unfinished))
+                migrate(folder, DATABASE_URL=database_url(server_url, unfinished))
             server.execute(f"ALTER DATABASE {unfinished} RENAME TO {name}")
     return name
 
@@ -92,10 +91,10 @@ def _is_stale(name):
     return name.startswith(PREFIX) and name < f"{PREFIX}{datetime.now(UTC) - timedelta(days=1):%Y%m%d}"
 
 
-def _migrate(folder, **env):
+def migrate(folder, program=APPLY_MIGRATIONS, **env):
     env |= {"DJANGO_SETTINGS_MODULE": "niadra_console.settings", "NIADRA_DATA_DIR": str(folder)}
     done = subprocess.run(
-        [sys.executable, "-c", APPLY_MIGRATIONS],
+        [sys.executable, "-c", program],
         env=environment_without_settings() | env,
         cwd=ROOT,
         capture_output=True,
