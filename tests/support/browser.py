@@ -9,12 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support.world import PASSWORD, TOTP_SECRET
 
-WCAG_AA = ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa", "wcag22aa"]
-# Returns the violations alone: sending the whole result back costs more than the check.
-FIND_VIOLATIONS = """async (runOnly) => {
-    const { violations } = await axe.run({ runOnly, resultTypes: ["violations"] });
-    return { violations };
-}"""
+FIND_VIOLATIONS = Path(__file__).with_name("accessibility.js").read_text()
 FIND_LAYOUT_FAULTS = Path(__file__).with_name("layout_faults.js").read_text()
 NO_BACKGROUND_TRAFFIC = [
     "--disable-background-networking",
@@ -23,6 +18,9 @@ NO_BACKGROUND_TRAFFIC = [
     "--disable-quic",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
 ]
+
+# The combinations of text and background whose contrast has been checked, on any page, in this process.
+_checked_colours = set()
 
 
 @pytest.fixture
@@ -88,6 +86,7 @@ def screenshot(page, name):
         if folder := os.environ.get("SCREENSHOTS"):
             page.screenshot(path=Path(folder) / f"{name}-{theme}.png", full_page=True)
         # Only the colours differ between the themes.
-        rules = WCAG_AA if theme == "light" else ["color-contrast"]
-        results = AxeResults(page.evaluate(FIND_VIOLATIONS, rules))
+        found = page.evaluate(FIND_VIOLATIONS, [theme == "light", list(_checked_colours)])
+        results = AxeResults(found)
         assert results.violations_count == 0, results.generate_report()
+        _checked_colours.update(found["checked"])
