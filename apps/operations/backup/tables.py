@@ -9,12 +9,13 @@ from typing import Any
 from django.apps import apps
 from django.apps.registry import Apps
 from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
-from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.loader import MigrationLoader
 from django.db.migrations.recorder import MigrationRecorder
 from django.db.models import Model
 from django.utils import timezone
 
 from apps.core.db.fields import EncryptedTextField
+from apps.core.db.migrating import build_schema
 from apps.core.db.planner import set_sqlite_statistics
 from apps.core.db.timeouts import lift_server_timeouts
 from apps.core.errors import Invalid
@@ -45,10 +46,9 @@ def filled_from(path: Path) -> Iterator[None]:
     parts = archive.read(path)
     header = next(parts)
     migrations = [tuple(node) for node in header["migrations"]]
-    executor = MigrationExecutor(connection)
-    if any(node not in executor.loader.graph.nodes for node in migrations):
+    graph = MigrationLoader(connection).graph
+    if any(node not in graph.nodes for node in migrations):
         raise Invalid("", f"{path} was made by a later version. Upgrade, then restore.")
-    graph = executor.loader.graph
     newest = [
         node
         for node in migrations
@@ -56,7 +56,7 @@ def filled_from(path: Path) -> Iterator[None]:
             child.key[0] == node[0] and child.key in migrations for child in graph.node_map[node].children
         )
     ]
-    models = executor.migrate(newest).apps
+    models = build_schema(newest).apps
     with transaction.atomic():
         lift_server_timeouts()
         for label, columns, rows in parts:
