@@ -186,6 +186,11 @@ class Scope:
         """Like `totals`, but quicker, because it adds up only the named counts and prices nothing."""
         return self._counts(period, Q(), by, names)
 
+    def unpriced_models(self, period: Period) -> set[str]:
+        """Returns the models that have no price and were called in turns that reported no cost."""
+        usage = self._priced_usage(period, Q(), ())
+        return {model for _key, model, reports_cost, rates in usage if not (reports_cost or rates)}
+
     def _counts(
         self, period: Period, only: Q, by: tuple[str, ...], names: tuple[str, ...]
     ) -> dict[tuple[Any, ...], Totals]:

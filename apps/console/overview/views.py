@@ -19,7 +19,7 @@ from apps.console.posting.edits import one_editor_at_a_time
 from apps.core.days import day_of
 from apps.core.errors import NotFound
 from apps.measurement.periods import Period
-from apps.measurement.totals import DIMENSIONS, Scope, Totals
+from apps.measurement.totals import DIMENSIONS, Scope
 from apps.measurement.zones import set_time_zone
 from apps.spaces.documents import as_json
 from apps.spaces.models import Space
@@ -83,8 +83,7 @@ def prices(request: PageRequest, space: Space) -> HttpResponse:
     today = day_of(timezone.now())
     everything = Scope(space, list(space.sources.values_list("id", flat=True)))
     period = Period.of_utc_days(today - timedelta(days=90), today)
-    used = Totals.of(everything.totals(period, "source").values()).models
-    unpriced = sorted(model for model, totals in used.items() if model and totals.unpriced_models)[:MAX_ROWS]
+    unpriced = sorted(filter(None, everything.unpriced_models(period)))[:MAX_ROWS]
     listed = [{"model": model, **price} for model, price in sorted(document["prices"].items())]
     rows = PriceFormSet(request.POST or None, initial=listed + [{"model": model} for model in unpriced])
     form = MeasurementForm.of(request, initial=document | {"base_version": space.version_of("measurement")})
