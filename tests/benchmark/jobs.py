@@ -6,7 +6,6 @@ Run it with the same environment: python -m tests.benchmark.jobs
 import os
 import resource
 import subprocess
-import sys
 import time
 from datetime import UTC, datetime, timedelta
 from itertools import islice
@@ -16,14 +15,14 @@ import time_machine
 
 from tests.benchmark.pages import set_up
 from tests.benchmark.workload import make_turns
-from tests.support.installation import ROOT, WITH_MOVED_CLOCK
+from tests.support.installation import MOVE_THE_CLOCK, manage_after
 
 SWEEP_SECONDS = 20
 
 
 def command(days_ahead, name):
-    clock = WITH_MOVED_CLOCK.format(root=str(ROOT), days=days_ahead)
-    return subprocess.Popen([sys.executable, "-c", clock, name], stdout=subprocess.DEVNULL)
+    manage = manage_after(MOVE_THE_CLOCK.format(days=days_ahead))
+    return subprocess.Popen([*manage, name], stdout=subprocess.DEVNULL)
 
 
 def index_every_turn(space):

@@ -116,6 +116,7 @@ def test_chunked_body_is_read(installation):
 
 @pytest.mark.one_database
 def test_master_key_is_private_and_the_wrong_one_is_refused(installation):
+    installation.copy_template()
     first, again = (
         installation.run("bootstrap", "--project", "acme", "--admin", "a@example.com") for _ in range(2)
     )

@@ -1,9 +1,12 @@
 import psutil
 import pytest
 
-from tests.support.installation import free_port, wait_for
+from tests.support.installation import SET_DJANGO_UP, free_port, manage_after, wait_for
 from tests.support.load import BusyAgent, stored_turn_ids
 from tests.support.records import turn
+
+# The sweep then takes seconds, which leaves time to kill it.
+SMALL_BATCHES = "from apps.privacy import batches; batches.BATCH = 5"
 
 
 def assert_each_stored_and_counted_once(installation, agent):
@@ -38,7 +41,7 @@ def test_worker_is_killed_in_mid_sweep(installation):
     old_server = installation.serve("--no-jobs")
     key = installation.start_recording()
     sender, template = installation.client(key), turn(mode="hash_only")
-    for batch in range(400):
+    for batch in range(40):
         turns = [
             template | {"turn_id": f"old-{batch}-{n}", "conversation_id": f"c{batch}"} for n in range(50)
         ]
@@ -52,8 +55,10 @@ def test_worker_is_killed_in_mid_sweep(installation):
     installation.serve("--no-jobs")
     installation.admin = installation.client(key)
     with BusyAgent(key, installation.url) as agent:
+        usual, installation.command = installation.command, manage_after(SET_DJANGO_UP, SMALL_BATCHES)
         worker = installation.start("worker")
-        wait_for(lambda: old_turns() < 20_000, pause=0.005)
+        installation.command = usual
+        wait_for(lambda: old_turns() < 2000, pause=0.02)
         installation.kill(worker)
         assert old_turns() > 0, "the sweep ended before it could be killed"
         installation.start("worker")

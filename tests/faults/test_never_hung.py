@@ -69,6 +69,7 @@ def test_bodies_arrive_whole_however_they_are_framed_and_a_cut_one_stores_nothin
     assert installation.ask("SELECT count(*) FROM turns_turn") == [(3,)]
 
 
+@pytest.mark.postgresql
 def test_frozen_database_spools_and_the_console_goes_on_answering(cluster, tmp_path):  # noqa: F811
     with closing(Installation(tmp_path, cluster.url)) as installation:
         installation.serve("--no-jobs", "--workers", "1")

@@ -1,7 +1,6 @@
 import json
 import os
 import shutil
-import sys
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from tests.support.installation import ROOT, Installation, wait_for
+from tests.support.installation import SET_DJANGO_UP, Installation, manage_after, wait_for
 from tests.support.records import message, turn
 
 TABLES = [
@@ -26,16 +25,9 @@ EMPTY_THE_CACHE = (
     "call_command('createcachetable'); cache.clear()"
 )
 # Ends a restore as `kill -9` would, once the tables are filled.
-KILLED_BEFORE_THE_ERASURES = f"""
-import os, sys
-sys.path.insert(0, {str(ROOT)!r})
-os.environ["DJANGO_SETTINGS_MODULE"] = "niadra_console.settings"
-import django
-django.setup()
+KILLED_BEFORE_THE_ERASURES = """
 from apps.privacy.erasure import restoring
 restoring._reapply = lambda *_: os._exit(9)
-from niadra_console.cli import main
-main()
 """
 
 
@@ -129,6 +121,7 @@ def test_restore_brings_everything_back_except_what_was_erased_since(original, i
         installation.run("backup", again := installation.folder / "again.backup")
         (installation.folder / "back").mkdir()
         with closing(Installation(installation.folder / "back")) as back:
+            back.copy_template()
             back.run("restore", again, NIADRA_MASTER_KEY=original.master_key)
             assert counts(back) == counts(installation)
             assert (
@@ -140,10 +133,14 @@ def test_restore_brings_everything_back_except_what_was_erased_since(original, i
         assert installation.ask(statistics) == original.ask(statistics)
 
 
-@pytest.mark.parametrize("finisher", ["restore", "worker"])
+@pytest.mark.parametrize("finisher", [pytest.param("restore", marks=pytest.mark.one_database), "worker"])
 def test_restore_that_was_killed_before_the_erasures_is_finished_later(original, installation, finisher):
     installation.env["NIADRA_MASTER_KEY"] = original.master_key
-    usual, installation.command = installation.command, (sys.executable, "-c", KILLED_BEFORE_THE_ERASURES)
+    installation.copy_template()
+    usual, installation.command = (
+        installation.command,
+        manage_after(SET_DJANGO_UP, KILLED_BEFORE_THE_ERASURES),
+    )
     killed = installation.run("restore", original.backup, "--erasures", original.journal, check=False)
     assert (killed.returncode, turn_ids(installation)) == (9, ["erased", "stays"])
 
@@ -157,6 +154,7 @@ def test_restore_that_was_killed_before_the_erasures_is_finished_later(original,
     assert turn_ids(installation) == ["stays"]
 
 
+@pytest.mark.one_database
 def test_backup_of_version_1_still_opens(installation):
     installation.env["NIADRA_MASTER_KEY"] = "the-master-key-of-the-sample-backup"
     installation.move_clock(days=(datetime(2027, 1, 4, tzinfo=UTC) - datetime.now(UTC)).days)
@@ -169,6 +167,7 @@ def test_backup_of_version_1_still_opens(installation):
 @pytest.mark.one_database
 def test_backup_that_was_not_told_where_the_installation_is_fails(installation):
     """A scheduled job often lacks the server's environment."""
+    installation.copy_template()
     refused = installation.run("backup", "console.backup", check=False)
     assert (refused.returncode, "NIADRA_DATA_DIR" in refused.stderr) == (1, True)
     assert not (installation.folder / "console.backup").exists()

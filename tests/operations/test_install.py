@@ -10,22 +10,30 @@ import pytest
 from tests.support.agents import converse, sdk_client
 from tests.support.installation import ROOT, Installation
 
+UV = [sys.executable, "-m", "uv", "--quiet"]
+
 
 @pytest.mark.skipif(not os.environ.get("CI"), reason="installs from the package index, so it runs in CI")
 @pytest.mark.postgresql
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_installed_copy_does_the_main_job(tmp_path, origin):
+def test_installed_copy_does_the_main_job(tmp_path):
     """Marked so that CI runs it once, and not again on SQLite."""
-    pip = [sys.executable, "-m", "pip", "--quiet"]
-    if origin == "wheel":
-        subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT], check=True)
-    package = next(tmp_path.glob("*.whl")) if origin == "wheel" else f"git+{ROOT.as_uri()}"
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
-    subprocess.run(
-        [*pip, "--python", tmp_path / "venv/bin/python", "install", "--no-compile", package], check=True
-    )
+    venv, python = tmp_path / "venv", ["--python", tmp_path / "venv/bin/python"]
+    subprocess.run([*UV, "build", "--wheel", "--python", sys.executable, "-o", tmp_path, ROOT], check=True)
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    subprocess.run([*UV, "pip", "install", *python, *tmp_path.glob("*.whl")], check=True)
+    check_main_job(tmp_path / "wheel", venv, from_template=False)
 
-    with closing(Installation(tmp_path, command=[str(tmp_path / "venv/bin/niadra-console")])) as installation:
+    # The dependencies stay, because installing and compiling them is most of the cost.
+    subprocess.run([*UV, "pip", "uninstall", *python, "niadra-console"], check=True)
+    pip = [sys.executable, "-m", "pip", "--quiet", *python]
+    subprocess.run([*pip, "install", "--no-compile", f"git+{ROOT.as_uri()}"], check=True)
+    check_main_job(tmp_path / "git", venv, from_template=True)
+
+
+def check_main_job(folder, venv, *, from_template):
+    folder.mkdir()
+    command = [str(venv / "bin/niadra-console")]
+    with closing(Installation(folder, command=command, from_template=from_template)) as installation:
         installation.serve()
         key = installation.start_recording()
         with sdk_client(key, installation.url) as client:

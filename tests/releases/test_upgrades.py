@@ -17,7 +17,8 @@ PUBLIC_KEY = "1a23abd3c6068a197961b3653cfe3a970429123f03c3e431ab17ede31699e439"
 # Runs several commands in one process, then saves a case file and sends a late span.
 # The samples' last open day has ended by then.
 UPGRADE = f"""
-import datetime, json, os, pathlib, sys, django, time_machine
+import datetime, gc, json, os, pathlib, sys, django, time_machine
+gc.set_threshold(50_000)
 sys.path.insert(0, {str(ROOT)!r})
 os.environ["DJANGO_SETTINGS_MODULE"] = "niadra_console.settings"
 time_machine.travel(datetime.datetime(2027, 1, 10, 12, tzinfo=datetime.UTC)).start()

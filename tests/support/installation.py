@@ -23,18 +23,20 @@ from tests.support.schema import (
     copy_sqlite_template,
     database_url,
     environment_without_settings,
+    load_postgresql_template,
     postgresql_template,
 )
 
 MANAGE = (sys.executable, str(ROOT / "manage.py"))
 
-# Runs a command with the process clock moved by some days.
-WITH_MOVED_CLOCK = """
-import datetime, os, sys, time_machine
-sys.path.insert(0, {root!r})
+MOVE_THE_CLOCK = """
+import datetime, time_machine
 time_machine.travel(datetime.datetime.now(datetime.UTC) + datetime.timedelta(days={days})).start()
-from niadra_console.cli import main
-main()
+"""
+SET_DJANGO_UP = """
+import django, os
+os.environ["DJANGO_SETTINGS_MODULE"] = "niadra_console.settings"
+django.setup()
 """
 # Two commands in one process, because starting a process costs more than either of them.
 BOOTSTRAP_AND_TOKEN = """
@@ -42,6 +44,12 @@ from django.core.management import call_command
 call_command("bootstrap", "--project", "acme", "--admin", "admin@example.com")
 call_command("token", "admin@example.com", "--space", "acme-sandbox")
 """
+
+
+def manage_after(*programs):
+    """A command for an installation that runs some Python first, and then is the product's command line."""
+    first = f"import gc, sys; gc.set_threshold(50_000); sys.path.insert(0, {str(ROOT)!r})"
+    return sys.executable, "-c", "\n".join([first, *programs, "from niadra_console.cli import main; main()"])
 
 
 def free_port():
@@ -62,10 +70,10 @@ class Installation:
         """`server_url` is a PostgreSQL server to make a database on. Without it, SQLite.
 
         With `from_template`, a server that is about to start on an empty database is given migrated tables.
-        That is the default for this checkout's own code, unless the server is a test's own.
+        That is the default for this checkout's own code, unless it uses PostgreSQL in a run on SQLite.
         """
         if from_template is None:
-            from_template = command == MANAGE and server_url in (None, os.environ.get("DATABASE_URL"))
+            from_template = command == MANAGE and (not server_url or "DATABASE_URL" in os.environ)
         self.from_template = from_template
         self.folder, self.server_url, self.command = Path(folder), server_url, command
         self.processes = []
@@ -91,7 +99,7 @@ class Installation:
 
     def start(self, *arguments):
         if self.from_template and arguments[0] == "serve":
-            self._copy_template_if_empty()
+            self.copy_template()
         with self.log.open("a") as log:
             process = subprocess.Popen(
                 [*self.command, *arguments],
@@ -103,6 +111,21 @@ class Installation:
             )
         self.processes.append(process)
         return process
+
+    def copy_template(self):
+        """Gives an empty database its tables, which saves the first command the seconds that migrating takes."""
+        if not self.server_url:
+            if not self._sqlite_file.exists():
+                self._sqlite_file.parent.mkdir(mode=0o700, exist_ok=True)
+                copy_sqlite_template(self._sqlite_file)
+        elif self.ask("SELECT 1 FROM pg_tables WHERE schemaname = 'public'"):
+            return
+        elif self.server_url == os.environ["DATABASE_URL"]:
+            template = postgresql_template(self.server_url)
+            self._on_server(f"DROP DATABASE {self.database} WITH (FORCE)")
+            self._on_server(f"CREATE DATABASE {self.database} TEMPLATE {template}")
+        else:
+            load_postgresql_template(os.environ["DATABASE_URL"], into=self.env["DATABASE_URL"])
 
     def start_redis(self, port, *options):
         program = shutil.which("redis-server") or pytest.skip("install Redis")
@@ -151,7 +174,7 @@ class Installation:
 
     def move_clock(self, days):
         """Moves the clock of every process that is started from now on."""
-        self.command = (sys.executable, "-c", WITH_MOVED_CLOCK.format(root=str(ROOT), days=days))
+        self.command = manage_after(MOVE_THE_CLOCK.format(days=days))
 
     def ask(self, question):
         """Runs one SQL statement on the installation's database, and returns its rows."""
@@ -179,16 +202,6 @@ class Installation:
     @property
     def _sqlite_file(self):
         return Path(self.env["NIADRA_DATA_DIR"]) / "console.sqlite3"
-
-    def _copy_template_if_empty(self):
-        if not self.server_url:
-            if not self._sqlite_file.exists():
-                self._sqlite_file.parent.mkdir(mode=0o700, exist_ok=True)
-                copy_sqlite_template(self._sqlite_file)
-        elif not self.ask("SELECT 1 FROM pg_tables WHERE schemaname = 'public'"):
-            template = postgresql_template(self.server_url)
-            self._on_server(f"DROP DATABASE {self.database} WITH (FORCE)")
-            self._on_server(f"CREATE DATABASE {self.database} TEMPLATE {template}")
 
     def _on_server(self, statement):
         with psycopg.connect(self.server_url, autocommit=True) as server:

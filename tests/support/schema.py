@@ -16,6 +16,7 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import urlsplit
+from uuid import uuid4
 
 import psycopg
 
@@ -74,6 +75,20 @@ def postgresql_template(server_url):
                 migrate(folder, DATABASE_URL=database_url(server_url, unfinished))
             server.execute(f"ALTER DATABASE {unfinished} RENAME TO {name}")
     return name
+
+
+def load_postgresql_template(server_url, *, into):
+    """Copies the template into a database on another server."""
+    template, copy = postgresql_template(server_url), f"test_niadra_{uuid4().hex}"
+    with psycopg.connect(server_url, autocommit=True) as server:
+        # Nobody could copy the template while pg_dump was connected to it.
+        server.execute(f"CREATE DATABASE {copy} TEMPLATE {template}")
+        try:
+            dump = subprocess.check_output(["pg_dump", "--no-owner", database_url(server_url, copy)])
+        finally:
+            server.execute(f"DROP DATABASE {copy} WITH (FORCE)")
+    load = ["psql", "--no-psqlrc", "--single-transaction", "--set", "ON_ERROR_STOP=1", "--file", "-", into]
+    subprocess.run(load, input=dump, stdout=subprocess.DEVNULL, check=True)
 
 
 @cache
