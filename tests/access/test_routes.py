@@ -75,6 +75,7 @@ def test_each_role_passes_exactly_where_the_table_says(world, role, in_one_space
 
 
 @pytest.mark.parametrize("scopes", KEY_SCOPES)
+@pytest.mark.one_database
 def test_each_scope_passes_exactly_where_the_table_says(world, scopes):
     key = world.key(*scopes.split("+"), source=world.new_source(audience="analyst"))
     held = {"key:any", f"key:{scopes}", *(f"key:{scope}" for scope in scopes.split("+"))}
@@ -83,11 +84,13 @@ def test_each_scope_passes_exactly_where_the_table_says(world, scopes):
     }
 
 
+@pytest.mark.one_database
 def test_strangers_get_nothing(world):
     assert set(statuses(API, Api("nia_sk_test_local_acme_x_y").request).values()) == {401}
     assert set(statuses(PAGES, Client().generic).values()) == {302}
 
 
+@pytest.mark.one_database
 def test_admin_of_another_project_finds_no_page_of_this_space(world):
     other = create_project(name="Other", slug="other", actor=operator()).spaces.first()
     in_space = [place for place in PAGES if "<slug:space>" in place[1]]

@@ -19,6 +19,9 @@ from niadra_console.sign_in_environment import single_sign_on
 from tests.support.openid_provider import CLIENT_ID, CLIENT_SECRET, openid_provider
 from tests.support.sign_in import apply_requests, give_password, history_of, is_signed_in, later, use_link
 
+# Most of these are about what the provider answers. The rest are marked to run on both databases.
+pytestmark = pytest.mark.one_database
+
 ROLES = '{"appsec": ["security"], "bots": ["integration:acme-sandbox", "review:gone"], "it": ["admin"]}'
 
 
@@ -64,6 +67,7 @@ def reviewer():
     return User.objects.get(email="reviewer@example.com")
 
 
+@pytest.mark.database
 def test_a_new_person_joins_with_the_roles_of_their_groups_and_no_authenticator(world, provider):
     assert "Continue with Acme ID" in Client().get("/account/login/").text
     client, answer = provider.sign_in(groups=["appsec", "bots", "canteen"], next_url="/people/")
@@ -103,6 +107,7 @@ def test_someone_with_no_mapped_group_is_not_created(provider):
     assert not User.objects.filter(email="reviewer@example.com").exists()
 
 
+@pytest.mark.database
 def test_roles_follow_groups_and_those_from_an_admin_stay(world, provider):
     user = world.person("review")
     provider.sign_in(email=user.email, groups=["appsec"])
@@ -111,6 +116,7 @@ def test_roles_follow_groups_and_those_from_an_admin_stay(world, provider):
     assert Person(user).roles_in(None) == {"review"}
 
 
+@pytest.mark.database
 def test_losing_every_group_takes_the_roles_from_old_sessions_and_tokens(world, provider):
     session, _ = provider.sign_in()
     token = world.api(reviewer())
@@ -118,6 +124,7 @@ def test_losing_every_group_takes_the_roles_from_old_sessions_and_tokens(world, 
     assert (session.get("/people/").status_code, token.get("/v1/users").status_code) == (403, 404)
 
 
+@pytest.mark.database
 def test_groups_never_remove_the_last_admin(world, provider):
     provider.sign_in(groups=["it"])
     deactivate(world.admin, reason="Left", actor=operator())
@@ -138,6 +145,7 @@ def test_an_unverified_address_never_reaches_an_existing_account(
     )
 
 
+@pytest.mark.database
 def test_the_subject_and_not_the_address_is_who_someone_is(world, provider):
     provider.sign_in()
     assert provider.sign_in("s2")[1].status_code == 403

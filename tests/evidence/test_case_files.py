@@ -99,6 +99,7 @@ def test_it_verifies_by_the_product_and_by_the_documented_format(case):
     assert outsider.proved_turns(case, public_key()) == ["b", "d"]
 
 
+@pytest.mark.one_database
 def test_any_changed_added_or_missing_byte_fails_it(case):
     key = public_key()
     changed = [case[:at] + bytes([case[at] ^ 0x20]) + case[at + 1 :] for at in range(len(case))]
@@ -106,6 +107,7 @@ def test_any_changed_added_or_missing_byte_fails_it(case):
         assert offline.verify_file(data, key).failures
 
 
+@pytest.mark.one_database
 def test_another_key_fails_it(case):
     other = Ed25519PrivateKey.generate().public_key().public_bytes_raw().hex()
     assert "another key" in offline.verify_file(case, other).failures[0]
@@ -127,6 +129,7 @@ def test_another_key_fails_it(case):
         ("case.json", b'\\"count\\":5', b'\\"count\\":6', "did not sign it"),
     ],
 )
+@pytest.mark.one_database
 def test_signing_a_changed_file_afresh_does_not_get_past_the_seals(case, name, old, new, failure):
     files = unpack(case)
     assert old in files[name]
@@ -144,6 +147,7 @@ def test_evidence_altered_in_the_database_is_exported_as_failing(world, case):
     assert b"did not verify when it was exported" in unpack(data)["summary.html"]
 
 
+@pytest.mark.one_database
 def test_it_never_helps_to_guess_masked_or_withheld_arguments(world, history):
     masked, waiting = {"card": CARD}, {"name": "Maria"}
     history.keep("masked", args=masked)
@@ -193,6 +197,7 @@ def test_turns_without_values_verify(world, history, mode):
     assert outsider.proved_turns(export(world), public_key()) == ["a"]
 
 
+@pytest.mark.one_database
 def test_verifier_runs_without_django_or_the_fast_json_libraries(case, tmp_path):
     (tmp_path / "case.zip").write_bytes(case)
     (tmp_path / "key").write_text(public_key() + "\n")
@@ -203,6 +208,7 @@ def test_verifier_runs_without_django_or_the_fast_json_libraries(case, tmp_path)
     assert "turns: 2 proved by a daily seal, 2 not sealed" in done.stdout
 
 
+@pytest.mark.one_database
 def test_exit_statuses(world, tmp_path, capsys):
     (file := tmp_path / "case.zip").write_bytes(b"not a case")
     assert offline.main([str(tmp_path / "absent"), "--public-key", public_key()]) == 2

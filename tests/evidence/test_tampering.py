@@ -29,6 +29,9 @@ from niadra_console import cli
 from tests.support.records import blob, turn
 from tests.support.tampering import guards_off
 
+# Most of these differ only in which hash or signature fails. The rest are marked to run on both databases.
+pytestmark = pytest.mark.one_database
+
 
 class Scene:
     """Two sealed days and an open one. On the first, turns a to e were kept, and receipts 7 to 11 written."""
@@ -187,6 +190,7 @@ def test_receipts_cut_off_the_end_stay_reported_after_the_next_write(scene):
     assert scene.breaks() == {(scene.today, "head_mismatch", 14)}
 
 
+@pytest.mark.database
 def test_receipt_planted_past_the_head_stops_no_work(scene):
     chain = Chain.objects.get(id=scene.chain_id)
     forge(scene, action="turn.read")
@@ -195,6 +199,7 @@ def test_receipt_planted_past_the_head_stops_no_work(scene):
     assert (scene.today, "receipt_forged", 15) in scene.breaks()
 
 
+@pytest.mark.database
 def test_deleted_chain_stops_no_work(scene, history):
     Chain.objects.filter(id=scene.chain_id).delete()
     history.keep("h")
@@ -203,6 +208,7 @@ def test_deleted_chain_stops_no_work(scene, history):
     assert scene.breaks() == {(history.today, "head_mismatch", 15)}
 
 
+@pytest.mark.database
 def test_neither_a_promotion_nor_the_sweep_hides_a_backdated_turn(scene, world):
     long_ago = Turn.objects.get(turn_id="a").arrived_at - timedelta(days=99)
     Turn.objects.filter(turn_id="a").update(arrived_at=long_ago)
@@ -261,6 +267,7 @@ def test_turn_inserted_into_a_sealed_day(scene, history):
     assert scene.breaks() == {(scene.day, "index_row_unsealed", "b2")}
 
 
+@pytest.mark.database
 def test_reordered_index_rows(scene):
     for old, new in [("a", "x"), ("b", "a"), ("x", "b")]:
         IndexEntry.objects.filter(turn_id=old).update(turn_id=new)
@@ -302,6 +309,7 @@ def test_turn_moved_renamed_or_sent_back_to_the_short_tier(scene, history):
     }
 
 
+@pytest.mark.database
 def test_lawful_rewrites_verify_and_undoing_one_does_not(scene, history):
     original = body("a").get().frame
     for turn_id in "aab":
@@ -354,6 +362,7 @@ def test_reordered_leaves(scene):
     assert scene.breaks() == {(scene.day, "leaves_mismatch", None)}
 
 
+@pytest.mark.database
 def test_lawful_expiry_verifies_and_bringing_a_turn_back_does_not(scene, history):
     rows = [Turn.objects.get(turn_id="a"), body("a").get(), IndexEntry.objects.get(turn_id="a")]
     history.end_day(days=31)
@@ -367,6 +376,7 @@ def test_lawful_expiry_verifies_and_bringing_a_turn_back_does_not(scene, history
     assert scene.breaks() == {(scene.day, "index_row_restored", "a")}
 
 
+@pytest.mark.database
 def test_lawful_erasure_verifies(scene, world):
     admin = world.api()
     admin.post("/v1/turns/promote", {"conversation_id": "conversation-1", "reason": "complaint"})
@@ -385,6 +395,7 @@ def test_receipt_from_a_clock_that_is_behind_at_midnight_verifies(world, history
     assert not any(verify_day(world.space.id, day).breaks for day in days_of(world.space.id))
 
 
+@pytest.mark.database
 def test_command_locates_a_break_and_exits_1(scene):
     call_command("verify", stdout=(output := StringIO()))
     assert "acme-sandbox: 3 sealed days, 14 receipts, 7 kept turns" in output.getvalue()
@@ -415,6 +426,7 @@ def test_crash_is_not_reported_as_a_break(world, monkeypatch, capsys):
     assert "ZeroDivisionError" in capsys.readouterr().err
 
 
+@pytest.mark.database
 def test_job_checks_each_new_seal_and_then_the_oldest_check(scene, history):
     checks.run_routine()
     assert DayCheck.objects.filter(of_seal=True, break_count=0).count() == Seal.objects.count()

@@ -16,6 +16,9 @@ from tests.otel.stored import details, messages, records
 from tests.support.details import keep_prompts
 from tests.support.records import turn
 
+# Most of these are about how spans are grouped in memory. The rest are marked to run on both databases.
+pytestmark = pytest.mark.one_database
+
 WORDS = ["Hi", "Hello", "yes", "Sure?", "yes", "Done"]
 CALL = [("call-1", ["customer", "ai_agent"][n % 2], text) for n, text in enumerate(WORDS)]
 
@@ -44,6 +47,7 @@ def in_every_order(world, *requests):
 
 
 @pytest.mark.parametrize("content", [True, False])
+@pytest.mark.database
 def test_voice_call_is_a_turn_for_each_exchange(world, content):
     store_values(world)
     call = span(1, {"conversation.id": "call-1"}, name="conversation", lasts=9000)
@@ -120,6 +124,7 @@ def sub_agent(**members):
 
 
 @pytest.mark.parametrize("through_a_tool", [True, False])
+@pytest.mark.database
 def test_sub_agents_prompt_is_taken_back_when_its_caller_arrives(world, through_a_tool):
     store_values(world)
     caller = [chat(2, said(["Hi"], ["Hello"]), lasts=5), *[tool(3, at=10)] * through_a_tool]
@@ -144,6 +149,7 @@ def test_agent_that_is_handed_the_customer_answers_them(world):
     assert (shapes(), [text for *_, text in messages()]) == ([(False, 1), (True, 1)], ["Hi", "Hello"])
 
 
+@pytest.mark.database
 def test_spans_that_leave_a_held_turn_stay_held(world):
     export(world.agent, *sub_agent(parent=3))
     mark_held(world.space, [conversation_key(world.space, "made-up")])
@@ -151,6 +157,7 @@ def test_spans_that_leave_a_held_turn_stay_held(world):
     assert Turn.objects.filter(is_held(world.space)).count() == 2
 
 
+@pytest.mark.database
 def test_call_traced_in_two_traces_leaves_one_turn_and_a_receipt(world):
     def traced(producer, trace, **members):
         call = chat(1, {"gen_ai.response.id": "msg_1"}, trace=trace * 16, **members)
@@ -286,6 +293,7 @@ def test_words_said_again_are_stored_again_when_the_history_is_trimmed(world, wo
     assert len({key for record in records() for key in record.output.event_keys}) == 4
 
 
+@pytest.mark.database
 def test_question_that_is_retried_or_looked_back_on_is_stored_once(world):
     store_values(world)
     history = ["Hi", "Hello", "Refund it"]

@@ -68,6 +68,7 @@ def test_manual_lists_each_capture_with_the_versions_that_made_it():
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.one_database
 def test_conversation_is_recorded_whole(world, name):
     keep_prompts(world)
     send(world.agent, items_of(exports_of(name)))

@@ -87,6 +87,7 @@ def test_deeply_nested_exposure_is_left_out_of_its_turn(world):
 
 
 @pytest.mark.parametrize("in_json", [False, True])
+@pytest.mark.one_database
 def test_large_resource_cannot_be_multiplied_by_its_spans(world, in_json):
     sent = request(*(chat(number) for number in range(2, 70)), resource={"gen_ai.notes": "x" * 2**20})
     body = (json.dumps(as_json(sent)), JSON) if in_json else (sent.SerializeToString(),)
@@ -168,10 +169,12 @@ def test_null_in_json_is_an_unset_member(world):
     ],
     ids=["protobuf", "json", "short json"],
 )
+@pytest.mark.one_database
 def test_flood_of_empty_resources_is_refused(world, path, body, content_type):
     assert world.agent.client.generic("POST", path, body, content_type).status_code == 413
 
 
+@pytest.mark.one_database
 def test_span_of_millions_of_empty_values_is_refused_before_it_is_parsed(world):
     hollow = chat()
     hollow.attributes.add(key="list").value.array_value.MergeFromString(b"\x0a\x00" * 2**20)

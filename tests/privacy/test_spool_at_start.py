@@ -1,6 +1,9 @@
+import pytest
+
 from tests.support.installation import wait_for
 
 
+@pytest.mark.one_database
 def test_web_process_takes_up_the_spool_before_any_request(installation):
     spool = installation.folder / "data" / "spool"
     spool.mkdir(parents=True)

@@ -12,6 +12,9 @@ from tests.benchmark import gate
 from tests.replay.support import PINS, report, scenario_of
 from tests.support.records import turn
 
+# Most of these are about how results are judged. The rest are marked to run on both databases.
+pytestmark = pytest.mark.one_database
+
 NEVER_SAY = {"id": "polite", "kind": "lexicon", "args": {"must_not_include": ["no idea"]}}
 
 
@@ -51,6 +54,7 @@ def test_a_build_that_fails_or_shows_nothing_does_not_pass(world, runs, verdicts
     assert [report(world, scenario, outcomes).json()["verdict"] for outcomes in runs] == verdicts
 
 
+@pytest.mark.database
 def test_run_names_the_turn_that_regressed_and_the_one_that_never_completed(world):
     scenario = scenario_of(world, turn(), turn(), turn(), assertions=[NEVER_SAY])
     [verdict] = report(world, scenario, "ppppp fffff xxxxx").json()["summary"]["scenarios"]
@@ -66,6 +70,7 @@ def test_scenario_without_assertions_does_not_pass(world):
     )
 
 
+@pytest.mark.database
 def test_baseline_is_the_last_run_that_passed_with_everything_checked(world):
     scenario = scenario_of(world)
     runs = [report(world, scenario, outcomes).json() for outcomes in ("ppppp", "ppppf", "ppppn", "ppppx")]
@@ -91,6 +96,7 @@ def test_run_takes_its_worst_scenario(world):
     assert run["verdict"] == "infrastructure_error"
 
 
+@pytest.mark.database
 def test_bad_report_is_refused_and_leaves_no_run(world):
     scenario, other = scenario_of(world), scenario_of(world)
     assert report(world, scenario, pins=PINS | {"model": "m2"}).json()["code"] == "pin_mismatch"
@@ -108,6 +114,7 @@ def test_turn_that_cannot_replay_does_not_fail_the_pin_check_of_the_others(world
     assert report(world, scenario, "fffff xxxxx").json()["verdict"] == "regression"
 
 
+@pytest.mark.database
 def test_largest_run_takes_as_many_queries_as_a_small_one(world):
     scenario = scenario_of(world, *(turn() for _ in range(50)))
 

@@ -85,6 +85,7 @@ def test_history_is_stored_once_however_the_spans_arrive(world, recorded):
     assert (served(world).count("Always promise"), served(world).count('"page"')) == (1, 5)
 
 
+@pytest.mark.one_database
 def test_any_json_is_read_back_as_it_was_given_and_can_be_shown(world):
     keep_prompts(world)
     pages = world.pages()
