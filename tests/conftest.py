@@ -23,13 +23,24 @@ hypothesis_settings.load_profile("seeded")
 pytest_plugins = ["tests.support.world", "tests.support.installation", "tests.support.browser"]
 
 
-@pytest.hookimpl(tryfirst=True)  # Before `-m` chooses among the tests.
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
+    """Marks the tests before `-m` chooses among them, and orders them after pytest-django has."""
     other_database = "sqlite" if settings.ON_POSTGRESQL else "postgresql"
     items[:] = [item for item in items if not item.get_closest_marker(other_database)]
     for item in items:
         if _depends_on_the_database(item):
             item.add_marker("database")
+    result = yield
+    # Real processes spend much of their time waiting. Left to the end, they would leave the processors idle.
+    items.sort(key=lambda item: not _has_only_an_installation(item))
+    return result
+
+
+def _has_only_an_installation(item):
+    fixtures = set(item.fixturenames)
+    uses_ours = fixtures & {"db", "transactional_db", "live_server"} or item.get_closest_marker("django_db")
+    return bool(fixtures & {"installation", "cluster"}) and not uses_ours
 
 
 def pytest_collection_finish():
