@@ -14,6 +14,7 @@ from apps.problems.selectors import first_seen_between
 from apps.problems.signatures import kind_of_error
 from apps.turns.models import TurnBody, UngroupedTurn
 from apps.turns.records.details import Failure
+from tests.otel.spans import agent, export, tool
 from tests.problems.support import fail, failing, problems
 from tests.support.details import add_details, detail, keep_prompts
 from tests.support.privacy import Officer, after, ago
@@ -96,6 +97,15 @@ def test_failures_are_grouped_by_agent_tool_and_kind_of_error(world):
         ("support", "tool", "find_order", True, 1),
         ("support", "agent", "support", False, 1),
     ]
+
+
+def test_spans_that_come_one_by_one_leave_one_problem_with_each_turn_once(world):
+    for number in (1, 2):
+        shared = {"trace": f"{number:032x}", "error": f"Order {number} not found"}
+        for span in (tool(3, **shared), tool(4, **shared), agent(**shared)):
+            export(world.agent, span)
+            problems()
+    assert [(one.name, one.reason, one.turns) for one in problems()] == [("find_order", "one", 2)]
 
 
 def test_an_error_that_the_agent_passes_on_is_counted_once(world):

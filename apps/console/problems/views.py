@@ -7,6 +7,7 @@ from django.shortcuts import redirect, render
 from django.urls import path
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
+from msgspec import Struct
 
 from apps.access.rules import Action
 from apps.console.navigation import Entry
@@ -26,9 +27,13 @@ _NEW_FOR = timedelta(days=1)
 _ORDERS = {"last_seen": _("Last seen"), "first_seen": _("First seen"), "turns": _("Most turns")}
 
 
+class _ListQuery(Struct):
+    order: selectors.Order = "last_seen"
+
+
 @page(Action.READ_TURNS)
 def problem_list(request: PageRequest, space: Space) -> HttpResponse:
-    order = wire.convert(request.GET.get("order", "last_seen"), selectors.Order, "order")
+    order = wire.convert(request.GET.dict(), _ListQuery, "query").order
     found = selectors.list_problems(space, order, request.GET.get("cursor"))
     errors = read_errors(space, found.items, actor=request.person.actor)
     days, new_since = trends.by_day(found.items), timezone.now() - _NEW_FOR
