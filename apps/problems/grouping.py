@@ -73,7 +73,7 @@ def _replace_occurrences(
     earlier.delete()
 
     problems = _Problems(space, {turn.cohort.source_id for turn, _found in turns})
-    rows = []
+    rows: list[bulk.Row] = []
     for turn, found in turns:
         signatures = islice(dict.fromkeys(found), MOST_FOR_A_TURN)
         rows += [

@@ -83,7 +83,8 @@ def _in_order(events: Mapping[UUID, Event], ids: Iterable[UUID]) -> list[Event]:
 
 def _ids_around(places: Mapping[K, _Place]) -> dict[K, list[UUID]]:
     """The ids of the last message before each place and of the first ones after it, each found by one seek."""
-    names, found = list(places), defaultdict(list)
+    names = list(places)
+    found: dict[K, list[UUID]] = defaultdict(list)
     key_field, time_field = Message._meta.pk, Message._meta.get_field("occurred_at")
     rows = [
         (number, key_field.get_db_prep_value(key, connection), time_field.get_db_prep_value(at, connection))
