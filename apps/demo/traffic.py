@@ -11,7 +11,7 @@ from django.db import transaction
 from apps.audit.actors import system
 from apps.conversations.intake import MAX_ITEMS, take_batch
 from apps.core.chunks import in_chunks
-from apps.demo import agents
+from apps.demo import agents, scores
 from apps.demo.company import SANDBOX, SENDERS, SLUG, Company
 from apps.demo.recorder import Talk
 from apps.otel.intake import take_spans
@@ -52,6 +52,8 @@ class Traffic:
             for talk in started:
                 script(talk, ago)
             self.send(sender, started, slug)
+            if sender in ("sales", "orders"):
+                scores.judge(self.company.key(sender, slug).source, started)
         spans = [span for talk in talks("faq", QUESTIONS_A_DAY) for span in agents.answer_question(talk)]
         _expect_no(take_spans(self.company.key("faq").source, spans).problems)
 

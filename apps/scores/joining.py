@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Max, Q
+from django.db.models import Max
 from django.utils import timezone
 
 from apps.conversations.selectors import alias_groups, belonging_to, with_aliases
@@ -118,7 +118,7 @@ def _keep(space: Space, thumbs_down: Sequence[Score], now: datetime) -> None:
     """A turn that a flag or a person already keeps is left alone, so no sender can keep one for ever."""
     if not thumbs_down:
         return
-    free = live_turns(space).filter(Q(kept_at=None) | Q(kept_reason=Turn.KeptReason.SAMPLE))
+    free = live_turns(space).exclude(kept_reason__in=[Turn.KeptReason.FLAG, Turn.KeptReason.PROMOTION])
     turns = list(free.filter(id__in=[score.turn_id for score in thumbs_down]).select_related("cohort"))
     for key in {score.conversation_id for score in thumbs_down if score.conversation_id}:
         row_ids = free.filter(belonging_to(with_aliases([key]))).values_list("id", flat=True)

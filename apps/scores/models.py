@@ -70,6 +70,11 @@ class Score(models.Model):
     def is_waiting(self) -> bool:
         return not (self.turn_id or self.conversation_id)
 
+    @property
+    def readable_comment(self) -> str:
+        """A score that waits for its turn shows no comment: that turn may be erased, or may keep no text."""
+        return self.comment.text if hasattr(self, "comment") and not self.is_waiting else ""
+
 
 class Comment(models.Model):
     """The text that came with a score. It is apart, so that lists and counts never read it."""

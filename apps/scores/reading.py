@@ -6,7 +6,7 @@ from datetime import datetime
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 
 from apps.audit.actors import Actor
 from apps.audit.models import Receipt
@@ -14,6 +14,7 @@ from apps.audit.services import write_receipt
 from apps.conversations.receipt_links import link_receipt
 from apps.conversations.selectors import belonging_to, with_aliases
 from apps.core.db.paging import Page, paginate
+from apps.scores.filtering import FEW
 from apps.scores.models import Score
 from apps.scores.selectors import live_scores
 from apps.spaces.models import Space
@@ -35,11 +36,6 @@ class Wanted:
     until: datetime | None = None
 
 
-def comment_of(score: Score) -> str:
-    """A score that waits for its turn shows no comment: that turn may be erased, or may keep no text."""
-    return score.comment.text if hasattr(score, "comment") and not score.is_waiting else ""
-
-
 def whole(scores: QuerySet[Score]) -> QuerySet[Score]:
     """Loads all that is shown of a score."""
     return scores.prefetch_related("grade__source", "comment", "turn")
@@ -56,16 +52,28 @@ def within_conversations(keys: Collection[UUID]) -> Q:
 def matching_scores(space: Space, wanted: Wanted) -> QuerySet[Score]:
     columns = {
         "sought_turn_id": wanted.turn_id,
-        "bad": wanted.bad,
         "created_at__gte": wanted.since,
         "created_at__lt": wanted.until,
     }
     scores = live_scores(space).filter(**{name: cell for name, cell in columns.items() if cell is not None})
-    if wanted.name:
-        scores = scores.filter(grade__in=list(space.grades.filter(name=wanted.name)))
+    if wanted.name or wanted.bad is not None:
+        scores = _graded(space, scores, wanted)
     if wanted.conversation_key:
         scores = scores.filter(within_conversations(with_aliases([wanted.conversation_key])))
     return scores
+
+
+def _graded(space: Space, scores: QuerySet[Score], wanted: Wanted) -> QuerySet[Score]:
+    grades = space.grades.filter(name=wanted.name) if wanted.name else space.grades.all()
+    grade_ids = list(grades.values_list("id", flat=True))
+    verdicts = [True, False] if wanted.bad is None else [wanted.bad]
+    few = Score.objects.filter(grade_id__in=grade_ids, bad__in=verdicts).values_list("id", flat=True)[
+        : FEW + 1
+    ]
+    if len(few) <= FEW:
+        return scores.filter(id__in=list(few))
+    # Adding zero keeps the database off the index of grades, which would make it sort them all.
+    return scores.alias(unindexed=F("grade_id") + 0).filter(unindexed__in=grade_ids, bad__in=verdicts)
 
 
 def read_scores(space: Space, wanted: Wanted, cursor: str | None, limit: int, *, actor: Actor) -> Page[Score]:

@@ -31,6 +31,8 @@ addEventListener("keydown", (event) => {
   // Brackets and the slash take AltGr on many keyboards, which arrives as Ctrl with Alt.
   const chord = event.metaKey || (event.ctrlKey && !event.altKey) || (event.altKey && /\w/.test(event.key));
   if (chord || localStorage.shortcuts === "off" || event.target.closest(TYPING)) return;
+  // A key that is held down may move through rows, but must not give one verdict after another.
+  if (event.repeat && !KEYS[event.key]) return;
   if ((KEYS[event.key] ?? press)(event.key)) event.preventDefault();
 });
 

@@ -8,6 +8,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from apps.access.rules import Action
 from apps.api.routing import ApiView, Caller, Cursor, PageQuery, route
 from apps.api.searches import SearchListing, listing_of
+from apps.api.views.scores import ScoreCondition
 from apps.complaints.listing import Described, describe_conversations, describe_found
 from apps.conversations.items import StoredItem
 from apps.conversations.selectors import conversation_key, task_key
@@ -29,6 +30,7 @@ class ConversationSearch(PageQuery):
     source_id: UUID | None = None
     agent: Name | None = None
     flags: Annotated[list[Flag], Meta(max_length=20)] = []
+    score: ScoreCondition | None = None
     since: Moment | None = None
     until: Moment | None = None
     # Words, numbers and "quoted phrases" that must all be in its messages or turns.
@@ -122,6 +124,7 @@ class SearchConversations(ApiView):
             agent=body.agent or "",
             flags=body.flags,
             conversation_key=task_key(space, body.task_id) if body.task_id else key,
+            conditions=[body.score.as_filter(by_conversation=True)] if body.score else [],
             since=body.since,
             until=body.until,
         )

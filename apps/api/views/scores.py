@@ -16,10 +16,11 @@ from apps.conversations.selectors import conversation_key
 from apps.core import wire
 from apps.core.errors import Invalid
 from apps.core.wire import Id, Moment, Name, Wire
+from apps.scores.filtering import ScoreFilter
 from apps.scores.intake import Given, take_score
 from apps.scores.models import Score
 from apps.scores.outcomes import MAX_ITEMS, take_feedback
-from apps.scores.reading import Wanted, comment_of, read_scores
+from apps.scores.reading import Wanted, read_scores
 from apps.spaces.services.sources import count_refusals
 from apps.turns.records.record import TurnId
 
@@ -69,6 +70,18 @@ class ScoreQuery(PageQuery):
 
 class ScoreSearch(ScoreQuery):
     conversation_id: Id | None = None
+
+
+class ScoreCondition(Wire):
+    """Narrows a search of turns or conversations to those that have such a score, or with `none`, that lack one."""
+
+    name: Name | None = None
+    label: Name | None = None
+    below: float | None = None
+    verdict: Literal["any", "bad", "not_bad", "none"] = "any"
+
+    def as_filter(self, *, by_conversation: bool = False) -> ScoreFilter:
+        return ScoreFilter(self.name or "", self.label or "", self.below, self.verdict, by_conversation)
 
 
 class Scores(ApiView):
@@ -150,7 +163,7 @@ def _view(score: Score) -> ScoreView:
         name=score.grade.name,
         value=score.value,
         label=score.grade.label or None,
-        comment=comment_of(score) or None,
+        comment=score.readable_comment or None,
         bad=score.bad,
         turn_id=score.sought_turn_id or None,
         conversation_key=score.turn.conversation_id if score.turn else score.conversation_id,

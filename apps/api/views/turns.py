@@ -9,6 +9,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from apps.access.rules import Action
 from apps.api.routing import ApiView, Caller, Cursor, PageQuery, route
 from apps.api.searches import SearchListing, listing_of
+from apps.api.views.scores import ScoreCondition
 from apps.conversations.selectors import conversation_key
 from apps.core import wire
 from apps.core.errors import Invalid
@@ -43,6 +44,7 @@ class TurnSearch(PageQuery):
     conversation_id: Id | None = None
     agent: Name | None = None
     flags: Annotated[list[Flag], Meta(max_length=20)] = []
+    score: ScoreCondition | None = None
     since: Moment | None = None
     until: Moment | None = None
     # By default `any` with `text`, and `kept` without it.
@@ -121,6 +123,7 @@ class Search(BesideTurns):
             flags=body.flags,
             tier="" if tier == "any" else tier,
             conversation_key=conversation_key(space, body.conversation_id) if body.conversation_id else None,
+            conditions=[body.score.as_filter()] if body.score else [],
             since=body.since,
             until=body.until,
         )

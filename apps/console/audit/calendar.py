@@ -39,7 +39,7 @@ VERIFIED = State(
     _("Verified"), "success", "shield-check", _("The last check found everything as it was sealed.")
 )
 BROKEN = State(_("Broken"), "danger", "shield-x", _("Something was changed outside the console."))
-STAMP_DUE = State(_("Stamp due"), "", "clock", _("It is stamped a minute or so after it is sealed."))
+STAMP_DUE = State(_("Due"), "", "stamp", _("It is stamped a minute or so after it is sealed."))
 STAMP_STATES = {
     "on_time": State(
         _("Stamped"),
@@ -48,14 +48,12 @@ STAMP_STATES = {
         _("An outside authority saw the seal within an hour of the day's end."),
     ),
     "late": State(
-        _("Stamped late"),
+        _("Late"),
         "warning",
         "stamp",
         _("The authority saw it later, and vouches for it only from then."),
     ),
-    "missing": State(
-        _("Not stamped"), "warning", "clock", _("Only this console's key vouches for its date.")
-    ),
+    "missing": State(_("No stamp"), "warning", "stamp", _("Only this console's key vouches for its date.")),
 }
 
 

@@ -13,6 +13,7 @@ from apps.console.pages import PageRequest, page
 from apps.console.viewer.filters import ListFilter
 from apps.console.viewer.searching import typed_text, without_lost_search
 from apps.core.db.paging import Page
+from apps.scores.filtering import score_names
 from apps.search.conversations import find_conversations
 from apps.spaces.documents import SHORT_TIER
 from apps.spaces.models import Space
@@ -32,14 +33,16 @@ def conversation_list(request: PageRequest, space: Space) -> HttpResponse:
     actor, cursor = request.person.actor, request.GET.get("cursor")
     found: Page[UUID]
     if text and may_read:
-        found = find_conversations(space, text, chosen.wanted(beside_search=True), cursor, actor=actor)
+        found = find_conversations(
+            space, text, chosen.wanted(beside_search=True, by_conversation=True), cursor, actor=actor
+        )
         rows = describe_found(space, found)
     elif chosen.search:
         return without_lost_search(request, chosen)
     else:
-        found = search_conversations(space, chosen.wanted(), cursor)
+        found = search_conversations(space, chosen.wanted(by_conversation=True), cursor)
         rows = describe_conversations(space, found.items, with_text=may_read, actor=actor)
-    menus = chosen.menus(list(space.sources.order_by("name")), *names_in_use(space))
+    menus = chosen.menus(list(space.sources.order_by("name")), *names_in_use(space), score_names(space))
     context = {
         "page": found,
         "rows": rows,

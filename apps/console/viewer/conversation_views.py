@@ -7,6 +7,7 @@ from django.urls import path
 
 from apps.access.rules import Action
 from apps.console.pages import PageRequest, page
+from apps.console.scores.panel import conversation_panel
 from apps.console.viewer.costs import ShownCost
 from apps.console.viewer.forms import keep_fields
 from apps.console.viewer.messages import line_of
@@ -38,6 +39,7 @@ def conversation(request: PageRequest, space: Space, key: UUID) -> HttpResponse:
         ],
         "cost": ShownCost(total_cost(space, turns)),
         "holds": [] if timeline.summary.last_loss_at else holds_on(space, timeline.conversation.id),
+        "judged": conversation_panel(space, key, timeline.turns),
         "keep_fields": keep_fields(later_turns=True),
     }
     return render(request, "conversations/detail.html", context)

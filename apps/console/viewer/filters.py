@@ -16,6 +16,7 @@ from apps.approvals.changes import MODE_NAMES
 from apps.console.templatetags.console import words
 from apps.core.errors import Invalid
 from apps.core.wire import check_moment
+from apps.scores.filtering import ScoreFilter
 from apps.spaces.models import Source
 from apps.turns.queries.search import TurnFilter
 from apps.turns.records.record import FLAGS, Fidelity, Kind
@@ -35,8 +36,9 @@ _BLOCKERS = {
     "completeness": _("Not complete"),
     "missing_pin": _("A pin is missing"),
 }
-# Only the overview links to these filters, so each has a menu only while it is in use.
-_FROM_LINKS = ("vendor", "channel")
+_VERDICTS = {"bad": _("Scored bad"), "not_bad": _("Not bad"), "any": _("Scored"), "none": _("Not scored")}
+# Only other pages link to these filters, so each has a menu only while it is in use.
+_FROM_LINKS = ("vendor", "channel", "build", "label", "below")
 _TIMES = ("within", "since", "until")
 
 
@@ -50,6 +52,14 @@ class FilterForm(forms.Form):
     channel = forms.CharField(label=_("Channel"), required=False, max_length=256, strip=False)
     agent = forms.CharField(label=_("Agent"), required=False, max_length=256, strip=False)
     flag = forms.MultipleChoiceField(label=_("Flag"), required=False, choices=_named(FLAGS))
+    score = forms.CharField(label=_("Score"), required=False, max_length=64)
+    verdict = forms.ChoiceField(label=_("Verdict"), required=False, choices=list(_VERDICTS.items()))
+    label = forms.CharField(label=_("Label"), required=False, max_length=64)
+    # This is text, because a filter's empty values are dropped, and the number 0 would be one.
+    below = forms.RegexField(
+        r"^-?[0-9]{0,15}\.?[0-9]{1,15}(?:[eE]-?[0-9]{1,2})?\Z", label=_("Value below"), required=False
+    )
+    build = forms.CharField(label=_("Build"), required=False, max_length=64)
     blocker = forms.ChoiceField(label=_("Replay"), required=False, choices=list(_BLOCKERS.items()))
     tier = forms.ChoiceField(
         label=_("Tier"), required=False, choices=[("kept", _("Kept")), ("short", _("Short"))]
@@ -113,7 +123,7 @@ class ListFilter:
     def search(self) -> str:
         return self.values.get("search", "")
 
-    def wanted(self, *, beside_search: bool = False) -> TurnFilter:
+    def wanted(self, *, beside_search: bool = False, by_conversation: bool = False) -> TurnFilter:
         """It has no text. A caller that does not search for the text itself would get turns that do not match."""
         if self.search and not beside_search:
             raise Invalid("", _("This works on a filtered list, but not on the results of a search."))
@@ -128,6 +138,8 @@ class ListFilter:
             flags=values.get("flag", ()),
             content_mode=values.get("mode", ""),
             conversation_key=values.get("conversation"),
+            build_hash=values.get("build", ""),
+            conditions=self._by_score(by_conversation),
             since=since,
             until=values.get("until"),
             **{
@@ -136,21 +148,33 @@ class ListFilter:
             },
         )
 
+    def _by_score(self, by_conversation: bool) -> list[ScoreFilter]:
+        name, label, below, verdict = (
+            self.values.get(key, "") for key in ("score", "label", "below", "verdict")
+        )
+        if not (name or label or below or verdict):
+            return []
+        return [ScoreFilter(name, label, float(below) if below else None, verdict, by_conversation)]
+
     def query(self, **changes: Any) -> str:
         """Times carry their offset, so that a link means the same to a reader in another zone."""
         return urlencode(_pairs(self.values | changes))
 
-    def menus(self, sources: list[Source], agents: list[str], models: list[str]) -> list[Menu]:
+    def menus(
+        self, sources: list[Source], agents: list[str], models: list[str], scores: list[str]
+    ) -> list[Menu]:
+        hidden = _FROM_LINKS if scores else (*_FROM_LINKS, "score", "verdict")
         found: dict[str, Mapping[Any, str]] = {
             "source": {source.id: source.name for source in sources},
             "agent": {name: name for name in agents},
             **{name: {} for name in _FROM_LINKS},
+            "score": {name: name for name in scores},
             "model": {name: name for name in models},
         }
         return [
             self._menu(name, str(field.label), found[name] if name in found else dict(field.choices))  # type: ignore[attr-defined]
             for name, field in self._form.fields.items()
-            if field.label and (name in self.values or name not in _FROM_LINKS)
+            if field.label and (name in self.values or name not in hidden)
         ]
 
     def _menu(self, name: str, label: str, choices: Mapping[Any, Any]) -> Menu:

@@ -20,6 +20,7 @@ from apps.console.viewer.searching import remember, typed_text, without_lost_sea
 from apps.core.db.paging import Page
 from apps.core.errors import NotFound
 from apps.core.text import clean_reason
+from apps.scores.filtering import score_names
 from apps.search.query import parse
 from apps.search.turns import find_turns
 from apps.spaces.documents import SHORT_TIER
@@ -53,7 +54,7 @@ def turn_list(request: PageRequest, space: Space) -> HttpResponse:
         "rows": rows,
         "text": text,
         "filter": chosen,
-        "menus": chosen.menus(list(space.sources.order_by("name")), agents, models),
+        "menus": chosen.menus(list(space.sources.order_by("name")), agents, models, score_names(space)),
         "place": chosen.query(cursor=cursor),
         "ever_recorded": bool(agents),
         "short_days": SHORT_TIER.days,

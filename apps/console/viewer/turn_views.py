@@ -8,6 +8,7 @@ from django.utils.http import content_disposition_header
 
 from apps.access.rules import Action
 from apps.console.pages import PageRequest, page
+from apps.console.scores.panel import turn_panel
 from apps.console.viewer.calls import call_context
 from apps.console.viewer.filters import ListFilter
 from apps.console.viewer.forms import keep_fields
@@ -43,6 +44,7 @@ def turn_detail(request: PageRequest, space: Space, turn_id: str) -> HttpRespons
             line_of(item) for item in exchange_of(space, opened, damage, has_sub_turns=bool(sub_turns))
         ],
         "recalled": reads_during(space, opened.turn, opened.frame.record),
+        "judged": turn_panel(space, opened.turn),
         "damage": damage,
         "keep_fields": keep_fields(),
     }

@@ -22,7 +22,7 @@ from apps.privacy.coverage import scope_of
 from apps.privacy.exports.contents import Kept, Said, ToolCall, Transcript, Value, Work
 from apps.privacy.exports.ownership import ONLY_THE_OWNER, Owner
 from apps.privacy.targets import Target
-from apps.scores.reading import comment_of, whole, within_conversations
+from apps.scores.reading import whole, within_conversations
 from apps.scores.selectors import live_scores
 from apps.spaces.documents import SHORT_TIER
 from apps.spaces.models import Space
@@ -162,7 +162,7 @@ class Gathering:
                 kept = _longest([recent, *extensions[conversation.id]])
             is_held = conversation.held or (turn and turn.task and turn.task.held)
             # What a colleague wrote is an internal note.
-            comment = "" if score.given_by else comment_of(score)
+            comment = "" if score.given_by else score.readable_comment
             details = {"value": score.value, "label": score.grade.label, "comment": comment}
             given = self._value({name: cell for name, cell in details.items() if cell not in (None, "")})
             name = score.grade.name

@@ -24,7 +24,14 @@ _MESSAGE_ORDER = ("-occurred_at", "-id")
 _ROWS_A_ROUND = 200
 # A page that is not full after this many rounds is returned as it is, with a cursor.
 _MOST_ROUNDS = 15
-_ALSO_FOR_MESSAGES = ("conversation_key", "since", "until", "in_conversations", "not_in_conversations")
+_ALSO_FOR_MESSAGES = (
+    "conversation_key",
+    "since",
+    "until",
+    "in_conversations",
+    "not_in_conversations",
+    "conditions",
+)
 
 
 @dataclass
@@ -38,7 +45,8 @@ def search_conversations(
 ) -> Walked:
     """One key of each conversation that has a matching turn.
 
-    If the filter names only a time or a conversation, a matching message is enough.
+    If the filter names only a time, a conversation or `conditions`, a matching message is enough. So those
+    conditions may use no column of a turn but `conversation_id`.
     """
     start, walk = _Walk(space, wanted, cursor), _Walk(space, wanted, cursor)
     found: list[UUID] = []
@@ -108,7 +116,9 @@ class _Walk:
 def _matching_messages(space: Space, wanted: TurnFilter) -> QuerySet[Message]:
     if any(getattr(wanted, one.name) for one in fields(wanted) if one.name not in _ALSO_FOR_MESSAGES):
         return Message.objects.none()
-    messages = live_messages(space).filter(kind="message")
+    messages = live_messages(space).filter(
+        *(condition(space) for condition in wanted.conditions), kind="message"
+    )
     if wanted.conversation_key:
         messages = messages.filter(belonging_to(with_aliases([wanted.conversation_key])))
     if wanted.in_conversations:

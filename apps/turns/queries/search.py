@@ -1,13 +1,13 @@
 """Finds turns by their unencrypted columns. Nothing here decrypts."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from operator import attrgetter
 from uuid import UUID
 
-from django.db.models import QuerySet, prefetch_related_objects
+from django.db.models import Q, QuerySet, prefetch_related_objects
 from django.db.models.functions import Lower
 
 from apps.conversations.models import Conversation
@@ -36,6 +36,7 @@ class TurnFilter:
     kind: str = ""
     fidelity: str = ""
     model: str = ""
+    build_hash: str = ""
     # A blocker's reason, "any" for a turn with one, or "none" for a replayable turn. A sub-turn that is only
     # replayed with its outer turn matches neither of those two.
     blocker: str = ""
@@ -47,6 +48,8 @@ class TurnFilter:
     not_in_conversations: Collection[UUID] = ()
     since: datetime | None = None
     until: datetime | None = None
+    # Conditions that higher apps add, such as on a turn's scores.
+    conditions: Sequence[Callable[[Space], Q]] = ()
 
 
 def matching_turns(space: Space, wanted: TurnFilter) -> QuerySet[Turn]:
@@ -58,7 +61,7 @@ def _in_cohorts(turns: QuerySet[Turn], cohort_ids: CohortIds | None) -> QuerySet
 
 
 def _in_any_cohort(space: Space, wanted: TurnFilter) -> QuerySet[Turn]:
-    turns = live_turns(space)
+    turns = live_turns(space).filter(*(condition(space) for condition in wanted.conditions))
     if wanted.conversation_key:
         turns = turns.filter(belonging_to(with_aliases([wanted.conversation_key])))
     if wanted.in_conversations:
@@ -143,7 +146,7 @@ def locate(space: Space, sender_id: str) -> Turn | Conversation | None:
 
 def _matching_cohorts(space: Space, wanted: TurnFilter) -> CohortIds | None:
     """Returns the ids of the matching cohorts, or None if the filter does not concern cohorts."""
-    names = ("source_id", "agent", "content_mode", "kind", "fidelity", "model")
+    names = ("source_id", "agent", "content_mode", "kind", "fidelity", "model", "build_hash")
     facts = {name: value for name in names if (value := getattr(wanted, name))}
     facts |= {f"source__{name}": value for name in ("vendor", "channel") if (value := getattr(wanted, name))}
     if wanted.level:
