@@ -36,6 +36,7 @@ class LastSweep(msgspec.Struct):
 
 class RetentionStatus(msgspec.Struct):
     short_days: int
+    message_days: int
     kept_days: int
     complaint_days: int
     scenario_days: int
@@ -62,6 +63,7 @@ def retention_status_of(space: Space) -> RetentionStatus:
     signs = [since, last_sweep and (last_sweep.finished_at or last_sweep.started_at)]
     return RetentionStatus(
         short_days=SHORT_TIER.days,
+        message_days=retention.message_life(space).days,
         kept_days=recording.kept_days,
         complaint_days=recording.days_for_complaints,
         scenario_days=recording.scenario_days,
