@@ -68,6 +68,7 @@ class Action(Enum):
     GRANT_READING = auto()
     SCORE = auto()
     READ_TOTALS = auto()
+    READ_ALERTS = auto()
     MEASURE = auto()
 
 
@@ -129,6 +130,7 @@ RULES = {
     Action.ASK_TO_READ: _rule("security review"),
     Action.GRANT_READING: _rule("security"),
     Action.READ_TOTALS: _rule("analysis integration security vendor", "analytics", "admin"),
+    Action.READ_ALERTS: _rule("analysis integration security", "analytics", "admin"),
     Action.MEASURE: _rule("analysis"),
 }
 
@@ -139,6 +141,7 @@ DOCUMENT_ACTIONS = {
     "policy": Action.CONFIGURE_RECORDING,
     "webhook-endpoints": Action.CONFIGURE_RECORDING,
     "measurement": Action.MEASURE,
+    "alerts": Action.CONFIGURE,
 }
 
 # All that a service account can do, whatever else its roles allow a person. It reads no customer's data.

@@ -9,11 +9,14 @@ from typing import Any
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, ngettext
 
+from apps.alerts import wording
 from apps.recall.grants import satisfies
 from apps.spaces.documents import (
     FEATURES,
     ORIGINS,
     PINS,
+    AlertRule,
+    Alerts,
     Features,
     Measurement,
     Policy,
@@ -222,7 +225,8 @@ def _endpoint_facts(endpoint: WebhookEndpoint | None) -> tuple[str, str, str]:
     if not endpoint:
         return _("none"), _("none"), _on_or_off(False)
     events = ", ".join(_("every event") if name == "*" else name for name in endpoint.event_types)
-    return endpoint.url, events or _("none"), _on_or_off(endpoint.enabled)
+    address = f"{endpoint.url} (Slack)" if endpoint.is_slack else endpoint.url
+    return address, events or _("none"), _on_or_off(endpoint.enabled)
 
 
 def _measurement(space: Space, before: Measurement, after: Measurement) -> Iterator[Change]:
@@ -239,6 +243,31 @@ def _measurement(space: Space, before: Measurement, after: Measurement) -> Itera
                 _dollars(getattr(side.prices.get(model), member, None)) for side in (before, after)
             )
             yield Change(subject % {"model": model}, was, will_be)
+
+
+def _alerts(space: Space, before: Alerts, after: Alerts) -> Iterator[Change]:
+    told = {address for rule in before.rules.values() for address in rule.emails}
+    sources = {source.id: source.name for source in space.sources.all()}
+    for rule_id, rule in sorted((before.rules | after.rules).items()):
+        old, new = (_alert_facts(side.rules.get(rule_id), sources) for side in (before, after))
+        is_new_address = rule_id in after.rules and not told.issuperset(rule.emails)
+        rows = (
+            (_("Alert “%(name)s”"), ""),
+            (_("Alert “%(name)s”, name"), ""),
+            (_("Alert “%(name)s”, e-mail"), _("Alerts go to a new address.") if is_new_address else ""),
+            (_("Alert “%(name)s”, endpoints left out"), ""),
+        )
+        for (subject, why), was, will_be in zip(rows, old, new, strict=True):
+            yield Change(subject % {"name": rule_id}, was, will_be, why)
+
+
+def _alert_facts(rule: AlertRule | None, sources: dict[Any, str]) -> list[str]:
+    if not rule:
+        return [_("none")] * 4
+    state = "" if rule.enabled else f" ({_on_or_off(False)})"
+    condition = f"{wording.scope_of(rule, sources)}{state}: {wording.condition_of(rule)}"
+    others = (rule.name, ", ".join(rule.emails), ", ".join(rule.skip_endpoints))
+    return [condition, *(text or _("none") for text in others)]
 
 
 def _days(count: int) -> str:
@@ -259,4 +288,5 @@ _COMPARERS: dict[str, Callable[[Space, Any, Any], Iterator[Change]]] = {
     "policy": _policy,
     "webhook-endpoints": _endpoints,
     "measurement": _measurement,
+    "alerts": _alerts,
 }

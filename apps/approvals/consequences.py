@@ -12,6 +12,8 @@ from django.db.models import Count, Q, Sum
 from django.utils.translation import gettext as _
 from msgspec import Struct
 
+from apps.alerts.preview import preview
+from apps.alerts.wording import name_of
 from apps.approvals import traffic
 from apps.approvals.models import Diff
 from apps.conversations.selectors import is_held
@@ -22,6 +24,8 @@ from apps.recall.exposure import Exposure, exposure_change
 from apps.replay.selectors import scenarios_broken_by
 from apps.spaces.documents import (
     SHORT_TIER,
+    AlertRule,
+    Alerts,
     ContentMode,
     Features,
     Measurement,
@@ -107,6 +111,16 @@ class RepricedModel(Struct):
     usd_after: float | None
 
 
+class ChangedRule(Struct):
+    rule_id: str
+    name: str
+    # How often it would have fired in the last week. None where there is no such rule, or it is off.
+    times_before: int | None
+    times_after: int | None
+    # Its alerts that are firing now, which approving ends.
+    alerts_ended: int
+
+
 class Consequences(Struct):
     """What approving a diff would do. Rates are means over the last week, and members that it does not affect
     stay empty.
@@ -134,6 +148,7 @@ class Consequences(Struct):
     feed_on: bool | None = None
     destinations: list[Destination] = []
     repriced_models: list[RepricedModel] = []
+    changed_rules: list[ChangedRule] = []
     newly_released: list[Exposure] = []
     no_longer_released: list[Exposure] = []
     unused_purposes: list[str] = []
@@ -325,8 +340,7 @@ def _endpoints(space: Space, before: list[WebhookEndpoint], after: list[WebhookE
     events = dict(space.events.filter(created_at__gte=since).values_list("type").annotate(total=Count("*")))
 
     def delivered(endpoint: WebhookEndpoint | None) -> int:
-        wanted = endpoint.event_types if endpoint and endpoint.enabled else []
-        return sum(count for name, count in events.items() if name in wanted or "*" in wanted)
+        return sum(count for name, count in events.items() if endpoint and endpoint.takes(name))
 
     old, new = ({endpoint.endpoint_id: endpoint for endpoint in side} for side in (before, after))
     return Consequences(
@@ -359,10 +373,25 @@ def _estimate(measurement: Measurement, days: list[tuple[date, Usage]]) -> float
     return round(sum(amounts), 6) if amounts else None
 
 
+def _alerts(space: Space, before: Alerts, after: Alerts) -> Consequences:
+    def times(rule: AlertRule | None) -> int | None:
+        return preview(space, rule).times if rule else None
+
+    found = Consequences()
+    old, new = ({name: rule for name, rule in side.rules.items() if rule.enabled} for side in (before, after))
+    for rule_id, rule in sorted((old | new).items()):
+        was, will_be = old.get(rule_id), new.get(rule_id)
+        if (was and was.condition) != (will_be and will_be.condition):
+            ended = space.alerts.filter(rule_id=rule_id, ended_at=None).count()
+            found.changed_rules.append(ChangedRule(rule_id, name_of(rule), times(was), times(will_be), ended))
+    return found
+
+
 _BY_TYPE: dict[str, Callable[[Space, Any, Any], Consequences]] = {
     "features": _features,
     "recording": _recording,
     "policy": _policy,
     "webhook-endpoints": _endpoints,
     "measurement": _measurement,
+    "alerts": _alerts,
 }

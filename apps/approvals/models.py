@@ -10,6 +10,7 @@ from django.utils.translation import gettext_lazy as _
 from apps.access.models import AccessRequest, User
 from apps.access.two_person import Override
 from apps.core.db.fields import EncryptedTextField
+from apps.core.mail import QueuedMail
 from apps.spaces import documents
 from apps.spaces.models import Space
 
@@ -170,7 +171,7 @@ class Unread(AboutATopic):
         return f"Unread activity on {self.topic}"
 
 
-class Notice(AboutATopic):
+class Notice(AboutATopic, QueuedMail):
     """An e-mail that waits to be sent. Its text is made when it is sent, from the topic as it is then."""
 
     class Kind(models.TextChoices):
@@ -182,8 +183,6 @@ class Notice(AboutATopic):
 
     recipient = models.ForeignKey(User, models.CASCADE, related_name="+")
     kind = models.CharField(max_length=16, choices=Kind)
-    due_at = models.DateTimeField(db_index=True)
-    attempts = models.PositiveSmallIntegerField(default=0)
 
     def __str__(self) -> str:
-        return f"Notice that {self.topic} was {self.kind}"
+        return f"{self.topic} ({self.kind})"

@@ -3,7 +3,6 @@
 The e-mail is only queued, and a job sends it, so nobody waits for a mail server.
 """
 
-import logging
 from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
@@ -21,15 +20,10 @@ from apps.access.request_summaries import summary_of
 from apps.approvals import policy, requests
 from apps.approvals.models import Diff, Notice, Topic, Unread, about
 from apps.core.links import public_link
-
-logger = logging.getLogger(__name__)
+from apps.core.mail import send_queued
 
 # An author who may approve their own diff usually does so at once, and then nobody needs to hear of it.
 OWN_APPROVAL_GRACE = timedelta(minutes=5)
-# The wait doubles with each attempt, so the last attempt is made after about 17 hours.
-FIRST_RETRY = timedelta(minutes=2)
-MAX_ATTEMPTS = 10
-BATCH = 20
 
 
 def queue_proposal(diff: Diff) -> None:
@@ -83,39 +77,7 @@ def mark_read(topic: Topic, reader: User) -> None:
 
 
 def send_due() -> None:
-    if not settings.EMAIL_HOST:
-        return
-    due = Notice.objects.filter(due_at__lte=timezone.now()).order_by("due_at")
-    for notice in due.select_related("recipient", "diff__space__project", "diff__author")[:BATCH]:
-        if _claim(notice) and _send_or_give_up(notice):
-            notice.delete()
-
-
-def _claim(notice: Notice) -> bool:
-    """Claims the notice for this worker, and returns False if another worker claimed it first.
-
-    It also schedules the next attempt, in case this worker dies while sending.
-    """
-    retry_at = timezone.now() + FIRST_RETRY * 2**notice.attempts
-    unclaimed = Notice.objects.filter(id=notice.id, attempts=notice.attempts)
-    notice.attempts += 1
-    return bool(unclaimed.update(attempts=notice.attempts, due_at=retry_at))
-
-
-def _send_or_give_up(notice: Notice) -> bool:
-    if not _is_still_wanted(notice):
-        return True
-    try:
-        with translation.override(notice.recipient.language):
-            _message(notice).send()
-    except (OSError, ValueError) as error:
-        # A mail server's answer may quote the recipient, so only the type of the error is logged.
-        logger.warning(
-            "E-mail about %s failed with %s, attempt %d of %d.",
-            *(notice.topic, type(error).__name__, notice.attempts, MAX_ATTEMPTS),
-        )
-        return notice.attempts >= MAX_ATTEMPTS
-    return True
+    send_queued(Notice.objects.select_related("recipient", "diff__space__project", "diff__author"), _message)
 
 
 def _is_still_wanted(notice: Notice) -> bool:
@@ -132,14 +94,15 @@ def _is_still_wanted(notice: Notice) -> bool:
     return topic.type in policy.readable_types(person, topic.space)
 
 
-def _message(notice: Notice) -> EmailMessage:
+def _message(notice: Notice) -> EmailMessage | None:
     """Writes the e-mail. It leaves out reasons, comments and webhook addresses, which may hold a token."""
+    if not _is_still_wanted(notice):
+        return None
     topic = notice.topic
-    text = _about_diff(topic, notice) if isinstance(topic, Diff) else _about_request(topic, notice)
+    with translation.override(notice.recipient.language):
+        text = _about_diff(topic, notice) if isinstance(topic, Diff) else _about_request(topic, notice)
     subject, _, body = text.partition("\n")
-    return EmailMessage(
-        subject, body.lstrip(), to=[notice.recipient.email], headers={"Auto-Submitted": "auto-generated"}
-    )
+    return EmailMessage(subject, body.lstrip(), to=[notice.recipient.email])
 
 
 def _about_diff(diff: Diff, notice: Notice) -> str:

@@ -12,7 +12,7 @@ from apps.core.errors import Conflict
 from apps.spaces.documents import as_json, parse
 from apps.spaces.models import Space
 
-# Webhooks are not copied, because a sandbox's receivers should never get production's events.
+# Webhooks and alerts are not copied, because a sandbox's receivers should never get production's events.
 COPIED_TYPES = ("features", "recording", "policy", "measurement")
 
 
@@ -48,7 +48,7 @@ def copy_for(person: Person, production: Space, document_type: str) -> Copy:
         raise Conflict(_("A sandbox's settings are proposed in its production space, not in the sandbox."))
     if document_type not in COPIED_TYPES:
         raise Conflict(
-            _("Webhooks are not copied: a sandbox's receivers should not get production's events.")
+            _("Webhooks and alerts are not copied: a sandbox's receivers should not get production's events.")
         )
     sandbox = Space.objects.get(project_id=production.project_id, environment=Space.Environment.SANDBOX)
     policy.require_reader(person, sandbox, document_type)

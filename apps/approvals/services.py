@@ -200,6 +200,12 @@ def _require_a_change(diff: Diff) -> None:
 
 
 def _check_applicable(space: Space, before: Any, document: Any) -> None:
+    if isinstance(document, documents.Alerts):
+        for rule_id, rule in document.rules.items():
+            if rule.source_id and not space.sources.filter(id=rule.source_id).exists():
+                raise Invalid(
+                    f"document.rules.{rule_id}.source_id", _("names a source that is not in this space")
+                )
     if not isinstance(document, documents.Recording):
         return
     known = set(space.sources.values_list("id", flat=True))

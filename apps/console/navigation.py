@@ -36,6 +36,8 @@ class Entry:
     url_name: str
     action: Action
     count: Callable[[Person], int] | None = None
+    # For a count that is the same for everyone in the space.
+    count_in: Callable[[Space], int] | None = None
     in_space: bool = True
     # The URL names of other pages that highlight this entry, although their paths do not start with its path.
     also: tuple[str, ...] = ()
@@ -68,13 +70,20 @@ def current_space(request: HttpRequest, person: Person) -> Space | None:
     return getattr(request, "space", None) or last or next(iter(person.spaces), None)
 
 
+def _count(entry: Entry, person: Person, space: Space | None) -> int:
+    if entry.count_in and space:
+        return entry.count_in(space)
+    return entry.count(person) if entry.count else 0
+
+
 def shell(request: HttpRequest) -> dict[str, Any]:
     person: Person | None = getattr(request, "person", None)
     if not person:
         return {}
 
     def sections() -> list[dict[str, Any]]:
-        links = links_for(person, current_space(request, person))
+        space = current_space(request, person)
+        links = links_for(person, space)
         here = max((link.url for link in links if request.path.startswith(link.url)), key=len, default="")
         url_name = request.resolver_match and request.resolver_match.url_name
         here = next((link.url for link in links if url_name in link.entry.also), here)
@@ -87,7 +96,7 @@ def shell(request: HttpRequest) -> dict[str, Any]:
                         "label": link.entry.label,
                         "icon": link.entry.icon,
                         "current": link.url == here,
-                        "count": link.entry.count(person) if link.entry.count else 0,
+                        "count": _count(link.entry, person, space),
                     }
                     for link in group
                 ],

@@ -8,13 +8,14 @@ import msgspec
 from django.db import transaction
 from django.utils import timezone
 
+from apps.alerts.watching import check_all
 from apps.approvals.services import reject
 from apps.audit.actors import system
 from apps.complaints import referrals
 from apps.conversations.selectors import conversation_key
 from apps.core import wire
 from apps.core.days import day_of, start_of
-from apps.demo import access_review, agents, time_travel
+from apps.demo import access_review, agents, alerts, time_travel
 from apps.demo.company import Company
 from apps.demo.problems import fail_to_find_orders
 from apps.demo.recorder import Talk
@@ -48,6 +49,7 @@ def live_a_month(password: str, progress: Callable[[int], None]) -> None:
     now = timezone.now()
     with time_travel.to(first_day(now)) as clock:
         story = Story(Company(password))
+        alerts.set_rules(story.company)
         for number in range(DAYS):
             start, ago = first_day(now) + timedelta(days=number), DAYS - 1 - number
             end = min(start + timedelta(hours=23), now - timedelta(minutes=1))
@@ -65,6 +67,8 @@ def live_a_month(password: str, progress: Callable[[int], None]) -> None:
                 referrals.settle,
             ):
                 job()
+            if ago <= alerts.DAYS_WATCHED:
+                check_all()
             sweep_all(actor=system("retention"))
             progress(number + 1)
 

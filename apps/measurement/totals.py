@@ -36,6 +36,8 @@ _TURN_SUMS = {column: Sum(column) for column in TURN_COLUMNS} | {
         F("turns") - F("model_calls"), filter=Q(cohort__reports_cost=False, model_calls__lt=F("turns"))
     ),
 }
+_ALL_SUMS = (*_TURN_SUMS, "replayable")
+_COST_SUMS = ("turns", "cost_micro_usd", "reporting", "calls_to_price", "unmeasured")
 
 # A sub-turn happens within its outer turn, so these sums are kept apart for sub-turns, as `sub_turns` and so on.
 _BY_LEVEL = {"turns", "replayable", "unmeasured", "latency_ms", *LATENCY_COLUMNS}
@@ -97,8 +99,16 @@ class Totals:
         return sum(self._of_top_level(column) for column in LATENCY_COLUMNS)
 
     @property
+    def latency_ms(self) -> int:
+        return self._of_top_level("latency_ms")
+
+    @property
     def mean_latency_ms(self) -> float | None:
-        return self._of_top_level("latency_ms") / timed if (timed := self.timed_turns) else None
+        return self.latency_ms / timed if (timed := self.timed_turns) else None
+
+    def slower_than(self, bound: int) -> int:
+        """Returns how many turns took longer than one of `LATENCY_BOUNDS`."""
+        return sum(map(self._of_top_level, LATENCY_COLUMNS[LATENCY_BOUNDS.index(bound) + 1 :]))
 
     @property
     def p95_within_ms(self) -> float | None:
@@ -191,6 +201,10 @@ class Scope:
         usage = self._priced_usage(period, Q(), ())
         return {model for _key, model, reports_cost, rates in usage if not (reports_cost or rates)}
 
+    def costs(self, period: Period, *by: str) -> dict[tuple[Any, ...], Totals]:
+        """Like `totals`, with only what the cost is worked out from."""
+        return self._totals(period, Q(), by, _COST_SUMS)
+
     def _counts(
         self, period: Period, only: Q, by: tuple[str, ...], names: tuple[str, ...]
     ) -> dict[tuple[Any, ...], Totals]:
@@ -202,8 +216,10 @@ class Scope:
                 counts[f"sub_{name}" if is_sub_turn and name in _BY_LEVEL else name] += count
         return found
 
-    def _totals(self, period: Period, only: Q, by: tuple[str, ...]) -> dict[tuple[Any, ...], Totals]:
-        found = self._counts(period, only, by, (*_TURN_SUMS, "replayable"))
+    def _totals(
+        self, period: Period, only: Q, by: tuple[str, ...], names: tuple[str, ...] = _ALL_SUMS
+    ) -> dict[tuple[Any, ...], Totals]:
+        found = self._counts(period, only, by, names)
         for (key, model, reports_cost, rates), days in self._priced_usage(period, only, by).items():
             used = _token_totals(model, days, rates, reports_cost=reports_cost)
             found[key].add(used)

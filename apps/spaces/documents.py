@@ -1,5 +1,6 @@
 """The configuration documents of a space: their shapes, bounds and defaults."""
 
+import re
 from datetime import timedelta
 from itertools import groupby
 from typing import Annotated, Any, Literal, get_args
@@ -18,7 +19,18 @@ SHORT_TIER = timedelta(days=7)
 Feature = Literal["turns", "notifications"]
 ContentMode = Literal["hash_only", "pointer", "stored"]
 Pin = Literal["prompts", "corpus_digest", "model", "assembler", "tool_schemas"]
-EventType = Literal["turn.flagged", "audit.root", "erasure.completed", "diff.proposed", "diff.decided"]
+EventType = Literal[
+    "turn.flagged",
+    "audit.root",
+    "erasure.completed",
+    "diff.proposed",
+    "diff.decided",
+    "alert.started",
+    "alert.ended",
+]
+AlertKind = Literal[
+    "errors", "new_problem", "slow_turns", "latency", "cost", "bad_scores", "refusals", "silence"
+]
 RecalledKind = Literal["message", "action", "system_event", "handoff"]
 # From reaching fewest sources to reaching most.
 Origin = Literal["source", "vendor", "any"]
@@ -30,7 +42,20 @@ PINS: tuple[Pin, ...] = get_args(Pin)
 RECALLED_KINDS: tuple[RecalledKind, ...] = get_args(RecalledKind)
 ORIGINS: tuple[Origin, ...] = get_args(Origin)
 MOST_RULES = 100
+ALERT_EVENTS: tuple[EventType, ...] = ("alert.ended", "alert.started")
+# The kinds of alert whose threshold is a percentage, and those that have no threshold.
+SHARE_KINDS = ("errors", "slow_turns", "bad_scores")
+KINDS_WITHOUT_THRESHOLD = ("new_problem", "silence")
+# The start of an incoming webhook's URL, up to where its secret part begins.
+SLACK_ADDRESS = r"https://[a-z0-9.-]+(?::\d{1,5})?/(?:services/T[A-Z0-9]+|hooks)/"
 
+Slug = Annotated[str, wire.matching(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")]
+Email = Annotated[
+    str,
+    Meta(max_length=254),
+    wire.matching(r"[A-Za-z0-9][A-Za-z0-9._%+'-]*@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+"),
+]
+OptionalName = Annotated[str, Meta(max_length=256, pattern=r"^[^\x00]*$")]
 Dollars = Annotated[float, Meta(ge=0, le=1_000_000)]
 JsonPointer = Annotated[str, Meta(max_length=512), wire.matching(r"(?:/(?:[^/~\x00]|~[01])*)+")]
 
@@ -142,14 +167,27 @@ class Policy(Document):
         return max(SHORT_TIER, timedelta(days=self.history_days))
 
 
-class WebhookEndpoint(Document):
-    endpoint_id: Annotated[str, wire.matching(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")]
+class WebhookEndpoint(Document, omit_defaults=True):
+    endpoint_id: Slug
     url: Annotated[str, Meta(max_length=2000), wire.matching(r"https://[!-~]+")]
     event_types: list[EventType | Literal["*"]]
-    enabled: bool = True
+    enabled: bool = wire.always(True)
+    format: Literal["standard", "slack"] = "standard"
 
     def __post_init__(self) -> None:
         self.event_types = sorted(set(self.event_types))
+        if self.is_slack and not re.fullmatch(SLACK_ADDRESS, self.url):
+            cause = _("for Slack, give only its start, such as https://hooks.slack.com/services/T0123/")
+            raise Invalid("document.url", cause)
+        if self.is_slack and not set(self.event_types) <= set(ALERT_EVENTS):
+            raise Invalid("document.event_types", _("Slack takes only alert.started and alert.ended"))
+
+    @property
+    def is_slack(self) -> bool:
+        return self.format == "slack"
+
+    def takes(self, event_type: str) -> bool:
+        return self.enabled and not {event_type, "*"}.isdisjoint(self.event_types)
 
 
 class Price(Document):
@@ -166,12 +204,89 @@ class Measurement(Document):
     prices: Annotated[dict[wire.Name, Price], Meta(max_length=500)] = {}
 
 
+class AlertRule(Document):
+    kind: AlertKind
+    name: OptionalName = ""
+    threshold: Annotated[float, Meta(ge=0, le=1_000_000_000)] | None = None
+    # The totals count turns by these latencies only.
+    slower_than_ms: Literal[250, 500, 1000, 2000, 4000, 8000, 16000, 32000] | None = None
+    window_minutes: Annotated[int, Meta(ge=5, le=1440, multiple_of=5)] = 15
+    min_turns: Annotated[int, Meta(ge=1, le=1_000_000_000)] = 1
+    # Each source is judged by itself, so that a busy one cannot hide a small one's trouble.
+    per_source: bool = True
+    source_id: UUID | None = None
+    agent: OptionalName = ""
+    # The name of the scores that count. If it is empty, they all do.
+    score: OptionalName = ""
+    enabled: bool = True
+    emails: Annotated[list[Email], Meta(max_length=20)] = []
+    # Every endpoint that takes alerts is told, except these.
+    skip_endpoints: Annotated[list[Slug], Meta(max_length=20)] = []
+
+    def __post_init__(self) -> None:
+        self.emails = sorted({address.lower() for address in self.emails})
+        self.skip_endpoints = sorted(set(self.skip_endpoints))
+        self.per_source |= bool(self.source_id)
+        # A default of 20 must be the same as the 20.0 that is read back, or it would look like a change.
+        self.threshold = None if self.threshold is None else float(self.threshold)
+
+    @property
+    def condition(self) -> dict[str, Any]:
+        """The members that decide when it fires."""
+        telling = ("name", "enabled", "emails", "skip_endpoints")
+        return {name: value for name, value in as_json(self).items() if name not in telling}
+
+    def unused_members(self) -> set[str]:
+        """Returns the members that mean nothing for its kind."""
+        return {
+            *(["threshold", "per_source"] if self.kind in KINDS_WITHOUT_THRESHOLD else []),
+            *(["slower_than_ms"] if self.kind != "slow_turns" else []),
+            *(["score"] if self.kind != "bad_scores" else []),
+            *(["agent", "min_turns"] if self.kind == "refusals" else []),
+        }
+
+    def check(self, path: str = "") -> None:
+        """Refuses a rule that could never fire, or that has a member which would be ignored."""
+        unused, plain = self.unused_members(), AlertRule(self.kind)
+        for name in sorted(unused):
+            if getattr(self, name) != getattr(plain, name):
+                raise Invalid(path + name, _("does not apply to this kind of rule"))
+        for name in ("threshold", "slower_than_ms"):
+            if name not in unused and getattr(self, name) is None:
+                raise Invalid(path + name, _("required"))
+        if self.kind in SHARE_KINDS and (self.threshold or 0) >= 100:
+            raise Invalid(path + "threshold", _("a percentage under 100, since a share must go over it"))
+
+
+def _first_rules() -> dict[str, AlertRule]:
+    return {
+        "errors": AlertRule("errors", threshold=20, min_turns=20),
+        "new-problem": AlertRule("new_problem", window_minutes=60),
+        "slow-turns": AlertRule(
+            "slow_turns", threshold=20, slower_than_ms=32000, window_minutes=30, min_turns=20
+        ),
+        "bad-scores": AlertRule("bad_scores", threshold=50, window_minutes=360, min_turns=20),
+        "refusals": AlertRule("refusals", threshold=10, window_minutes=60),
+        "silence": AlertRule("silence", window_minutes=1440, min_turns=50),
+    }
+
+
+class Alerts(Document):
+    rules: Annotated[dict[Slug, AlertRule], Meta(max_length=50)] = msgspec.field(default_factory=_first_rules)
+
+    def __post_init__(self) -> None:
+        self.rules = dict(sorted(self.rules.items()))
+        for rule_id, rule in self.rules.items():
+            rule.check(f"document.rules.{rule_id}.")
+
+
 SHAPES: dict[str, Any] = {
     "features": Features,
     "recording": Recording,
     "policy": Policy,
     "webhook-endpoints": Annotated[list[WebhookEndpoint], Meta(max_length=20)],
     "measurement": Measurement,
+    "alerts": Alerts,
 }
 NAMES = {
     "features": _("Features"),
@@ -179,6 +294,7 @@ NAMES = {
     "policy": _("Recall"),
     "webhook-endpoints": _("Webhooks"),
     "measurement": _("Prices"),
+    "alerts": _("Alerts"),
 }
 DESCRIPTIONS = {
     "features": _("What this space does at all"),
@@ -186,6 +302,7 @@ DESCRIPTIONS = {
     "policy": _("What agents may read back"),
     "webhook-endpoints": _("Where events are sent"),
     "measurement": _("Token prices and the cost baseline"),
+    "alerts": _("When to raise an alert, and whom to tell"),
 }
 
 

@@ -1,6 +1,6 @@
 """Publishes events. Each goes into the space's feed, and is queued for every endpoint that wants its type."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID, uuid4
@@ -11,8 +11,9 @@ from django.utils import timezone
 
 from apps.core.db import bulk
 from apps.core.db.locks import lock_ledger
-from apps.spaces.documents import EventType
+from apps.spaces.documents import EventType, WebhookEndpoint
 from apps.spaces.models import Space
+from apps.webhooks import slack
 from apps.webhooks.models import Delivery, Event, Feed
 from apps.webhooks.selectors import endpoints_of
 
@@ -36,17 +37,17 @@ def notification_of(space: Space, event: Event) -> Notification:
 
 
 @transaction.atomic(savepoint=False)
-def publish(space: Space, event_type: EventType, payloads: Sequence[dict[str, Any]]) -> None:
-    """Publishes one event for each payload.
+def publish(
+    space: Space, event_type: EventType, payloads: Sequence[dict[str, Any]], *, skipping: Collection[str] = ()
+) -> None:
+    """Publishes one event for each payload. `skipping` names endpoints that do not get these.
 
     Call it last in the transaction that did the work, because it holds the ledger lock until the commit.
     """
     if not payloads:
         return
-    endpoint_ids = [
-        endpoint.endpoint_id
-        for endpoint in endpoints_of(space).values()
-        if endpoint.enabled and not {event_type, "*"}.isdisjoint(endpoint.event_types)
+    endpoints = [
+        one for name, one in endpoints_of(space).items() if one.takes(event_type) and name not in skipping
     ]
     lock_ledger(space.id)
     feed, _created = Feed.objects.get_or_create(space=space)
@@ -56,18 +57,19 @@ def publish(space: Space, event_type: EventType, payloads: Sequence[dict[str, An
         for sequence, data in enumerate(payloads, start=feed.last_sequence + 1)
     )
     Feed.objects.filter(space=space).update(last_sequence=feed.last_sequence + len(events))
-    bulk.insert_new(Delivery, [outbox_row(space, name, event) for name in endpoint_ids for event in events])
+    bulk.insert_new(Delivery, [outbox_row(space, one, event) for one in endpoints for event in events])
 
 
-def outbox_row(space: Space, endpoint_id: str, event: Event) -> bulk.Row:
+def outbox_row(space: Space, endpoint: WebhookEndpoint, event: Event) -> bulk.Row:
     notification = msgspec.structs.replace(notification_of(space, event), id=uuid4())
+    body = slack.message_of(event.data) if endpoint.is_slack else notification
     return {
         "id": notification.id,
         "space_id": space.id,
-        "endpoint_id": endpoint_id,
+        "endpoint_id": endpoint.endpoint_id,
         "event_id": event.pk,
         "event_type": event.type,
-        "body": msgspec.json.encode(notification, order="sorted").decode(),
+        "body": msgspec.json.encode(body, order="sorted").decode(),
         "created_at": event.created_at,
         "next_attempt_at": event.created_at,
     }

@@ -13,11 +13,12 @@ from http import HTTPStatus
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Case, QuerySet, Value, When
+from django.db.models import Case, Exists, OuterRef, QuerySet, Value, When
 from django.utils import timezone
 
+from apps.spaces.documents import WebhookEndpoint
 from apps.spaces.models import Space
-from apps.webhooks import egress
+from apps.webhooks import egress, slack
 from apps.webhooks.models import NOT_FAILING, RETRY_PERIOD, TEST_EVENT, Attempt, Delivery, EndpointState
 from apps.webhooks.selectors import endpoints_of
 from apps.webhooks.signatures import signed_headers
@@ -47,12 +48,19 @@ _GIVEN_UP = Case(
 @dataclass(frozen=True)
 class _Sending:
     delivery: Delivery
-    url: str
+    endpoint: WebhookEndpoint
     secrets: list[str]
 
     @property
     def lane(self) -> Lane:
         return self.delivery.space_id, self.delivery.endpoint_id
+
+    def post(self, at: datetime) -> egress.Answer:
+        body = self.delivery.body.encode()
+        if self.endpoint.is_slack:
+            return egress.post(self.secrets[0], body, slack.HEADERS)
+        headers = signed_headers(str(self.delivery.id), at, body, self.secrets)
+        return egress.post(self.endpoint.url, body, headers)
 
 
 def deliver_due() -> None:
@@ -105,17 +113,18 @@ def _claim(lane: Lane, most: int) -> list[_Sending]:
         _set_aside(due, "endpoint_disabled")
         return []
     state = EndpointState.objects.filter(space_id=space_id, endpoint_id=endpoint_id).first()
-    if not state:
+    if not (state and slack.fits(state.secret, endpoint)):
         _wait_for_a_secret(due)
         return []
     due = _hold_back(due, state, endpoint.url)
+    _keep_ends_behind_starts(due)
 
     claimed = []
     with transaction.atomic():
         for delivery in due.order_by("next_attempt_at").select_for_update(skip_locked=True)[:most]:
             delivery.next_attempt_at, delivery.attempts = timezone.now() + CLAIM, delivery.attempts + 1
             delivery.save(update_fields=["next_attempt_at", "attempts"])
-            claimed.append(_Sending(delivery, endpoint.url, state.secrets))
+            claimed.append(_Sending(delivery, endpoint, state.secrets))
     return claimed
 
 
@@ -135,6 +144,20 @@ def _hold_back(due: QuerySet[Delivery], state: EndpointState, url: str) -> Query
         _set_aside(automatic.filter(attempts=0), "endpoint_failing_24h")
         return due.exclude(attempts=0, asked_for=False)
     return due
+
+
+def _keep_ends_behind_starts(due: QuerySet[Delivery]) -> None:
+    """Postpones an alert's end while its start is still being tried, or the receiver would be left with the start."""
+    starts = Delivery.objects.filter(
+        event_type="alert.started",
+        next_attempt_at__isnull=False,
+        space_id=OuterRef("space_id"),
+        endpoint_id=OuterRef("endpoint_id"),
+        event__data__alert_id=OuterRef("event__data__alert_id"),
+    )
+    early = due.filter(Exists(starts), event_type="alert.ended", asked_for=False)
+    if ids := list(early.values_list("id", flat=True)[:BATCH]):
+        due.filter(id__in=ids).update(next_attempt_at=timezone.now() + FIRST_WAIT)
 
 
 def _first_batch(deliveries: QuerySet[Delivery]) -> QuerySet[Delivery]:
@@ -159,11 +182,9 @@ def _wait_for_a_secret(due: QuerySet[Delivery]) -> None:
 def _send(sending: _Sending) -> tuple[Attempt, timedelta]:
     """Returns the attempt, and how long the receiver asked us to wait before the next one."""
     delivery, started, retry_after = sending.delivery, time.monotonic(), 0.0
-    attempt, body = Attempt(delivery=delivery, at=timezone.now()), delivery.body.encode()
+    attempt = Attempt(delivery=delivery, at=timezone.now())
     try:
-        status, retry_after = egress.post(
-            sending.url, body, signed_headers(str(delivery.id), attempt.at, body, sending.secrets)
-        )
+        status, retry_after = sending.post(attempt.at)
         attempt.status_code, attempt.error = status, "" if 200 <= status < 300 else f"http_{status}"
     except egress.NotSent as failure:
         attempt.error = str(failure)
@@ -177,13 +198,13 @@ def _send(sending: _Sending) -> tuple[Attempt, timedelta]:
 
 @transaction.atomic
 def _record(sending: _Sending, attempt: Attempt, asked_wait: timedelta) -> None:
-    delivery, now = sending.delivery, timezone.now()
+    delivery, url, now = sending.delivery, sending.endpoint.url, timezone.now()
     state = EndpointState.objects.filter(space_id=delivery.space_id, endpoint_id=delivery.endpoint_id)
     if attempt.error:
         gone = attempt.status_code == HTTPStatus.GONE
         retry = None if gone else retry_at(delivery, now, asked_wait)
         outcome = {"status": Delivery.Status.FAILING if retry else _GIVEN_UP, "next_attempt_at": retry}
-        state.exclude(failing_url=sending.url).update(failing_since=now, failing_url=sending.url, gone=False)
+        state.exclude(failing_url=url).update(failing_since=now, failing_url=url, gone=False)
         if gone:
             state.update(gone=True)
         elif asked_wait:

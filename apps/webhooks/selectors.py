@@ -1,4 +1,3 @@
-from typing import get_type_hints
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -6,12 +5,12 @@ from django.utils.translation import gettext as _
 
 from apps.core.db.paging import Page, paginate
 from apps.core.errors import NotFound
-from apps.spaces.documents import WebhookEndpoint
+from apps.spaces.documents import Slug, WebhookEndpoint
 from apps.spaces.models import Space
 from apps.webhooks.models import TEST_EVENT, Delivery
 
 DOCUMENT = "webhook-endpoints"
-EndpointId = get_type_hints(WebhookEndpoint, include_extras=True)["endpoint_id"]
+EndpointId = Slug
 
 
 def endpoints_of(space: Space) -> dict[str, WebhookEndpoint]:

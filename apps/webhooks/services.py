@@ -12,7 +12,7 @@ from apps.core.db.locks import lock
 from apps.core.errors import Conflict, Invalid
 from apps.spaces.documents import WebhookEndpoint
 from apps.spaces.models import Space
-from apps.webhooks import signatures
+from apps.webhooks import signatures, slack
 from apps.webhooks.feed import LIFETIME, outbox_row
 from apps.webhooks.models import NOT_FAILING, TEST_EVENT, Delivery, EndpointState, Event
 from apps.webhooks.outbox import BATCH
@@ -53,22 +53,28 @@ def set_secret(
 
     `replacing` is the version that the caller saw. If the secret has changed since then, this refuses.
     """
-    _check_secret(secret)
     lock(f"webhook-secrets:{space.id}")
+    is_slack = _check_secret(secret, endpoints_of(Space.objects.get(id=space.id)).get(endpoint_id))
     state, is_first = space.endpoint_states.get_or_create(endpoint_id=endpoint_id, defaults={"secret": ""})
     if replacing not in (None, state.secret_version):
         raise Conflict(_("The secret has changed since this page was opened, so it was left as it is."))
     if secret == state.secret:
         # A repeated request must not push out the secret that receivers may still have.
         return state
-    now, overlaps = timezone.now(), overlap_hours and not is_first
+    now, overlaps = (
+        timezone.now(),
+        overlap_hours and not (is_first or is_slack or slack.address_of(state.secret)),
+    )
     state.previous_secret = state.secret if overlaps else ""
     state.previous_until = now + timedelta(hours=overlap_hours) if overlaps else None
     state.secret, state.secret_version, state.secret_set_at = secret, state.secret_version + 1, now
     state.save(
         update_fields=["previous_secret", "previous_until", "secret", "secret_version", "secret_set_at"]
     )
-    if is_first:
+    if is_slack:
+        # It leads to another channel, so the failures of the last one no longer count.
+        space.endpoint_states.filter(id=state.id).update(**NOT_FAILING, wait_until=None)
+    if is_first or is_slack:
         space.deliveries.filter(endpoint_id=endpoint_id, next_attempt_at__gt=now).update(
             next_attempt_at=now, last_error=""
         )
@@ -77,23 +83,39 @@ def set_secret(
     return state
 
 
-def _check_secret(secret: str) -> None:
+def _check_secret(secret: str, endpoint: WebhookEndpoint | None) -> bool:
+    """Returns whether it is a Slack URL. `endpoint` is None until its diff is approved."""
+    if endpoint and not slack.fits(secret, endpoint):
+        if not endpoint.is_slack:
+            raise Invalid("value", _("a Slack URL, but this is not a Slack endpoint"))
+        cause = _("expected the whole URL of an incoming webhook that starts with %(address)s")
+        raise Invalid("value", cause % {"address": endpoint.url})
+    if slack.address_of(secret):
+        return True
     if len(signatures.library_key_of(secret)) < signatures.SHORTEST_KEY:
         raise Invalid("value", _("expected whsec_ and then the base64 of at least 24 random bytes"))
+    return False
 
 
 def follow_document(space: Space, before: list[WebhookEndpoint], after: list[WebhookEndpoint]) -> None:
     """Keeps a new receiver from inheriting anything of an earlier one. Call it when the document changes."""
-    old, new = ({endpoint.endpoint_id: endpoint.url for endpoint in side} for side in (before, after))
-    added, states = new.keys() - old.keys(), space.endpoint_states
+    old, new = ({endpoint.endpoint_id: endpoint for endpoint in side} for side in (before, after))
+    added = {name for name in new if name not in old or old[name].format != new[name].format}
+    states = space.endpoint_states
     lock(f"webhook-secrets:{space.id}")
     states.filter(endpoint_id__in=old.keys() - new.keys()).delete()
     # A secret may be set before its endpoint is approved, and that one is kept. A secret that has already
     # signed something was left behind by version 0.2.0, which kept it when its endpoint was removed.
     states.filter(endpoint_id__in=added).exclude(last_success_at=None, failing_since=None).delete()
+    unfit = [
+        one.id
+        for one in states.filter(endpoint_id__in=new)
+        if not slack.fits(one.secret, new[one.endpoint_id])
+    ]
+    states.filter(id__in=unfit).delete()
     _delete_in_batches(space.deliveries.filter(endpoint_id__in=added))
 
-    moved = [name for name in old.keys() & new.keys() if old[name] != new[name]]
+    moved = [name for name in old.keys() & new.keys() if old[name].url != new[name].url]
     states.filter(endpoint_id__in=moved).update(**NOT_FAILING, last_success_at=None, wait_until=None)
 
 
@@ -102,7 +124,9 @@ def send_test(space: Space, endpoint_id: str, *, actor: Actor) -> Delivery:
     """Queues a test event, which is tried once and does not appear in the feed."""
     _require_ready(space, endpoint_id)
     event = Event(type=TEST_EVENT, data={"test": True}, created_at=timezone.now())
-    delivery = Delivery.objects.create(**outbox_row(space, endpoint_id, event), asked_for=True)
+    delivery = Delivery.objects.create(
+        **outbox_row(space, endpoint_in(space, endpoint_id), event), asked_for=True
+    )
     detail = {"delivery_id": delivery.id}
     write_receipt(space.id, "webhook.tested", actor=actor, target=f"webhook:{endpoint_id}", detail=detail)
     return delivery

@@ -30,6 +30,7 @@ INSTALLED_APPS = [
     "apps.reviews",
     "apps.scim",
     "apps.evidence",
+    "apps.alerts",
     "apps.privacy",
     "apps.complaints",
     "apps.measurement",

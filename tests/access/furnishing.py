@@ -44,7 +44,18 @@ def furnish(world, word):
         "day": datetime.now(UTC).date(),
         "seq": 1,
     }
-    for add in (_sources, _turns, _replay, _privacy, _webhooks, _diffs, _people, _requests, _readings):
+    for add in (
+        _sources,
+        _turns,
+        _replay,
+        _privacy,
+        _webhooks,
+        _alerts,
+        _diffs,
+        _people,
+        _requests,
+        _readings,
+    ):
         objects |= add(world, api, word, objects)
     return {name: str(value) for name, value in objects.items()}
 
@@ -132,6 +143,14 @@ def _webhooks(world, api, word, objects):
     deliveries = Delivery.objects.filter(space=world.space)
     deliveries.update(status=Delivery.Status.DEAD, next_attempt_at=None, event_type="turn.flagged")
     return {"endpoint_id": endpoint_id, "delivery_id": deliveries.first().id}
+
+
+def _alerts(world, api, word, objects):
+    rule_id, rule = f"rule-of-{world.project.slug}", {"kind": "errors", "threshold": 1, "name": word}
+    world.configure("alerts", rules={rule_id: rule})
+    figures = {"value": 2, "count": 50, "peak": 2, "started_at": datetime.now(UTC)}
+    alert = world.space.alerts.create(rule_id=rule_id, stored_rule=rule, source=world.source, **figures)
+    return {"alert_id": alert.id, "rule_id": rule_id, "alert_kind": "cost"}
 
 
 def _diffs(world, api, word, objects):

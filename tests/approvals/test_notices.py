@@ -10,8 +10,9 @@ from django.core.exceptions import ImproperlyConfigured
 from django.utils import timezone
 
 from apps.approvals.models import Notice
-from apps.approvals.notices import MAX_ATTEMPTS, send_due
+from apps.approvals.notices import send_due
 from apps.core.links import remember_served_at
+from apps.core.mail import MAX_ATTEMPTS
 from niadra_console.settings import mail as mail_settings
 from tests.approvals.diffs import approve, edit, page_of, path_of, propose
 

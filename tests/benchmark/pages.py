@@ -32,7 +32,7 @@ PAGES = [
     *("problems/", "conversations/", "conversations/?flag=error", "conversations/?agent=rare"),
     *("overview/", "turns/", "turns/turn-00000001/", "turns/wide/", "complaints/promotions/", "scenarios/"),
     *("sources/", "recording/", "setup/", "holds/", "erasures/", "retention/", "audit/", "webhooks/"),
-    *("overview/?period=90d&by=agent", "overview/?period=24h", "overview/?period=1h"),
+    *("overview/?period=90d&by=agent", "overview/?period=24h", "overview/?period=1h", "alerts/"),
     *("overview/days/", "overview/changes/", "complaints/", "referrals/"),
     *(
         "overview/prices/",

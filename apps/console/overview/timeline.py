@@ -34,7 +34,7 @@ class Timeline:
             edges = [midnight_in(zone, tomorrow - timedelta(days=back)) for back in range(2 * count + 1)][
                 ::-1
             ]
-        self._is_recent = bool(minutes)
+        self._is_recent, self._shows_days = bool(minutes), period != "1h"
         self.edges = edges[self.length :]
         self.whole = Period.along(self.edges, is_recent=self._is_recent)
         self.with_the_period_before = Period.along(edges, is_recent=self._is_recent, grain=minutes or 1)
@@ -44,12 +44,13 @@ class Timeline:
     @property
     def span(self) -> str:
         if self._is_recent:
-            return _("Since %(start)s") % {"start": f"{self._day(self.edges[0], 'j M')}, {self.labels[0]}"}
+            return _("Since %(start)s") % {"start": self.labels[0]}
         days = {"since": self.labels[0], "until": self._day(self.edges[-2], "j M Y")}
         return _("%(since)s to %(until)s") % days
 
     def _label(self, edge: datetime) -> str:
-        return f"{edge.astimezone(self._zone):%H:%M}" if self._is_recent else self._day(edge, "j M")
+        day = [self._day(edge, "j M")] if self._shows_days else []
+        return ", ".join(day + ([f"{edge.astimezone(self._zone):%H:%M}"] if self._is_recent else []))
 
     def _day(self, edge: datetime, form: str) -> str:
         return spell_day(edge.astimezone(self._zone).date(), form)

@@ -7,7 +7,8 @@ from apps.console.forms import Form, reason_field
 from apps.console.webhooks.wording import EVENTS
 from apps.core import wire
 from apps.core.errors import Invalid
-from apps.webhooks import egress
+from apps.spaces.documents import ALERT_EVENTS
+from apps.webhooks import egress, slack
 from apps.webhooks.models import Delivery
 from apps.webhooks.selectors import EndpointId
 from apps.webhooks.services import DEFAULT_OVERLAP_HOURS
@@ -53,13 +54,66 @@ class EndpointForm(ProposalForm):
             raise forms.ValidationError(_("Another endpoint has this name."))
         return name
 
+    def entry(self) -> dict[str, Any]:
+        return {name: self.cleaned_data[name] for name in self.field_order}
+
     def clean_url(self) -> str:
+        if self.cleaned_data["url"].startswith("https://hooks.slack.com/services/"):
+            raise forms.ValidationError(_("This Slack URL is a secret. Use “Add Slack channel” instead."))
         try:
             return egress.parse_target(self.cleaned_data["url"]).url
         except egress.NotSent:
             raise forms.ValidationError(
                 _("Give a URL that starts with https:// and has no user name or password.")
             ) from None
+
+
+def _slack_url_field() -> forms.CharField:
+    def validate(url: str) -> None:
+        if not slack.address_of(url):
+            raise forms.ValidationError(
+                _(
+                    "Paste the whole URL of an incoming webhook. It starts with https://hooks.slack.com/services/."
+                )
+            )
+
+    return forms.CharField(
+        label=_("Slack's webhook URL"),
+        max_length=2000,
+        validators=[validate],
+        widget=forms.URLInput({"placeholder": "https://hooks.slack.com/services/…", "autocomplete": "off"}),
+        help_text=_(
+            "From “Incoming Webhooks” in your Slack app. It is stored encrypted, and never shown again."
+        ),
+    )
+
+
+class SlackEndpointForm(EndpointForm):
+    """It asks for the URL only when the channel is added. After that, `SlackUrlForm` replaces it."""
+
+    url = None  # type: ignore[assignment]
+    event_types = None  # type: ignore[assignment]
+    secret = _slack_url_field()
+    field_order = ["endpoint_id", "secret", "enabled"]
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        if "url" in self.initial:
+            del self.fields["secret"]
+
+    def entry(self) -> dict[str, Any]:
+        return {
+            "endpoint_id": self.cleaned_data["endpoint_id"],
+            "url": self.initial.get("url") or slack.address_of(self.cleaned_data["secret"]),
+            "event_types": self.initial.get("event_types", ALERT_EVENTS),
+            "enabled": self.cleaned_data["enabled"],
+            "format": "slack",
+        }
+
+
+class SlackUrlForm(Form):
+    replacing = forms.IntegerField(widget=forms.HiddenInput)
+    value = _slack_url_field()
 
 
 class SecretForm(Form):

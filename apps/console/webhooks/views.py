@@ -14,7 +14,14 @@ from apps.approvals.models import Diff
 from apps.approvals.services import propose
 from apps.console.navigation import Entry
 from apps.console.pages import FORM, POST, PageRequest, page
-from apps.console.webhooks.forms import EndpointForm, LogFilterForm, ProposalForm, SecretForm
+from apps.console.webhooks.forms import (
+    EndpointForm,
+    LogFilterForm,
+    ProposalForm,
+    SecretForm,
+    SlackEndpointForm,
+    SlackUrlForm,
+)
 from apps.console.webhooks.health import health_of
 from apps.console.webhooks.wording import explain
 from apps.core.errors import Invalid
@@ -53,20 +60,28 @@ def endpoint(request: PageRequest, space: Space, endpoint_id: str) -> HttpRespon
     """Shows an endpoint. A POST creates or rotates its secret, which is shown only in the response to that
     POST.
     """
-    endpoint_in(space, endpoint_id)
-    secret = ""
-    if request.method == "POST":
+    is_slack, secret = endpoint_in(space, endpoint_id).is_slack, ""
+    posted = SlackUrlForm.of(request)
+    if is_slack and posted.is_valid():
+        with posted.showing_refusals():
+            url, replacing = posted.cleaned_data["value"], posted.cleaned_data["replacing"]
+            services.set_secret(space, endpoint_id, url, replacing=replacing, actor=request.person.actor)
+            messages.success(request, _("The URL is saved. Send a test to see where it leads."))
+            return redirect(request.path)
+    elif request.method == "POST" and not is_slack:
         if not (posted := SecretForm.of(request)).is_valid():
             raise Invalid("", _("Open the endpoint's page again, and use its form."))
         secret = services.generate_secret(
             space, endpoint_id, **posted.cleaned_data, actor=request.person.actor
         ).secret
     health = health_of(space)[endpoint_id]
+    initial = {"replacing": health.state.secret_version if health.state else 0}
+    posted.initial = initial
     context = {
         "health": health,
         "endpoint": health.endpoint,
         "secret": secret,
-        "form": SecretForm(initial={"replacing": health.state.secret_version if health.state else 0}),
+        "form": posted if is_slack else SecretForm(initial=initial),
         "has_dead": dead_letters(space, endpoint_id).exists(),
     }
     return render(request, "webhooks/endpoint.html", context | _log(request, space, endpoint_id))
@@ -94,17 +109,21 @@ def _others(space: Space, endpoint_id: str | None) -> dict[str, Any]:
 
 
 @page(Action.CONFIGURE_RECORDING, FORM)
-def edit_endpoint(request: PageRequest, space: Space, endpoint_id: str | None = None) -> HttpResponse:
+def edit_endpoint(
+    request: PageRequest, space: Space, endpoint_id: str | None = None, is_slack: bool = False
+) -> HttpResponse:
     current = as_json(endpoint_in(space, endpoint_id)) if endpoint_id else {}
     others = _others(space, endpoint_id)
-    form = EndpointForm.of(
+    is_slack = is_slack or current.get("format") == "slack"
+    form = (SlackEndpointForm if is_slack else EndpointForm).of(
         request, initial=current | {"base_version": space.version_of(DOCUMENT)}, taken=set(others)
     )
-    if form.is_valid():
-        entry = {name: form.cleaned_data[name] for name in EndpointForm.field_order}
-        if proposed := _propose(request, space, form, [*others.values(), entry]):
-            return proposed
-    return render(request, "webhooks/form.html", {"form": form, "endpoint_id": endpoint_id})
+    if form.is_valid() and (proposed := _propose(request, space, form, [*others.values(), form.entry()])):
+        if url := form.cleaned_data.get("secret"):
+            services.set_secret(space, form.cleaned_data["endpoint_id"], url, actor=request.person.actor)
+        return proposed
+    context = {"form": form, "endpoint_id": endpoint_id, "is_slack": is_slack}
+    return render(request, "webhooks/form.html", context)
 
 
 @page(Action.CONFIGURE_RECORDING, FORM)
@@ -154,6 +173,7 @@ _ENDPOINT = "s/<slug:space>/webhooks/endpoints/<str:endpoint_id>/"
 urlpatterns = [
     path("s/<slug:space>/webhooks/", webhooks, name="webhooks"),
     path("s/<slug:space>/webhooks/new/", edit_endpoint, name="webhook_new"),
+    path("s/<slug:space>/webhooks/new/slack/", edit_endpoint, {"is_slack": True}, name="webhook_new_slack"),
     path(_ENDPOINT, endpoint, name="webhook_endpoint"),
     path(_ENDPOINT + "edit/", edit_endpoint, name="webhook_edit"),
     path(_ENDPOINT + "remove/", remove_endpoint, name="webhook_remove"),

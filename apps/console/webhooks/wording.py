@@ -8,6 +8,8 @@ EVENTS = {
     "erasure.completed": _("An erasure was completed (erasure.completed)"),
     "diff.proposed": _("A change was proposed (diff.proposed)"),
     "diff.decided": _("A change was approved, rejected or withdrawn (diff.decided)"),
+    "alert.started": _("An alert started (alert.started)"),
+    "alert.ended": _("An alert ended (alert.ended)"),
     "*": _("Everything, including kinds added later"),
 }
 
