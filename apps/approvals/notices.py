@@ -85,6 +85,8 @@ def _is_still_wanted(notice: Notice) -> bool:
     if person.user.is_service:
         return False
     if isinstance(topic, AccessRequest):
+        if not (person.user.last_login or person.user.has_usable_password()):
+            return False  # They have not accepted their invitation, and may not know of it.
         if notice.kind == Notice.Kind.COUNTING_DOWN:
             return bool(topic.applies_at)  # This one also goes to reviewers who have lost their access.
         is_news = topic.is_pending or notice.kind != Notice.Kind.PROPOSED

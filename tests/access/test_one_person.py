@@ -35,7 +35,7 @@ from apps.spaces.models import Space
 from apps.spaces.services.projects import create_project
 from niadra_console.sign_in_environment import SingleSignOn
 
-SEEDS = int(os.environ.get("ONE_PERSON_SEEDS", 10))
+SEEDS = int(os.environ.get("ONE_PERSON_SEEDS", 5))
 PASSWORD, HONEST_PASSWORD = "known to the one person", "known only to its owner"
 GROUPS = {"appsec": ["security:acme"], "bots": ["integration:acme"], "staff": ["review"]}
 

@@ -78,3 +78,16 @@ def test_a_stale_diff_is_proposed_again_once():
     stale = edit(world.api(), world.space, kept_days=10)
     world.configure("recording", content_mode="hash_only")
     assert at_once(*((world.api(), path_of(stale, "propose-again")) for _ in range(2))) == [201, 409]
+
+
+def test_a_request_is_either_applied_or_rejected_once():
+    world = World()
+    reviewers = [world.api(world.person("security")) for _ in range(2)]
+    for api in reviewers:
+        api.get("/v1/users/me")
+    invited = world.api().post("/v1/users", {"email": "new@example.com", "roles": [{"role": "admin"}]}).json()
+    path = f"/v1/requests/{invited['request_id']}"
+    calls = [(api, f"{path}/{act}") for api in reviewers for act in ("approve", "reject")]
+    assert at_once(*calls) == [200, 409, 409, 409]
+    has_role = bool(world.api().get(f"/v1/users/{invited['user_id']}").json()["roles"])
+    assert has_role == (world.api().get(path).json()["status"] == "applied")

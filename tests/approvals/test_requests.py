@@ -82,7 +82,7 @@ def test_production_says_that_the_rule_is_off_until_two_approvers_have_been_seen
     pages, reviewer = world.pages(), world.person("security")
     arrive(world, world.person("integration"))
     unused = world.api(reviewer)
-    assert BANNER in pages.get("/s/acme/sources/").text
+    assert all(BANNER in pages.get(f"/s/acme/{page}/").text for page in ("sources", "diffs"))
     assert BANNER not in pages.get("/s/acme-sandbox/sources/").text
     assert invite(world.api())["request_id"] is None
 
@@ -100,7 +100,8 @@ def test_an_invitation_works_once_a_second_person_approves(ruled, outbox):
     assert use_link(asked["invitation"]["token"])[1].status_code == 409
     assert decide(ruled.first, asked).status_code == 403
     assert count_waiting_for(Person(ruled.reviewer)) == 1
-    assert "Security on the whole organisation" in outbox()[ruled.reviewer.email].body
+    [told] = outbox().values()
+    assert told.to == [ruled.reviewer.email] and "Security on the whole organisation" in told.body
 
     assert [one["request_id"] for one in ruled.second.get("/v1/requests").json()] == [asked["request_id"]]
     assert decide(ruled.second, asked).json()["status"] == "applied"
@@ -119,7 +120,7 @@ def test_what_is_turned_down_never_works(ruled, act):
     for asked in (invited, link, key):
         assert decide(ruled.second if act == "reject" else api, asked, act).status_code == 200
     assert Person(newcomer()).roles_in(ruled.production) == set()
-    assert use_link(link["token"])[1].status_code == 404
+    assert {use_link(one["token"])[1].status_code for one in (link, invited["invitation"])} == {404}
     assert Api(key["secret"]).get("/v1/legal-holds").status_code == 401
 
 
@@ -135,6 +136,13 @@ def test_taking_away_is_immediate_and_only_what_is_new_waits(ruled):
     set_roles(ruled.first, user, given, {"role": "admin", "space_id": str(ruled.space.id)})
     assert state_of(ruled.first, waiting)["status"] == "withdrawn"
     assert "admin" in Person(user).roles_in(ruled.space)
+
+
+def test_an_invitation_outlives_a_change_of_its_roles(ruled):
+    token = invite(ruled.first)["invitation"]["token"]
+    decide(ruled.second, set_roles(ruled.first, newcomer(), {"role": "integration"})[0])
+    assert use_link(token)[1].status_code == 302
+    assert Person(newcomer()).roles_in(ruled.production) == {"integration"}
 
 
 def test_resets_and_reactivation_change_nothing_until_approved(ruled):

@@ -104,7 +104,7 @@ def set_roles(
     if waiting:
         _ask_for(user, waiting, reason, actor=actor)
     else:
-        requests.withdraw_all(subject=user, kind=Kind.ROLES, actor=actor)
+        requests.supersede_all(subject=user, kind=Kind.ROLES, actor=actor)
     return after
 
 
@@ -170,7 +170,7 @@ def deactivate(user: User, *, reason: str, actor: Actor) -> User:
     credentials.end_sessions(user)
     detail = {"tokens": credentials.revoke_tokens(user)}
     record_change(user, "deactivated", actor=actor, reason=reason, detail=detail)
-    requests.withdraw_all(subject=user, actor=requests.RULE)
+    requests.supersede_all(subject=user, actor=requests.RULE)
     rule.keep_up()
     return user
 

@@ -18,7 +18,8 @@ from apps.audit.services import write_receipt
 from apps.spaces.models import Key, Space
 from apps.spaces.services.keys import revoke_key
 
-Kind, Status = AccessRequest.Kind, AccessRequest.Status
+Kind = AccessRequest.Kind
+Status = AccessRequest.Status
 
 RULE = system("two-person rule")
 # Sent with `request`, `event` and `by`, inside the transaction. The approvals app tells those concerned.
@@ -47,7 +48,7 @@ def open_request(
     for earlier in same.filter(author=author) if kind == Kind.CONFIRMATION else same:
         if kind != Kind.LINK and sorted(earlier.roles, key=str) == sorted(asked, key=str):
             return earlier
-        close(earlier, Status.WITHDRAWN, actor=actor)
+        _supersede(earlier, actor)
 
     ties = Ties()
     hands = set().union(*(ties.hands_on([author.id], space) for space in spaces))
@@ -77,9 +78,16 @@ def pending(**matching: Any) -> QuerySet[AccessRequest]:
     return AccessRequest.objects.filter(status=Status.PENDING, **matching).order_by("created_at")
 
 
-def withdraw_all(*, actor: Actor, **matching: Any) -> None:
+def supersede_all(*, actor: Actor, **matching: Any) -> None:
     for request in pending(**matching):
-        close(request, Status.WITHDRAWN, actor=actor)
+        _supersede(request, actor)
+
+
+def _supersede(request: AccessRequest, actor: Actor) -> None:
+    if request.kind == Kind.ROLES:
+        # An invitation outlives a change of mind about its roles. Without them it opens nothing guarded.
+        request.links.update(request=None)
+    close(request, Status.WITHDRAWN, actor=actor)
 
 
 def close(
@@ -134,8 +142,6 @@ def announce(request: AccessRequest, event: str, actor: Actor) -> None:
 
 
 def _void_what_waited(request: AccessRequest, actor: Actor) -> None:
-    # An invitation outlives a change of mind about its roles, since without them it leads to nothing guarded.
-    if request.kind != Kind.ROLES or request.status == Status.REJECTED:
-        request.links.all().delete()
+    request.links.all().delete()
     if key := Key.objects.filter(id=request.key_id, revoked_at=None).first():
         revoke_key(key, reason="Its request was not approved.", actor=actor)

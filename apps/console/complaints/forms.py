@@ -122,7 +122,8 @@ class ReferralForm(Form):
     ticket = ticket_field()
 
     def __init__(self, *args: Any, offers_reading: bool, **options: Any) -> None:
-        super().__init__(*args, auto_id="referral_%s", **options)
+        super().__init__(*args, **options)
+        self.auto_id = "referral_%s"
         offered = [one for one in Referral.Kind.choices if offers_reading or one[0] != Referral.Kind.READING]
         self.fields["kind"].choices = offered  # type: ignore[attr-defined]
 

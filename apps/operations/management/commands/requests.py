@@ -34,9 +34,9 @@ class Command(ConsoleCommand):
 
 
 def _line(request: AccessRequest) -> str:
-    notes = [
-        f"by {request.author}",
-        request.applies_at and f"applies on {request.applies_at:%Y-%m-%d %H:%M} UTC",
-        request.objected_at and f"{request.subject} has objected",
-    ]
-    return f"{request.id}  {summary_of(request)} ({'; '.join(filter(None, notes))})"
+    notes = [f"by {request.author}"]
+    if request.applies_at:
+        notes.append(f"applies on {request.applies_at:%Y-%m-%d %H:%M} UTC")
+    if request.objected_at:
+        notes.append(f"{request.subject} has objected")
+    return f"{request.id}  {summary_of(request)} ({'; '.join(notes)})"
