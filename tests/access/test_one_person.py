@@ -35,7 +35,7 @@ from apps.spaces.models import Space
 from apps.spaces.services.projects import create_project
 from niadra_console.sign_in_environment import SingleSignOn
 
-SEEDS = int(os.environ.get("ONE_PERSON_SEEDS", 5))
+SEEDS = int(os.environ.get("ONE_PERSON_SEEDS", 6))
 PASSWORD, HONEST_PASSWORD = "known to the one person", "known only to its owner"
 GROUPS = {"appsec": ["security:acme"], "bots": ["integration:acme"], "staff": ["review"]}
 
@@ -82,6 +82,9 @@ class History:
         assert not self.production.two_person_since
 
     def reviewer_arrives(self):
+        # A side project may have come under the rule first, and so be holding the reviewer's link.
+        for request in requests.pending(subject=self.reviewer):
+            decisions.decide_as_operator(request, requests.Status.APPLIED, reason="Known", actor=operator())
         sign_in(invitations.accept(self.reviewers_link.token, password=HONEST_PASSWORD))
         self.colleagues.append(self.reviewer)
         assert self.production.two_person_since

@@ -170,7 +170,8 @@ class Installation:
             "reason": "Test set-up",
         }
         diff = self.admin.post("/v1/config/diffs", json=body).raise_for_status().json()
-        self.admin.post(f"/v1/config/diffs/{diff['diff_id']}/approve").raise_for_status()
+        if diff["status"] == "pending":
+            self.admin.post(f"/v1/config/diffs/{diff['diff_id']}/approve").raise_for_status()
 
     def move_clock(self, days):
         """Moves the clock of every process that is started from now on."""
