@@ -25,7 +25,7 @@ from apps.turns.models import Turn
 
 logger = logging.getLogger(__name__)
 
-# A search reads fewer new rows than this in a few milliseconds, so they wait for more.
+# A search reads fewer new rows than this quickly, so they can wait for more.
 WORTH_A_SEGMENT = 200
 # Row ids are shared between spaces. A quiet space's index moves on once the others have added this many turns,
 # or finding its own new ones would take longer and longer.

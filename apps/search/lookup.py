@@ -98,11 +98,11 @@ def _rows_having(
 
     found = list(map(with_all, hashes))
     rows = segments.rows_of(vault, segment) if any(map(len, found)) else _NONE
-    return [rows[positions] for positions in found]
+    return [rows.take(positions) for positions in found]
 
 
 def in_all(sets: Sequence[Array]) -> Array:
-    return reduce(lambda few, many: few[_among(few, many)], sorted(sets, key=len))
+    return reduce(lambda few, many: few[np.isin(few, many, assume_unique=True)], sorted(sets, key=len))
 
 
 def _among(numbers: Array, ascending: Array) -> Array:

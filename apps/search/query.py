@@ -13,7 +13,7 @@ from apps.search.terms import GAPS, LONGEST_GAP, NUMBER_DIGITS, WORD, Term, numb
 
 LONGEST_QUERY, MOST_PARTS = 2000, 100
 # Each term costs a read in every segment, and a few long words already narrow a search enough.
-_MOST_TERMS = 8
+_MOST_TERMS = 6
 # A longer number may be a phone without its country code, so other digits may come before it.
 _LONGEST_WHOLE_NUMBER = 8
 

@@ -153,4 +153,7 @@ def _packed(ascending: Array) -> bytes:
 def _unpacked(packed: bytes, dtype: str) -> Array:
     width = np.dtype(dtype).itemsize
     planes = np.frombuffer(packed, np.uint8).reshape(width, len(packed) // width)
-    return np.stack(list(planes), axis=1).view(dtype).ravel().cumsum(dtype=dtype)
+    differences = np.empty(planes.shape[::-1], np.uint8)
+    for place in range(width):
+        differences[:, place] = planes[place]
+    return differences.view(dtype).ravel().cumsum(dtype=dtype)

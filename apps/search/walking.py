@@ -18,7 +18,6 @@ from apps.core.chunks import in_chunks
 from apps.core.db.paging import after, cursor_at
 from apps.search.finder import Finder
 from apps.search.lookup import Candidates
-from apps.search.models import Segment
 from apps.search.tables import MESSAGES, TURNS, Table
 from apps.search.terms import Array
 from apps.turns.models import Turn
@@ -91,8 +90,7 @@ def leads_in(
 
 def _segments_with(found: Candidates, numbers: Array) -> list[Any]:
     counts = np.diff(numbers.searchsorted([one.through for one in found.segments], "right"), prepend=0)
-    segments: list[Segment] = [one for one, count in zip(found.segments, counts, strict=True) if count]
-    return segments
+    return [one for one, count in zip(found.segments, counts, strict=True) if count]
 
 
 def _walk(turns: QuerySet[Turn], periods: list[tuple[datetime, datetime]]) -> Iterator[Position]:
