@@ -74,20 +74,30 @@ def report_floor(server, peer_rate, count=4000):
     )
 
 
+def rates_of(server, requests):
+    """Turns a second until they are committed, and until they are also indexed.
+
+    Waiting for the index keeps one server's jobs out of the next server's round.
+    """
+    committed, count = turns_a_second(server, *requests), requests[1]
+    return committed, count / (count / committed + server.finish_indexing())
+
+
 def measure(servers, count, workload):
     """`workload(count, seed)` returns a function that gives a server's requests. No count is the warm-up."""
     warm_up = workload(None, "warm-up")
     for server in servers:
-        turns_a_second(server, *warm_up(server))
+        rates_of(server, warm_up(server))
     bytes_before = [server.database_bytes() for server in servers]
     cpu_before, rates = [server.cpu_seconds() for server in servers], []
     for seed in range(ROUNDS):
         requests = workload(count, seed)
-        rates.append([turns_a_second(server, *requests(server)) for server in servers])
+        rates.append([rates_of(server, requests(server)) for server in servers])
 
     return [
         {
-            "Turns a second": median(rate[position] for rate in rates),
+            "Turns a second": median(rate[position][0] for rate in rates),
+            "Turns a second, with the search index": median(rate[position][1] for rate in rates),
             "CPU ms a turn, without PostgreSQL's": (server.cpu_seconds() - cpu_before[position])
             / (count * ROUNDS)
             * 1000,

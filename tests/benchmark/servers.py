@@ -11,6 +11,9 @@ import psutil
 from tests.benchmark import workload
 from tests.support.installation import Installation, free_port, wait_for
 
+# The indexing job lets fewer rows than this wait for a minute.
+LEFT_UNINDEXED = 200
+
 
 class Server:
     def close(self):
@@ -31,6 +34,10 @@ class Server:
 
     def memory_mib(self):
         return sum(process.memory_full_info().pss for process in self.processes()) / 2**20
+
+    def finish_indexing(self):
+        """Returns how long that took. The peer has no such work."""
+        return 0
 
     def cpu_seconds(self):
         return sum(sum(process.cpu_times()[:2]) for process in self.processes())
@@ -55,6 +62,18 @@ class Console(Server):
 
     def client(self):
         return self.installation.client(self.key)
+
+    def finish_indexing(self):
+        """Counts CPU time, since the job sleeps for up to two seconds before it notices the last turns."""
+        through = "SELECT coalesce(max(through), 0) FROM search_segment WHERE kind = '{}'"
+        waiting = [
+            f"SELECT count(*) FROM turns_turn WHERE id > ({through.format('turns')})",
+            "SELECT count(*) FROM conversations_message "
+            f"WHERE number IS NULL OR number > ({through.format('messages')})",
+        ]
+        before = self.cpu_seconds()
+        wait_for(lambda: max(map(self.ask_database, waiting)) < LEFT_UNINDEXED, seconds=600)
+        return self.cpu_seconds() - before
 
     def list_turns(self, client):
         return client.post("/v1/turns/search", json={"tier": "any", "limit": 50})

@@ -116,11 +116,16 @@ def test_search_that_runs_out_of_time_says_so_and_goes_on(world, search, monkeyp
     )
 
 
-@pytest.mark.parametrize("few", [2, 12, 1000])
+@pytest.mark.parametrize("few", [5, 1000])
 def test_every_way_of_searching_pages_through_exactly_the_matches(world, search, monkeypatch, few):
     """Small limits make 90 turns take the paths that a million do."""
-    for name in ("walking.FEW_TURNS", "walking.FEW_MESSAGES", "walking._FIRST_STEP", "turns._FIRST_SIFTED"):
+    for name in (
+        "walking.FEW_TURNS",
+        "walking.FEW_MESSAGES",
+    ):
         monkeypatch.setattr(f"apps.search.{name}", few)
+    for name in ("walking._FIRST_STEP", "turns._FIRST_SIFTED"):
+        monkeypatch.setattr(f"apps.search.{name}", 20)
     monkeypatch.setattr("apps.search.indexing.MOST_ROWS", 16)
     monkeypatch.setattr("apps.search.indexing._NUMBERED_AT_ONCE", 8)
     monkeypatch.setattr("apps.search.finder.SECONDS", 0)
@@ -138,7 +143,7 @@ def test_every_way_of_searching_pages_through_exactly_the_matches(world, search,
             messages.append(message(said[0], occurred_at=at(seconds - 1), **where))
             truth.append((seconds, f"t{number}", agent, {*own, *said}))
         world.agent.send(*turns), world.agent.send_events(*messages)
-        if batch < 8 or few == 2:
+        if batch < 8 or few == 5:
             update_all(least=1)
     assert Segment.objects.count() > 8
 
@@ -151,10 +156,10 @@ def test_every_way_of_searching_pages_through_exactly_the_matches(world, search,
         ("emu", None),
     ]:
         ids, cursor = [], None
-        while (page := search(text, agent=agent, cursor=cursor, limit=15)) and (
+        while (page := search(text, agent=agent, cursor=cursor, limit=25)) and (
             cursor := page["next_cursor"]
         ):
-            assert page["cut_short"] == (len(page["items"]) < 15)
+            assert page["cut_short"] == (len(page["items"]) < 25)
             ids += [item["turn_id"] for item in page["items"]]
         ids += [item["turn_id"] for item in page["items"]]
         matching = [

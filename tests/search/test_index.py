@@ -1,10 +1,12 @@
 """What the index holds after each thing that can happen to a turn or a message."""
 
+import re
 import threading
 from datetime import timedelta
 
 import pytest
 from django.db import connection, transaction
+from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from apps.audit.actors import operator
@@ -21,6 +23,8 @@ from tests.support.privacy import EMAIL, SOMEONE_ELSE, Officer, after
 from tests.support.records import message, turn
 from tests.support.search import index_has
 from tests.support.world import World
+
+WHOLE_SPACE = r"SCAN (turns_turn|conversations_message)|INDEX (\w+_by_(time|arrival|number)|sqlite_auto\w+_turn_1) \(space_id=\?\)"
 
 
 @pytest.fixture
@@ -202,3 +206,19 @@ def test_batch_that_commits_after_a_later_one_is_indexed(transactional_db):
     may_commit.set()
     sender.join(), indexer.join()
     assert words_left(world) == {"giraffe", "zebra"}
+
+
+@pytest.mark.sqlite
+def test_sqlite_never_reads_a_whole_space_to_index_or_to_find_a_rare_word(world, indexed, search):
+    world.agent.send(turn(result="okapi"))
+    world.agent.send_events(message("okapi"))
+    with CaptureQueriesContext(connection) as queries:
+        assert search("okapi")["items"]
+        update_all(least=1)
+        assert search("okapi")["items"]
+        assert world.agent.post("/v1/conversations/search", {"text": "okapi"}).json()["items"]
+
+    with connection.cursor() as cursor:
+        for query in (query["sql"] for query in queries if query["sql"].startswith("SELECT")):
+            plan = "\n".join(step[-1] for step in cursor.execute(f"EXPLAIN QUERY PLAN {query}").fetchall())
+            assert not re.search(WHOLE_SPACE, plan), f"{query}\n{plan}"
