@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 from uuid import UUID
 
 import numpy as np
@@ -23,7 +24,7 @@ from apps.turns.queries.gists import record_listing
 from apps.turns.queries.search import TurnFilter
 from apps.turns.storage.retention import live_turns
 
-_LISTED_AT_ONCE, _OPENED_AT_ONCE = 150, 30
+_LISTED_AT_ONCE, _OPENED_AT_ONCE, _ROWS_AT_ONCE = 150, 30, 60
 
 
 def find_conversations(
@@ -71,10 +72,14 @@ class _Sieve:
         listed = {alias: key for key in keys for alias in groups[key]}
         # By conversation, the turns and the messages that may have a part, each with which parts.
         self._turns: dict[UUID, dict[int, Array]] = {key: {} for key in keys}
-        self._messages: dict[UUID, dict[UUID, Array]] = defaultdict(dict)
-        for alias, messages in finder.possible_messages(listed).items():
-            if alias in listed:
-                self._messages[listed[alias]] |= messages
+        said = finder.possible_messages(listed)
+        self._messages = {
+            key: {
+                message: said[key][message].parts
+                for message in sorted(said[key], key=lambda one: said[key][one].occurred_at)
+            }
+            for key in keys
+        }
         turns = live_turns(finder.space).filter(conversation_id__in=listed)
         owners = dict(sorted(turns.values_list("id", "conversation_id")))
         for row, parts in zip(owners, finder.turns.may_have(np.array(list(owners))), strict=True):
@@ -87,23 +92,31 @@ class _Sieve:
 
     def confirm(self, keys: Sequence[UUID], cursors: dict[UUID, str]) -> list[tuple[UUID, str, Found]]:
         finder, found = self._finder, {key: Found() for key in keys}
-        said = finder.read_messages({message for key in keys for message in self._messages[key]})
-        for one in sorted(said, key=lambda one: one.message.occurred_at):
-            for key in keys:
-                if one.message.id in self._messages[key]:
-                    found[key].add(one.found)
-        # One turn is usually enough, so each round reads twice as many as the one before.
-        count = 1
-        while turns := {row: found[key] for key in keys for row in self._take(key, found[key], count)}:
+        while taken := self._take(self._messages, found):
+            for said in finder.read_messages(taken):
+                for key in taken[said.message.id]:
+                    found[key].add(said.found)
+        while taken := self._take(self._turns, found):
+            turns = {row: found[key] for row, [key] in taken.items()}
             hints = finder.hints_in_turns(list(turns))
             finder.read_turns({row: turns[row] for row in hints if hints[row] - turns[row].parts})
-            count = min(2 * count, 64)
         return [(key, cursors[key], found[key]) for key in keys if finder.is_whole(found[key])]
 
-    def _take(self, key: UUID, found: Found, count: int) -> list[int]:
-        """The next turns of this conversation that may have a part which it still lacks."""
-        lacking, turns = sorted(set(range(len(self._finder.parts))) - found.parts), self._turns[key]
-        taken = [row for row, parts in turns.items() if parts[lacking].any()][:count]
-        for row in taken:
-            del turns[row]
+    def _take(self, unread: dict[UUID, dict[Any, Array]], found: dict[UUID, Found]) -> dict[Any, list[UUID]]:
+        """The next rows that may have a part which their conversation still lacks, each with its conversations.
+
+        One row is often enough, so a conversation gets more at once only when few others still need any.
+        """
+        lacking = {key: sorted(set(range(len(self._finder.parts))) - found[key].parts) for key in found}
+        useful = {
+            key: [row for row, parts in unread[key].items() if parts[lacking[key]].any()]
+            for key in found
+            if lacking[key]
+        }
+        share = max(1, _ROWS_AT_ONCE // max(1, sum(map(bool, useful.values()))))
+        taken = defaultdict(list)
+        for key, rows in useful.items():
+            for row in rows[:share]:
+                del unread[key][row]
+                taken[row].append(key)
         return taken

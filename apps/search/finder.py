@@ -2,7 +2,8 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -25,6 +26,14 @@ from apps.turns.storage.retention import live_messages, live_turns
 
 # After this long a search stops, says so, and gives a cursor to go on from.
 SECONDS = 0.7
+
+
+class Possible(NamedTuple):
+    """A message that the index cannot rule out."""
+
+    occurred_at: datetime
+    # For each part of the query, whether the message may have it.
+    parts: Array
 
 
 class Said(NamedTuple):
@@ -58,23 +67,24 @@ class Finder:
         # A message leads to all the turns of its conversation, so it costs more than a turn.
         return min(choices, key=lambda choice: len(choice[0]) + 8 * len(choice[1]))
 
-    def possible_messages(self, keys: Collection[UUID]) -> dict[UUID, dict[UUID, Array]]:
-        """By conversation or task, the ids of its messages that may have a part, each with which parts."""
-        possible: dict[UUID, dict[UUID, Array]] = defaultdict(dict)
-        for chunk in in_chunks(keys):
+    def possible_messages(self, groups: Mapping[UUID, UUID]) -> dict[UUID, dict[UUID, Possible]]:
+        """By conversation, and then by id. `groups` maps each alias to the key that stands for its conversation."""
+        possible: dict[UUID, dict[UUID, Possible]] = defaultdict(dict)
+        through, any_part = self.messages.through, np.ones(len(self.parts), bool)
+        for chunk in in_chunks(groups):
             rows = Message.objects.filter(belonging_to(chunk))
             # The numbers alone are much cheaper to fetch, and rule out most of the messages.
-            indexed = rows.filter(number__lte=self.messages.through).values_list("number", flat=True)
-            numbers = np.fromiter(indexed, np.int64)
+            numbers = np.fromiter(rows.filter(number__lte=through).values_list("number", flat=True), np.int64)
             table = self.messages.may_have(numbers)
             parts = {int(numbers[line]): table[line] for line in np.flatnonzero(table.any(axis=1))}
-            unindexed = Q(number=None) | Q(number__gt=self.messages.through)
+            unindexed = Q(number=None) | Q(number__gt=through)
             for some in [unindexed, *(Q(number__in=few) for few in in_chunks(parts))]:
-                for message_id, number, *owners in rows.filter(some).values_list(
-                    "id", "number", "conversation_id", "task_id"
-                ):
-                    for key in filter(None, owners):
-                        possible[key][message_id] = parts.get(number, np.ones(len(self.parts), bool))
+                cells = rows.filter(some).values_list(
+                    "id", "number", "occurred_at", "conversation_id", "task_id"
+                )
+                for message_id, number, at, *keys in cells:
+                    for key in groups.keys() & keys:
+                        possible[groups[key]][message_id] = Possible(at, parts.get(number, any_part))
         return possible
 
     def read_messages(self, ids: Iterable[UUID]) -> Iterator[Said]:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import timedelta
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -13,10 +12,12 @@ import numpy as np
 from apps.audit.actors import Actor
 from apps.conversations.selectors import alias_groups
 from apps.core.chunks import in_chunks
-from apps.search.finder import Finder, Said
+from apps.search.finder import Finder, Possible
 from apps.search.matching import Found
+from apps.search.owners import Owners, Timing
 from apps.search.results import Results, Step, collect
-from apps.search.walking import LONGEST_WAIT, Position, positions
+from apps.search.terms import Array
+from apps.search.walking import Position, positions
 from apps.spaces.models import Space
 from apps.turns.models import Turn
 from apps.turns.queries.reading import record_read
@@ -45,10 +46,12 @@ def find_turns(
 class _Sieve:
     def __init__(self, finder: Finder) -> None:
         self._finder = finder
-        self._groups: dict[UUID, set[UUID]] = {}
-        # By conversation, the messages that may have a part and are not read yet, and the parts that any may have.
-        self._unread: dict[UUID, list[UUID]] = {}
-        self._may_say: dict[UUID, Any] = {}
+        # The least of a conversation's aliases stands for it in the rest of these.
+        self._group: dict[UUID, UUID] = {}
+        self._aliases: dict[UUID, set[UUID]] = {}
+        self._unread: dict[UUID, dict[UUID, Possible]] = {}
+        self._may_say: dict[UUID, Array] = {}
+        self._owners: dict[UUID, Owners] = {}
         # By turn, what its messages have.
         self._said: dict[int, Found] = defaultdict(Found)
 
@@ -63,31 +66,21 @@ class _Sieve:
 
     def _possible(self, some: Sequence[Position]) -> list[Position]:
         """The turns of which the index cannot rule out a match."""
-        finder = self._finder
-        new = {one.conversation_id for one in some} - self._groups.keys()
-        groups = alias_groups(new)
-        self._groups |= groups
-        possible = finder.possible_messages(groups)
-        for key in possible:
-            messages = {
-                message: parts
-                for alias in groups.get(key, ())
-                for message, parts in possible.get(alias, {}).items()
-            }
-            for alias in groups.get(key, ()):
-                self._unread[alias], self._may_say[alias] = (
-                    list(messages),
-                    np.any(list(messages.values()), axis=0),
-                )
-        may_have = finder.turns.may_have(np.array([one.id for one in some]))
+        groups = alias_groups({one.conversation_id for one in some} - self._group.keys())
+        new = {alias: min(aliases) for alias, aliases in groups.items()}
+        self._group |= new
+        for key, messages in self._finder.possible_messages(new).items():
+            self._aliases[key], self._unread[key] = groups[key], messages
+            self._may_say[key] = np.any([message.parts for message in messages.values()], axis=0)
+        may_have = self._finder.turns.may_have(np.array([one.id for one in some]))
         for line, one in enumerate(some):
-            if one.conversation_id in self._may_say:
-                may_have[line] |= self._may_say[one.conversation_id]
+            if (key := self._group[one.conversation_id]) in self._may_say:
+                may_have[line] |= self._may_say[key]
         return [some[line] for line in np.flatnonzero(may_have.all(axis=1))]
 
     def _confirm(self, some: Sequence[Position]) -> list[tuple[int, str, Found]]:
         finder = self._finder
-        self._read_messages({one.conversation_id for one in some})
+        self._read_messages(some)
         found = {one.id: self._said.pop(one.id, Found()) for one in some}
         lacking = {row: set(range(len(finder.parts))) - found[row].parts for row in found}
         may_have = dict(zip(found, finder.turns.may_have(np.array(list(found))), strict=True))
@@ -97,45 +90,23 @@ class _Sieve:
         finder.read_turns({row: found[row] for row in hints if lacking[row] <= hints[row]})
         return [(one.id, one.cursor, found[one.id]) for one in some if finder.is_whole(found[one.id])]
 
-    def _read_messages(self, keys: set[UUID]) -> None:
-        """Gives what the messages of these conversations have to the turns that they belong to."""
-        unread = {
-            alias: self._unread.pop(alias)
-            for key in keys & self._unread.keys()
-            for alias in self._groups[key]
-            if alias in self._unread
-        }
-        said = list(
-            self._finder.read_messages({message for messages in unread.values() for message in messages})
-        )
-        talking = {
-            key for one in said for key in (one.message.conversation_id, one.message.task_id) if key in unread
-        }
+    def _read_messages(self, some: Sequence[Position]) -> None:
+        """Reads the messages that may belong to these turns, and gives what each has to its own turn."""
+        keys = {self._group[one.conversation_id] for one in some} & self._unread.keys()
+        self._load_owners(keys - self._owners.keys())
+        rows, wanted = {one.id for one in some}, defaultdict(list)
+        for key in keys:
+            for message_id, message in list(self._unread[key].items()):
+                if any(turn.id in rows for turn in self._owners[key].around(message.occurred_at)):
+                    wanted[message_id].append((key, self._unread[key].pop(message_id).occurred_at))
+        for said in sorted(self._finder.read_messages(wanted), key=lambda said: said.message.occurred_at):
+            for key, at in wanted[said.message.id]:
+                self._said[self._owners[key].of(at, by_customer=said.by_customer)].add(said.found)
+
+    def _load_owners(self, keys: set[UUID]) -> None:
         turns = defaultdict(list)
-        for chunk in in_chunks({alias for key in talking for alias in self._groups[key]}):
+        for chunk in in_chunks(alias for key in keys for alias in self._aliases[key]):
             rows = live_turns(self._finder.space).filter(conversation_id__in=chunk)
-            for turn in rows.values_list(
-                "id", "conversation_id", "started_at", "latency_ms", "parent_turn_id", named=True
-            ):
-                turns[min(self._groups[turn.conversation_id])].append(turn)
-        for one in sorted(said, key=lambda one: one.message.occurred_at):
-            for key in talking & {one.message.conversation_id, one.message.task_id}:
-                if (owner := _owner(one, turns[min(self._groups[key])])) is not None:
-                    self._said[owner].add(one.found)
-
-
-def _owner(said: Said, turns: Sequence[Any]) -> int | None:
-    """A customer's message belongs to the turn that answered it, and any other to the turn that began before it.
-
-    A message that has no such turn belongs to the nearest one.
-    """
-    at = said.message.occurred_at
-    turns = [turn for turn in turns if turn.started_at - at <= LONGEST_WAIT]
-    turns = [turn for turn in turns if not turn.parent_turn_id] or turns
-    if said.by_customer:
-        fitting = [
-            turn for turn in turns if at - turn.started_at <= timedelta(milliseconds=turn.latency_ms or 0)
-        ]
-    else:
-        fitting = [turn for turn in turns if turn.started_at <= at]
-    return min(fitting or turns, key=lambda turn: (abs(turn.started_at - at), turn.id)).id if turns else None
+            for alias, *cells in rows.values_list("conversation_id", *Timing._fields):
+                turns[self._group[alias]].append(Timing(*cells))
+        self._owners |= {key: Owners(turns[key]) for key in keys}

@@ -5,7 +5,7 @@ A few leads are fetched by their ids. With many, the list itself is walked, leav
 
 import heapq
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -18,14 +18,13 @@ from apps.core.chunks import in_chunks
 from apps.core.db.paging import after, cursor_at
 from apps.search.finder import Finder
 from apps.search.lookup import Candidates
+from apps.search.owners import LONGEST_WAIT
 from apps.search.tables import MESSAGES, TURNS, Table
 from apps.search.terms import Array
 from apps.turns.models import Turn
 from apps.turns.queries.listing import NEWEST_FIRST
 
 FEW_TURNS, FEW_MESSAGES = 5000, 1500
-# A message does not belong to a turn that began longer after it than this.
-LONGEST_WAIT = timedelta(days=1)
 _FIRST_STEP, _LONGEST_STEP = 200, 3200
 _ALWAYS = (datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC))
 

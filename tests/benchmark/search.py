@@ -140,8 +140,11 @@ def report_indexing(space):
 
 def report_searches(api):
     print("| First page | Median ms | CPU ms | Turns | Cut short |\n|---|---|---|---|---|")
-    for name, body in QUERIES.items():
-        runs = [timed(lambda body=body: api.post("/v1/turns/search", body).json()) for _run in range(5)]
+    searches = [(name, "/v1/turns/search", body) for name, body in QUERIES.items()]
+    for name in ("A rare word", "A word that every turn has", "A common word in messages"):
+        searches.append((f"{name}, in conversations", "/v1/conversations/search", QUERIES[name]))
+    for name, *request in searches:
+        runs = [timed(lambda request=request: api.post(*request).json()) for _run in range(5)]
         page, wall, cpu = runs[-1][0], median(run[1] for run in runs), median(run[2] for run in runs)
         print(f"| {name} | {wall:.0f} | {cpu:.0f} | {len(page['items'])} | {'yes' * page['cut_short']} |")
 

@@ -1,5 +1,6 @@
 """An erasure looks only at the rows that the search index names. Those must be all that reading every row finds."""
 
+import base64
 import quopri
 import random
 from functools import reduce
@@ -111,6 +112,11 @@ def test_index_finds_all_that_reading_every_row_finds(handle, examples=250):
 def test_index_finds_every_known_spelling():
     [cases] = test_spellings.test_spellings.pytestmark
     assert [value for handle, value, _clean in cases.args[1] if missed(spelling_of(handle), value)] == []
+
+
+def test_index_finds_base64_that_follows_a_line_which_decodes_to_letters():
+    lines = b"\n".join(map(base64.b64encode, (b"letter", b"ana.souza@example.com"))).decode()
+    assert missed(spelling_of(Handle("email", "ana.souza@example.com")), lines) is False
 
 
 @pytest.mark.parametrize(
