@@ -84,7 +84,7 @@ class Finder:
                 )
                 for message_id, number, at, *keys in cells:
                     for key in groups.keys() & keys:
-                        possible[groups[key]][message_id] = Possible(at, parts.get(number, any_part))
+                        possible[groups[key]][message_id] = Possible(at, parts.get(number or 0, any_part))
         return possible
 
     def read_messages(self, ids: Iterable[UUID]) -> Iterator[Said]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import islice
+from itertools import compress, islice
 from typing import Any
 from uuid import UUID
 
@@ -76,7 +76,7 @@ class _Sieve:
         for line, one in enumerate(some):
             if (key := self._group[one.conversation_id]) in self._may_say:
                 may_have[line] |= self._may_say[key]
-        return [some[line] for line in np.flatnonzero(may_have.all(axis=1))]
+        return list(compress(some, may_have.all(axis=1)))
 
     def _confirm(self, some: Sequence[Position]) -> list[tuple[int, str, Found]]:
         finder = self._finder
