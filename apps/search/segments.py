@@ -133,7 +133,7 @@ def positions_with(vault: Vault, segment: Segment, term_hash: int, payload: byte
     return postings[postings.searchsorted(first) : postings.searchsorted(last, "right")] - first
 
 
-def _open_block(vault: Vault, segment: Segment, number: int, payload: bytes | None) -> Array:
+def _open_block(vault: Vault, segment: Segment, number: int, payload: bytes | memoryview | None) -> Array:
     if payload is None:
         raise Unreadable
     return _unpacked(vault.decrypt(payload, _place(segment, number)), "<u4")

@@ -76,7 +76,7 @@ class _Sieve:
         for line, one in enumerate(some):
             if (key := self._group[one.conversation_id]) in self._may_say:
                 may_have[line] |= self._may_say[key]
-        return list(compress(some, may_have.all(axis=1)))
+        return list(compress(some, map(all, may_have.tolist())))
 
     def _confirm(self, some: Sequence[Position]) -> list[tuple[int, str, Found]]:
         finder = self._finder
