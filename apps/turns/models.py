@@ -4,11 +4,13 @@ The space's content lock does that work: nothing is deleted while anything is be
 """
 
 import json
+from copy import copy
 from typing import Any
 from uuid import uuid4
 
 from django.db import models
 from django.db.models import Q
+from django.db.models.fields.related_descriptors import ForwardManyToOneDescriptor
 from django.utils.translation import gettext_lazy as _
 
 from apps.conversations.models import Conversation
@@ -16,6 +18,8 @@ from apps.core.db.fields import CodePointCharField, EncryptedTextField
 from apps.spaces.models import Source, Space
 
 UNCHECKED: dict[str, Any] = {"db_constraint": False, "db_index": False}
+# The columns that a summary lacks. A turn in one has each as `own_agent` and so on.
+OWN_FACTS = ("agent", "model", "build_hash", "build")
 
 
 class Cohort(models.Model):
@@ -45,6 +49,11 @@ class Cohort(models.Model):
     build_hash = models.CharField(max_length=64)
     # The canonical JSON that `build_hash` is the hash of.
     build = models.TextField()
+    # The day on which its first turn arrived. Null before 0.3.0.
+    first_day = models.DateField(null=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["source", "first_day"], name="cohort_by_first_day")]
 
     def __str__(self) -> str:
         return f"{self.agent} ({self.build_hash[:8]})"
@@ -56,6 +65,25 @@ class Cohort(models.Model):
     @property
     def pins(self) -> dict[str, Any]:
         return json.loads(self.build)
+
+    def with_facts(self, own: dict[str, str]) -> "Cohort":
+        """Returns a copy of a summary that has one turn's own names and build. It must never be saved."""
+        if self.build_hash or not own:
+            return self
+        shown = copy(self)
+        vars(shown).update(own)
+        return shown
+
+
+class _OwnCohort(ForwardManyToOneDescriptor):
+    """Gives a row that is in a summary its own facts, so that no reader of `row.cohort` sees the summary's."""
+
+    def __get__(self, instance: Any, cls: Any = None) -> Any:
+        cohort: Any = super().__get__(instance, cls)
+        if instance is not None and not cohort.build_hash:
+            cohort = cohort.with_facts(instance.own_facts)
+            self.field.set_cached_value(instance, cohort)
+        return cohort
 
 
 class Turn(models.Model):
@@ -77,6 +105,12 @@ class Turn(models.Model):
     parent_turn_id = CodePointCharField(max_length=64, blank=True)
     started_at = models.DateTimeField()
     arrived_at = models.DateTimeField()
+
+    # These are set only when its cohort is a summary, which lacks them. See `storage.variety`.
+    own_agent = models.CharField(max_length=256, blank=True, db_default="")
+    own_model = models.CharField(max_length=256, blank=True, db_default="")
+    own_build_hash = models.CharField(max_length=64, blank=True, db_default="")
+    own_build = models.TextField(blank=True, db_default="")
 
     # Null where the record does not say: unknown is not zero.
     latency_ms = models.BigIntegerField(null=True)
@@ -113,6 +147,14 @@ class Turn(models.Model):
                 name="kept_turn_by_time",
             ),
             models.Index(fields=["cohort", "started_at"], name="turn_by_cohort"),
+            *(
+                models.Index(
+                    fields=["cohort", f"own_{name}", "started_at"],
+                    condition=Q(own_build__gt=""),
+                    name=f"turn_by_own_{name}",
+                )
+                for name in ("agent", "model", "build_hash")
+            ),
             models.Index(
                 fields=["space", "id"], condition=Q(awaits_second_pass=True), name="awaiting_second_pass"
             ),
@@ -137,6 +179,10 @@ class Turn(models.Model):
 
     def __str__(self) -> str:
         return self.turn_id
+
+    @property
+    def own_facts(self) -> dict[str, str]:
+        return {name: getattr(self, f"own_{name}") for name in OWN_FACTS} if self.own_build else {}
 
     @property
     def tier(self) -> str:
@@ -170,12 +216,23 @@ class IndexEntry(models.Model):
     kept_at = models.DateTimeField()
     digest = models.BinaryField()
     record_digest = models.BinaryField()
+    # As on a turn, these are set only when its cohort is a summary.
+    own_agent = models.CharField(max_length=256, blank=True, db_default="")
+    own_build_hash = models.CharField(max_length=64, blank=True, db_default="")
 
     class Meta:
         indexes = [models.Index(fields=["space", "day", "turn_id"], name="index_by_day")]
 
     def __str__(self) -> str:
         return f"{self.turn_id} on {self.day}"
+
+    @property
+    def own_facts(self) -> dict[str, str]:
+        return {"agent": self.own_agent, "build_hash": self.own_build_hash} if self.own_build_hash else {}
+
+
+for _model in (Turn, IndexEntry):
+    _model.cohort = _OwnCohort(_model.cohort.field)  # type: ignore[assignment, attr-defined]
 
 
 class UngroupedTurn(models.Model):

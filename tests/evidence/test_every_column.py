@@ -27,6 +27,10 @@ from tests.support.tampering import guards_off
 
 SHOWN_NOWHERE = {
     "Receipt.id",
+    "Cohort.first_day",
+    # These two are read only when the cohort is a summary.
+    "IndexEntry.own_agent",
+    "IndexEntry.own_build_hash",
     "Seal.id",
     "SealLeaves.id",
     "SealLeaves.position",

@@ -23,6 +23,7 @@ from apps.spaces.models import Space
 from apps.spaces.services.keys import issue_key
 from apps.spaces.services.projects import create_project
 from apps.spaces.services.sources import SourceFields, create_source
+from apps.turns.storage import variety
 from tests.support.snapshots import Snapshot
 
 PASSWORD = "correct horse battery staple"
@@ -130,9 +131,10 @@ def world(db, request):
     if _follows_a_fixture_of_the_test(request):
         return World()
     world = _recent_world()
-    # The process remembers these two things about a caller, and the test before had the same callers.
+    # The process remembers these things about a caller, and the test before had the same callers.
     recent_keys.forget(world.agent.credential)
     throttle._requests.clear()
+    variety.stored_ids.clear()
     return world
 
 

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from django.db import connection
+from django.db import connection, transaction
 from django.db.models import Sum
 from django.test.utils import CaptureQueriesContext
 
@@ -13,13 +13,16 @@ from apps.measurement.settling import settle_all
 from apps.privacy.sweep import sweep_all
 from apps.replay import builds
 from apps.replay.models import Stint, Switch
-from apps.turns.models import Cohort, DailyTokens, DailyTotal, Turn
+from apps.turns.models import Cohort, DailyTokens, DailyTotal, IndexEntry, Turn
 from apps.turns.queries.checkup import check_up
 from apps.turns.queries.search import TurnFilter, matching_turns, search_turns
+from apps.turns.storage import variety
 from apps.turns.storage.totals import TOKEN_COLUMNS, TURN_COLUMNS
 from tests.replay.support import case_of, days_later
-from tests.support.evidence import breaks_in
-from tests.support.records import turn
+from tests.support.evidence import breaks_in, case_file, failures_of
+from tests.support.privacy import Officer
+from tests.support.records import PHONE, message, turn
+from tests.support.tampering import guards_off
 
 START = (datetime.now(UTC) - timedelta(days=1)).replace(hour=12, minute=0, second=0)
 USUAL = {"model": "m1", "prompts": {"store": "v3"}}
@@ -81,7 +84,7 @@ def test_it_is_reported_and_gone_after_retention_and_every_sum_stays(world, memb
     before = sums()
     assert findings(world) == [finding]
     sweep_all(actor=operator())
-    assert "request-100" in stored_names()
+    assert "request-50" in stored_names()
 
     with days_later(8):
         sweep_all(actor=operator())
@@ -161,3 +164,92 @@ def test_overview_lists_the_busiest_agents_and_narrows_to_one_that_its_menu_has_
         ("All others", "3"),
     ]
     assert pages.get(rows[0]["url"]).context["report"].whole.turns == 3
+
+
+@pytest.fixture
+def _low_limits(monkeypatch):
+    for name, most in (("MOST_BUILDS", 3), ("MOST_NAMES", 4), ("MOST_BUILDS_OF_A_SOURCE", 5)):
+        monkeypatch.setattr(variety, name, most)
+
+
+def everything_new(number):
+    return new_agent(number) | {
+        "build": {"pins": {"model": f"model-{number}", "prompts": {"store": str(number)}}}
+    }
+
+
+@pytest.mark.usefixtures("_low_limits")
+@pytest.mark.parametrize("members", [new_pin, new_agent, everything_new])
+def test_cohorts_stop_growing_and_every_turn_is_still_found_as_it_was_sent(world, members):
+    records = send(world, usual, 1) + send(world, members, 10, first=1)
+    cohorts = Cohort.objects.count()
+    variety.stored_ids.clear()  # As in another process.
+    records += send(world, members, 10, first=11)
+    assert Cohort.objects.count() == cohorts <= 5
+    assert (sums()["turns__sum"], len(findings(world))) == (21, 1)
+    records += send(world, usual, 1, first=21, flags=["handoff"])
+    assert Turn.objects.get(turn_id=records[-1]["turn_id"]).own_build == ""
+
+    facts = {one["turn_id"]: (one["agent"]["name"], one["build"]["pins"]["model"]) for one in records}
+    for agent, model in [*set(facts.values()), ("support", "model-20"), ("nobody", "m1")]:
+        for wanted in ({"agent": agent}, {"model": model}, {"agent": agent, "model": model}):
+            found = search_turns(world.space, TurnFilter(**wanted)).items
+            assert {one.turn_id: (one.cohort.agent, one.cohort.model) for one in found} == {
+                turn_id: own
+                for turn_id, own in facts.items()
+                if own == (wanted.get("agent", own[0]), wanted.get("model", own[1]))
+            }
+    assert [one.cohort.pins for one in Turn.objects.order_by("started_at")] == [
+        one["build"]["pins"] for one in records
+    ]
+    last_hash = Turn.objects.get(turn_id=records[-2]["turn_id"]).cohort.build_hash
+    same_build = [one for one in records if one["build"] == records[-2]["build"]]
+    assert matching_turns(world.space, TurnFilter(build_hash=last_hash)).count() == len(same_build)
+    with days_later(1):
+        send(world, members, 1, first=30)
+    assert Turn.objects.latest("id").own_build == ""
+
+
+@pytest.mark.usefixtures("_low_limits")
+def test_turn_in_a_summary_is_exported_and_sealed_as_itself_and_altering_it_shows(world):
+    send(world, everything_new, 8)
+    send(world, everything_new, 1, first=8, flags=["error"])
+    assert (
+        world.agent.post(
+            "/v1/turns/promote", {"conversation_id": "conversation-1", "reason": "review"}
+        ).status_code
+        < 300
+    )
+    listed = world.agent.get(f"/v1/turns/index/{IndexEntry.objects.first().day}").json()["items"]
+    assert len({one["agent"] for one in listed}) == len({one["build_hash"] for one in listed}) == 9
+    pages = world.pages()
+    exported = b"".join(
+        pages.post("/s/acme-sandbox/turns/-/export/", {"format": "csv"}).streaming_content
+    ).decode()
+    assert all(one["agent"] in exported and one["build_hash"] in exported for one in listed)
+    with days_later(2):
+        seal_all()
+        assert (breaks_in(world.space.id), failures_of(case_file(world))) == (set(), [])
+        for model, column in [(Turn, "own_agent"), (Turn, "own_build"), (IndexEntry, "own_agent")]:
+            with guards_off(), transaction.atomic():
+                model.objects.filter(own_agent="request-8").update(**{column: ""})
+                assert breaks_in(world.space.id)
+                transaction.set_rollback(True)
+
+
+@pytest.mark.usefixtures("_low_limits")
+def test_erasure_reaches_a_name_that_only_the_turns_row_has(world):
+    world.agent.send_events(message(conversation_id="theirs"))
+    send(world, new_agent, 5)
+    world.agent.send(turn(agent={"name": f"for {PHONE}"}, build={"pins": {"prompts": {"customer": PHONE}}}))
+    assert PHONE in Turn.objects.latest("id").own_build
+    assert Officer(world).forget(handle={"type": "phone_e164", "value": PHONE})["status"] == "completed"
+    assert (Turn.objects.count(), sums()["turns__sum"]) == (6, 6)
+    assert PHONE not in repr(list(Turn.objects.values())) + stored_names()
+
+
+def test_known_cohort_costs_intake_no_query(world):
+    send(world, usual, 1)
+    with CaptureQueriesContext(connection) as queries:
+        send(world, usual, 1)
+    assert not any('FROM "turns_cohort"' in query["sql"] for query in queries)

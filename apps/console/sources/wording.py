@@ -115,18 +115,18 @@ _ADVICE = {
         "warning",
         _("An agent's pins keep changing: it had over 100 builds in one day."),
         _(
-            "Take request ids, times and customer data out of its pins. They slow pages down and flood the change log."
+            "Take request ids, times and customer data out of its pins. Past the limit, the change log misses new builds."
         ),
     ),
     "agents_vary": Advice(
         "warning",
         _("It used over 200 agent names in one day."),
-        _("Take ids out of the names. Once their turns expire, rare names are counted together."),
+        _("Take ids out of the names. Past the limit, totals count new names together."),
     ),
     "models_vary": Advice(
         "warning",
         _("It used over 200 model names in one day."),
-        _("Take ids out of the names. Once their turns expire, rare names are counted together."),
+        _("Take ids out of the names. Past the limit, totals count new names together."),
     ),
     "key_expiring": Advice(
         "warning", _("A key expires soon."), _("Move the agent off this key before it ends:")

@@ -25,6 +25,7 @@ from apps.turns.models import Cohort, IndexEntry, Turn
 from apps.turns.records import frames
 from apps.turns.storage import index, macs
 from apps.turns.storage.cohorts import cohort_of
+from apps.turns.storage.variety import OTHER_AGENTS, summary_of
 
 REWRITTEN = "rewritten"
 # A rewrite from longer than this before the turn was kept was of an earlier turn with the same id.
@@ -112,7 +113,9 @@ def _judge_turns(
 def _gives_its_digest(entry: IndexEntry, cohort: Cohort | None) -> bool:
     if not cohort or entry.day != day_of(entry.kept_at):
         return False
-    fields = index.hashed_fields(cohort, entry.turn_id, entry.started_at, entry.kept_at)
+    fields = index.hashed_fields(
+        cohort.with_facts(entry.own_facts), entry.turn_id, entry.started_at, entry.kept_at
+    )
     return raw_digest(fields) == entry.digest
 
 
@@ -139,9 +142,13 @@ def _turn_verdict(
     expected = Prepared(
         record, anchor, cohort_of(source, record), frames.EncryptedBody(b"", None, record_json)
     )
+    cohort = cohorts.get(turn.cohort_id)
+    if turn.own_build:
+        shares_a_name = cohort and cohort.agent == OTHER_AGENTS
+        expected.put_in(summary_of(expected.cohort, OTHER_AGENTS if shares_a_name else record.agent.name))
     if not _row_matches(space, entry, turn, expected):
         return "turn_row_altered"
-    return verdict if _cohort_matches(cohorts.get(turn.cohort_id), expected) else "cohort_altered"
+    return verdict if _cohort_matches(cohort, expected) else "cohort_altered"
 
 
 def _row_matches(space: Space, entry: IndexEntry, turn: Turn, expected: Prepared) -> bool:
@@ -156,7 +163,7 @@ def _row_matches(space: Space, entry: IndexEntry, turn: Turn, expected: Prepared
 
 
 def _cohort_matches(cohort: Cohort | None, expected: Prepared) -> bool:
-    facts = expected.cohort._asdict()
+    facts = (expected.summary or expected.cohort)._asdict()
     if cohort and cohort.id != facts["id"]:
         # Before 0.3.0, sub-turns shared the cohorts of top-level turns.
         del facts["is_sub_turn"]

@@ -25,7 +25,7 @@ from apps.spaces.models import Source, Space
 from apps.spaces.services.sources import count_refusals
 from apps.turns.ingest.admission import admit, announce_flagged, erased_before
 from apps.turns.ingest.enrichment import inheriting_details
-from apps.turns.ingest.parents import ensure_parents
+from apps.turns.ingest.parents import ensure_parents, limit_cohorts
 from apps.turns.ingest.preparation import Prepared, prepare, record_columns
 from apps.turns.ingest.redaction import redact
 from apps.turns.ingest.revising import lock_turns, revise_turns
@@ -107,6 +107,7 @@ def store_new(space: Space, prepared: Sequence[Prepared]) -> Outcome:
         any_kept = any(turn.kept_reason for turn in wanted)
         kept_at = chain_of(space.id).on_open_day(now) if any_kept else now
 
+        limit_cohorts(wanted)
         rows = [_turn_row(space, turn, now, kept_at) for turn in wanted]
         row_ids = dict(bulk.insert_new(Turn, rows, returning=["turn_id", "id"]))
         _store_rest(space, {row_id: first[turn_id] for turn_id, row_id in row_ids.items()}, kept_at)
@@ -171,7 +172,13 @@ def _store_rest(space: Space, new: dict[int, Prepared], kept_at: datetime) -> No
     bulk.copy_in(TurnBody, bodies)
     entries = [
         index.entry_row(
-            row, turn.cohort, turn.record.turn_id, turn.record.started_at, kept_at, turn.body.record_json
+            row,
+            turn.cohort,
+            turn.record.turn_id,
+            turn.record.started_at,
+            kept_at,
+            turn.body.record_json,
+            in_summary=bool(turn.summary),
         )
         for row, turn in new.items()
         if turn.kept_reason

@@ -7,6 +7,7 @@ from typing import Any
 from apps.conversations.selectors import Anchor, anchor_of
 from apps.core.db import bulk
 from apps.spaces.models import Source, Space
+from apps.turns.models import OWN_FACTS
 from apps.turns.records.frames import EncryptedBody, Frame, encrypt_body
 from apps.turns.records.record import TurnRecord
 from apps.turns.records.usage import usage_column
@@ -27,6 +28,11 @@ class Prepared:
     in_complaint: bool = False
     # False while its conversation is not yet known: the sample takes whole conversations.
     may_be_sampled: bool = True
+    # The cohort that it is stored in, if its source has no room for its own. `cohort` then has this one's id.
+    summary: CohortFacts | None = None
+
+    def put_in(self, summary: CohortFacts) -> None:
+        self.summary, self.cohort = summary, self.cohort._replace(id=summary.id)
 
     @property
     def has_failed(self) -> bool:
@@ -56,6 +62,7 @@ def record_columns(space: Space, turn: Prepared) -> bulk.Row:
     has_arguments = turn.body.contents is not None and bool(record.argument_keys())
     return {
         "cohort_id": turn.cohort.id,
+        **{f"own_{name}": getattr(turn.cohort, name) if turn.summary else "" for name in OWN_FACTS},
         "conversation_id": turn.anchor.key,
         "task_id": turn.anchor.task_key,
         "parent_turn_id": record.agent.parent_turn_id or "",

@@ -20,7 +20,7 @@ from apps.turns.models import Cohort, DailyOmission, DailyTokens, DailyTotal, Tu
 from apps.turns.queries.refusals import DEAD_KEY_CODES, QUIET_PERIOD, current_refusals
 from apps.turns.records.frames import open_frame
 from apps.turns.storage.cohorts import BLOCKER_COLUMNS, Blocker, blockers_of
-from apps.turns.storage.variety import MOST_BUILDS, MOST_NAMES
+from apps.turns.storage.variety import MOST_BUILDS, MOST_NAMES, OTHER_AGENTS
 
 WINDOW_DAYS = 7
 UNUSED_AFTER = timedelta(days=30)
@@ -197,8 +197,13 @@ def _variety_findings(source: Source) -> Iterator[FindingCode]:
         ("agents_vary", totals.values("day"), "cohort__agent", MOST_NAMES),
         ("models_vary", tokens.values("day"), "model", MOST_NAMES),
     ]
+    summed_up = totals.filter(cohort__build_hash="").values_list("cohort__agent", flat=True).distinct()
+    capped = {"agents_vary" if agent == OTHER_AGENTS else "builds_vary" for agent in summed_up}
     for code, groups, column, most in limits:
-        if groups.annotate(different=Count(column, distinct=True)).filter(different__gt=most).exists():
+        if (
+            code in capped
+            or groups.annotate(different=Count(column, distinct=True)).filter(different__gt=most).exists()
+        ):
             yield code
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any, Literal
 
@@ -21,7 +22,7 @@ from apps.core.days import hashed_time
 from apps.core.errors import TooLarge
 from apps.core.spreadsheets import csv_heading, csv_rows
 from apps.spaces.models import Space
-from apps.turns.models import Cohort, Turn, TurnBody
+from apps.turns.models import OWN_FACTS, Cohort, Turn, TurnBody
 from apps.turns.queries.listing import NEWEST_FIRST
 from apps.turns.queries.reading import open_turn, record_read
 from apps.turns.queries.relatives import owners_of
@@ -118,25 +119,35 @@ _COLUMNS = (
 
 
 _COUNTS = ("latency_ms", "tool_calls", "model_calls", "tokens_in", "tokens_cached", "tokens_out")
+_OWN = [f"own_{name}" for name in OWN_FACTS]
 _FACTS = (
     *("turn_id", "started_at", "cohort_id", "kept_at", "kept_reason"),
     *("cost_micro_usd", "conversation_id", "parent_turn_id", "id", "usage"),
+    *_OWN,
 )
 # For a damaged turn whose cohort is gone: its cells from `source` to `replay_blockers`, and its build.
 _NO_COHORT = (["damaged"] * (_COLUMNS.index("tier") - _COLUMNS.index("source")), "")
 
 
 def _csv_lines(space: Space, batches: Iterable[Sequence[int]], pricer: Pricer) -> Iterator[bytes]:
-    shared: dict[int, tuple[Sequence[object], str]] = {}
+    cohorts: dict[int, Cohort] = {}
+    facts_of = attrgetter("cohort_id", *_OWN)
+
+    @lru_cache(maxsize=4096)
+    def shared(cohort_id: int, *own: str) -> tuple[Sequence[object], str]:
+        if cohort_id not in cohorts:
+            return _NO_COHORT
+        cohort = cohorts[cohort_id].with_facts(dict(zip(OWN_FACTS, own, strict=True)) if any(own) else {})
+        return _cohort_cells(space, cohort), cohort.build_hash
+
     yield csv_heading(_COLUMNS)
     for batch in batches:
         turns = live_turns(space).filter(id__in=batch).order_by(*NEWEST_FIRST)
         rows = list(turns.values_list(*_FACTS, *_COUNTS, named=True))
-        unseen = space.cohorts.filter(id__in={row.cohort_id for row in rows} - shared.keys())
-        for cohort in unseen.select_related("source"):
-            shared[cohort.id] = _cohort_cells(space, cohort), cohort.build_hash
+        unseen = space.cohorts.filter(id__in={row.cohort_id for row in rows} - cohorts.keys())
+        cohorts |= unseen.select_related("source").in_bulk()
         costs = pricer(space, rows)
-        yield csv_rows(_cells(row, *shared.get(row.cohort_id, _NO_COHORT), costs[row.id]) for row in rows)
+        yield csv_rows(_cells(row, *shared(*facts_of(row)), costs[row.id]) for row in rows)
 
 
 def _cohort_cells(space: Space, cohort: Cohort) -> Sequence[object]:

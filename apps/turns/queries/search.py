@@ -7,7 +7,7 @@ from functools import partial
 from operator import attrgetter
 from uuid import UUID
 
-from django.db.models import Q, QuerySet, prefetch_related_objects
+from django.db.models import Exists, OuterRef, Q, QuerySet, prefetch_related_objects
 from django.db.models.functions import Lower
 
 from apps.conversations.models import Conversation
@@ -19,7 +19,7 @@ from apps.turns.models import Turn
 from apps.turns.queries.listing import NEWEST_FIRST, OLDEST_FIRST, Order, page_of_cohorts
 from apps.turns.storage.cohorts import Blocker, CohortIds, faults_among, ids_of, where_blockers
 from apps.turns.storage.retention import live_turn, live_turns
-from apps.turns.storage.variety import MOST_NAMES
+from apps.turns.storage.variety import MOST_NAMES, OTHER_AGENTS
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,11 @@ def _in_any_cohort(space: Space, wanted: TurnFilter) -> QuerySet[Turn]:
         turns = turns.filter(conversation_id__in=wanted.in_conversations)
     if wanted.not_in_conversations:
         turns = turns.exclude(conversation_id__in=wanted.not_in_conversations)
+    for column, name in _names(wanted).items():
+        own = _has_own(column, name)
+        # If no cohort has the name, the simpler condition lets the database use the index of own names.
+        is_shared = space.cohorts.filter(**{column: name}).exists()
+        turns = turns.filter(own | Q(own_build="") if is_shared else own)
     if wanted.tier:
         turns = turns.filter(kept_since__isnull=wanted.tier == "short")
     if wanted.since:
@@ -146,20 +151,36 @@ def locate(space: Space, sender_id: str) -> Turn | Conversation | None:
 
 def _matching_cohorts(space: Space, wanted: TurnFilter) -> CohortIds | None:
     """Returns the ids of the matching cohorts, or None if the filter does not concern cohorts."""
-    names = ("source_id", "agent", "content_mode", "kind", "fidelity", "model", "build_hash")
+    names = ("source_id", "content_mode", "kind", "fidelity")
     facts = {name: value for name in names if (value := getattr(wanted, name))}
     facts |= {f"source__{name}": value for name in ("vendor", "channel") if (value := getattr(wanted, name))}
     if wanted.level:
         facts["is_sub_turn"] = wanted.level == "sub"
-    if not (facts or wanted.flags or wanted.blocker):
+    if wanted.agent == OTHER_AGENTS:
+        facts["agent"] = OTHER_AGENTS
+    if not (facts or _names(wanted) or wanted.flags or wanted.blocker):
         return None
     cohorts = space.cohorts.filter(**facts)
+    for column, name in _names(wanted).items():
+        has_one = Exists(Turn.objects.filter(_has_own(column, name), cohort=OuterRef("id")))
+        cohorts = cohorts.filter(Q(**{column: name}) | Q(build_hash="") & has_one)
     for flag in wanted.flags:
         cohorts = cohorts.filter(flag_set__contains=f",{flag},")
     if wanted.blocker:
         is_wanted = partial(_has_blocker, wanted.blocker)
         cohorts = cohorts.filter(where_blockers(cohorts, space.recording.required_pins, is_wanted))
     return ids_of(cohorts)
+
+
+def _names(wanted: TurnFilter) -> dict[str, str]:
+    """The parts of the filter that a turn in a summary answers for itself."""
+    agent = "" if wanted.agent == OTHER_AGENTS else wanted.agent
+    names = {"agent": agent, "model": wanted.model, "build_hash": wanted.build_hash}
+    return {column: name for column, name in names.items() if name}
+
+
+def _has_own(column: str, name: str) -> Q:
+    return Q(**{f"own_{column}": name}, own_build__gt="")
 
 
 def _has_blocker(wanted: str, blockers: list[Blocker]) -> bool:

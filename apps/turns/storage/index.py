@@ -36,11 +36,15 @@ def entry_row(
     started_at: datetime,
     kept_at: datetime,
     record_json: bytes,
+    *,
+    in_summary: bool,
 ) -> bulk.Row:
     return {
         "row_id": row_id,
         "space_id": cohort.space_id,
         "cohort_id": cohort.id,
+        "own_agent": cohort.agent if in_summary else "",
+        "own_build_hash": cohort.build_hash if in_summary else "",
         "day": day_of(kept_at),
         "turn_id": turn_id,
         "started_at": started_at,

@@ -250,7 +250,15 @@ def keep(
 
     def entry_of(turn: Turn) -> bulk.Row:
         record_json = open_record_json(space.vault, turn.turn_id, turn.body.frame)
-        return index.entry_row(turn.id, turn.cohort, turn.turn_id, turn.started_at, now, record_json)
+        return index.entry_row(
+            turn.id,
+            turn.cohort,
+            turn.turn_id,
+            turn.started_at,
+            now,
+            record_json,
+            in_summary=bool(turn.own_build),
+        )
 
     # The rows are locked before any record is read. A rewrite that saw its turn as not kept leaves no receipt.
     with changing(turns) as chunks:

@@ -10,7 +10,7 @@ from apps.audit.services import Act, write_receipts
 from apps.conversations.models import ChangedRows
 from apps.core.db import bulk
 from apps.spaces.models import Space
-from apps.turns.ingest.parents import ensure_parents
+from apps.turns.ingest.parents import ensure_parents, limit_cohorts
 from apps.turns.ingest.preparation import Prepared, record_columns
 from apps.turns.models import Turn, TurnBody, UngroupedTurn
 from apps.turns.records.frames import open_record_json, read_record, record_digest
@@ -41,6 +41,7 @@ def rewrite_turns(space: Space, rewrites: Sequence[Rewrite], *, cause: str, acto
 
 def _store(space: Space, rewrites: Sequence[Rewrite], cause: str) -> list[Act]:
     tally, acts, failed = Tally(), [], []
+    limit_cohorts([rewrite.new for rewrite in rewrites])
     left = {key for rewrite in rewrites for key in _conversations_left(rewrite)}
     held = set(space.conversations.filter(id__in=left, held=True).values_list("id", flat=True))
     for rewrite in rewrites:
