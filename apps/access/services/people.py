@@ -22,7 +22,7 @@ from apps.core.errors import Conflict, Invalid, NotFound
 from apps.core.text import clean_reason
 
 SERVICE_DOMAIN = "service.invalid"
-_SERVICE_NAME = re.compile(r"[a-z][a-z0-9-]{0,39}")
+_SERVICE_NAME = re.compile(r"[a-z][a-z0-9-]{0,63}")
 
 
 def clean_email(email: str) -> str:
@@ -50,7 +50,7 @@ def add_person(email: str, bindings: Sequence[Binding], *, actor: Actor) -> User
 def add_service_account(name: str, bindings: Sequence[Binding], *, actor: Actor) -> User:
     """Its address is in a domain that is reserved never to exist, so no provider or mailbox can claim it."""
     if not _SERVICE_NAME.fullmatch(name := name.strip().lower()):
-        raise Invalid("name", _("use up to 40 letters, digits or hyphens, starting with a letter"))
+        raise Invalid("name", _("use up to 64 letters, digits or hyphens, starting with a letter"))
     user = _save_new(User(email=f"{name}@{SERVICE_DOMAIN}", invited_by=actor.label, is_service=True))
     return _give_first_roles(user, bindings, actor)
 

@@ -64,7 +64,7 @@ class InviteForm(Form):
 
 
 class ServiceAccountForm(Form):
-    name = forms.CharField(label=_("Name"), max_length=40, help_text=_("Such as settings-ci."))
+    name = forms.CharField(label=_("Name"), max_length=64, help_text=_("Such as settings-ci."))
     role = forms.ChoiceField(
         label=_("Role"), choices=[choice for choice in Role.choices if choice[0] in SERVICE_ROLES]
     )
