@@ -15,7 +15,7 @@ from apps.complaints import referrals
 from apps.conversations.selectors import conversation_key
 from apps.core import wire
 from apps.core.days import day_of, start_of
-from apps.demo import access_review, agents, alerts, time_travel
+from apps.demo import access_review, agents, alerts, provisioning, time_travel
 from apps.demo.company import Company
 from apps.demo.problems import fail_to_find_orders
 from apps.demo.recorder import Talk
@@ -84,8 +84,10 @@ class Story:
         match ago:
             case 28:
                 access_review.forget_a_token(self.company)
+                provisioning.join(self.company)
             case 10:
                 access_review.review_access(self.company)
+                provisioning.leave()
             case 25:
                 self._complain(ago, "ZD-4127", "Says the jacket was offered at a lower price.")
             case 16:

@@ -59,7 +59,9 @@ class Entry(Struct):
 class Gap(Struct):
     """Something that the list leaves out or cannot know."""
 
-    code: Literal["no_roles", "damaged_receipts", "unexplained_roles", "restored", "last_use", "before_start"]
+    code: Literal[
+        "no_roles", "damaged_receipts", "unexplained_roles", "restored", "last_use", "before_start", "scim"
+    ]
     count: int = 1
 
 

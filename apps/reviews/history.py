@@ -52,11 +52,11 @@ class History:
 
 
 def placed_roles(bindings: list[Binding]) -> list[Placed]:
-    return [
-        (binding.role.value, place)
-        for binding in bindings
-        for place in binding.source_ids or [binding.space_id]
-    ]
+    placed: list[Placed] = []
+    for binding in bindings:
+        role = binding.role.value
+        placed += [(role, source_id) for source_id in binding.source_ids] or [(role, binding.space_id)]
+    return placed
 
 
 def _follow(account: Account, receipt: Receipt) -> None:

@@ -5,6 +5,7 @@ from datetime import date, datetime, timedelta
 from typing import Any
 from uuid import UUID
 
+from django.conf import settings
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
@@ -60,6 +61,7 @@ class _Stocktaking:
             "last_use": sum(not entry.last_use.known for entry in entries),
             "damaged_receipts": self._history.damaged,
             "unexplained_roles": self._unexplained(),
+            "scim": bool(settings.SCIM_TOKENS) and not self._day,
             "restored": restores.filter(at__gte=self._until).count(),
         }
         at = self._until - timedelta(microseconds=1) if self._day else self._until
@@ -117,7 +119,7 @@ class _Stocktaking:
     def _right(self, placed: Placed, given: Given) -> Right:
         role, place = placed
         source = self._sources.get(place)
-        space = self._slugs.get(source.space_id if source else place, place and str(place))
+        space = self._slugs.get(source.space_id if source else place, str(place) if place else None)
         return Right(role, space, source.name if source else None, *given)
 
     def _token(self, token: PersonalToken, owner: Account, held: list[Right], issuer: str | None) -> Entry:
@@ -138,7 +140,7 @@ class _Stocktaking:
         )
 
     def _source_keys(self) -> list[Entry]:
-        issues = Receipt.objects.filter(chain_id__in=list(self._slugs), action="key.issued")
+        issues = Receipt.objects.filter(chain_id__in=Space.objects.values("id"), action="key.issued")
         issuers = {receipt.target: receipt.actor_label for receipt in issues if not receipt.fault()}
         created = dict(Key.objects.values_list("id", "created_at"))
         consents = Consent.objects.filter(request__key__isnull=False)

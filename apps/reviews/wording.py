@@ -23,6 +23,10 @@ _GAPS = {
         "Accounts whose present access the receipts do not explain: %(count)s. The database was changed "
         "outside the console, and lists of earlier days may be wrong."
     ),
+    "scim": _(
+        "SCIM is on. Its token can add and deactivate people and give the mapped roles. It is not listed, because "
+        "only the operator can change it."
+    ),
     "restored": _(
         "A backup was restored after that day. Changes made between the backup and its restore are not known."
     ),

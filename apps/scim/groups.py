@@ -32,7 +32,9 @@ def as_resources(groups: Iterable[Group]) -> list[resources.Group]:
     groups, members = list(groups), defaultdict(list)
     memberships = Membership.objects.filter(group__in=groups).order_by("id")
     for group_id, user_id in memberships.values_list("group_id", "user_id"):
-        members[group_id].append(resources.Member(value=str(user_id), ref=f"Users/{user_id}"))
+        members[group_id].append(
+            resources.Member.model_validate({"value": str(user_id), "$ref": f"Users/{user_id}"})
+        )
     return [
         resources.Group(
             id=str(group.id),

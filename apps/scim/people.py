@@ -50,7 +50,9 @@ def _as_resource(user: User) -> resources.User:
     # An admin may have deactivated or reactivated them since the provider spoke.
     resource.active = None if resource.active is None else user.is_active
     resource.id = str(user.id)
-    changed = max(filter(None, [user.created_at, user.deactivated_at, profile and profile.updated_at]))
+    changed = max(
+        filter(None, [user.created_at, user.deactivated_at, profile.updated_at if profile else None])
+    )
     resource.meta = Meta(resource_type="User", created=user.created_at, last_modified=changed)
     return resource
 

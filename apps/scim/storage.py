@@ -61,8 +61,9 @@ def _row(kind: Any, resource_id: str | None) -> Any:
 def _narrowing(kind: Any, wanted: ScimFilter[Any]) -> Q:
     """Providers look each person up by name or external id, so those filters do not read every row."""
     node = wanted.ast
-    is_equality = isinstance(node, Comparison) and node.op == CompareOperator.eq
-    if is_equality and isinstance(node.value, str) and node.value.isprintable():
+    if not (isinstance(node, Comparison) and node.op == CompareOperator.eq):
+        return Q()
+    if isinstance(node.value, str) and node.value.isprintable():
         attribute = str(node.attr_path).lower()
         if attribute == _NAME_ATTRIBUTES[kind]:
             return kind.named(node.value)

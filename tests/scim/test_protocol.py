@@ -19,6 +19,7 @@ from niadra_console.sign_in_environment import scim_tokens
 from tests.scim.conftest import TOKEN
 
 
+@pytest.mark.one_database
 def test_scim2_tester_finds_no_fault(directory, request):
     from scim2_client.engines.wsgi import WSGISCIMClient
     from scim2_tester import check_server
@@ -31,8 +32,8 @@ def test_scim2_tester_finds_no_fault(directory, request):
     results = check_server(client, seed=1)
     passed = [one for one in results if one.status.name in ("SUCCESS", "COMPLIANT", "ACCEPTABLE")]
     others = [(one.status.name, one.title, one.reason) for one in results if one not in passed]
-    assert [other for other in others if other[0] != "SKIPPED"] == []
-    assert len(passed) > 60
+    assert others == []
+    assert len(passed) > 100
 
 
 def test_only_the_operators_token_is_let_in(world, directory, settings):

@@ -1,6 +1,7 @@
 """Joiners, movers and leavers, in the forms that Entra ID's and Okta's documentation gives."""
 
 import pytest
+from django.utils import timezone
 
 from apps.access.gate import Person
 from apps.access.models import User
@@ -12,7 +13,7 @@ from apps.core.errors import Forbidden
 from apps.reviews.inventory import take_inventory
 from apps.scim.models import Profile
 from tests.scim.conftest import CORE
-from tests.support.sign_in import give_password, history_of, is_signed_in, use_link
+from tests.support.sign_in import give_password, history_of, is_signed_in, later, use_link
 
 ENTERPRISE = "urn:ietf:params:scim:schemas:extension:enterprise:2.0:User"
 WORK_EMAIL = 'emails[type eq "work"].value'
@@ -61,7 +62,7 @@ def test_a_leavers_sessions_and_tokens_end_at_once(world, directory, way):
     assert not is_signed_in(session) and api.get("/v1/roles").status_code == 401
     assert "authenticate" not in give_password(leaver)[1].get("Location", "")
     assert directory.get(f"/Users/{leaver.id}").get("active") is not True
-    assert take_inventory().gaps == []
+    assert [gap.code for gap in take_inventory().gaps] == ["scim"]
 
 
 def test_entra_provisions_a_person_and_a_group(world, directory):
@@ -193,3 +194,17 @@ def test_an_admin_who_took_a_joiners_address_cannot_approve_with_the_role_that_i
     with pytest.raises(Forbidden):
         approve(diff, approver=Person(User.objects.get(id=invited["user_id"])))
     assert approve(diff, approver=Person(reviewer)).status == "applied"
+
+
+def test_a_new_address_signs_in_and_earlier_days_keep_the_old_one(world, directory):
+    user = world.person("review")
+    world.pages(user)
+    day = timezone.now().date()
+    with later(days=1):
+        directory.patch(
+            f"/Users/{user.id}", {"op": "replace", "path": WORK_EMAIL, "value": "new@example.com"}
+        )
+        assert give_password(user)[1].status_code == 200
+        assert give_password(User.objects.get(email="new@example.com"))[1].status_code == 302
+        names = [{one.id: one.name for one in take_inventory(as_of).entries} for as_of in (day, None)]
+    assert [one[str(user.id)] for one in names] == [user.email, "new@example.com"]

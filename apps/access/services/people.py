@@ -145,12 +145,21 @@ def record_roles(
     user: User, kind: str, before: list[Binding], *, actor: Actor, reason: str = "", **facts: str
 ) -> list[Binding]:
     """Records a change of roles, if there was one, and returns the person's roles as they are now."""
+    after = note_roles(user, kind, before, actor=actor, reason=reason, **facts)
+    if after != before:
+        rule.keep_up()
+    return after
+
+
+def note_roles(
+    user: User, kind: str, before: list[Binding], *, actor: Actor, reason: str = "", **facts: str
+) -> list[Binding]:
+    """Like `record_roles`, for a caller who changes many people and then calls `rule.keep_up` once."""
     after = bindings_of([user])[user.id]
     if after != before:
         _void_links_unless_admin(user)
         detail = msgspec.to_builtins({"before": before, "after": after, **facts})
         record_change(user, kind, actor=actor, reason=reason, detail=detail)
-        rule.keep_up()
     return after
 
 

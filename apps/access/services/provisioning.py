@@ -81,8 +81,7 @@ def lock_out(user: User) -> None:
 def groups_changed(user_ids: Collection[UUID], earlier_names: Sequence[str], names: Sequence[str]) -> None:
     """Updates the roles of the people who joined or left a group, or whose group was renamed."""
     if any(sso.mapped_roles([*earlier_names, *names])):
-        for user in User.objects.filter(id__in=user_ids):
-            sso.follow_groups(user, [], left=earlier_names, actor=SCIM)
+        sso.follow_groups(User.objects.filter(id__in=user_ids), [], left=earlier_names, actor=SCIM)
 
 
 def _end_every_way_in(user: User, kind: str) -> None:

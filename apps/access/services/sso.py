@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain
 from typing import Any
 
 import msgspec
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Model, Q
+from django.db.models import Model
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
@@ -24,7 +25,7 @@ from apps.access.services.people import (
     clean_email,
     create_user,
     lock_person,
-    record_roles,
+    note_roles,
     sign_out_everywhere,
 )
 from apps.audit.actors import Actor, system
@@ -106,7 +107,7 @@ def admit(claims: Claims) -> User:
                 "The provider left a person's groups out, so their roles were not updated. %s", _FEWER_GROUPS
             )
         else:
-            follow_groups(user, claims.groups, actor=PROVIDER)
+            follow_groups([user], claims.groups, actor=PROVIDER)
         if Grant.objects.filter(user=user).exists():
             Identity.objects.filter(user=user).update(last_login_at=timezone.now())
             # This may end their other sessions, so it comes before the new one is made.
@@ -167,30 +168,37 @@ def _link(claims: Claims) -> User:
 
 
 def follow_groups(
-    user: User, claimed: Sequence[str], *, left: Sequence[str] | None = None, actor: Actor
+    users: Iterable[User], claimed: Sequence[str], *, left: Sequence[str] | None = None, actor: Actor
 ) -> None:
     """Updates the roles that come from groups. It never removes one that an admin gave, or the last admin.
 
-    Their groups are those that a sign-in `claimed`, and those that SCIM has put them in. SCIM may know only
-    some groups, so it passes the names of the one that they `left`, and only that one's roles can be lost.
+    A person's groups are those that a sign-in `claimed`, and those that SCIM has put them in. SCIM may know
+    only some groups, so it passes the names of the one that they `left`, and only its roles can be lost.
     """
-    before = bindings_of([user])[user.id]
-    pushed = user.memberships.values_list("group__name", "group__external_id") if settings.SCIM_TOKENS else []
-    kept = [
-        grant_role(user, role, target, granted_by=f"{actor.label} ({group[:256]})", from_sso=True).pk
-        for group, role, target in mapped_roles([*claimed, *chain(*pushed)])
-    ]
-    lost = Grant.objects.filter(user=user, from_sso=True).exclude(pk__in=kept)
-    if left is not None:
-        given = [
-            Q(permission__codename=role, object_pk=str(target.pk))
-            for _group, role, target in mapped_roles(left)
+    roles_of = cache(lambda group: list(mapped_roles([group])))
+    losable = {(role, str(target.pk)) for _group, role, target in mapped_roles(left or ())}
+    for user in users:
+        before = bindings_of([user])[user.id]
+        pushed = (
+            user.memberships.values_list("group__name", "group__external_id") if settings.SCIM_TOKENS else []
+        )
+        kept = [
+            grant_role(user, role, target, granted_by=f"{actor.label} ({group[:256]})", from_sso=True).pk
+            for name in chain(claimed, *pushed)
+            for group, role, target in roles_of(name)
         ]
-        lost = lost.filter(Q(*given, _connector=Q.OR)) if given else lost.none()
-    if not admins_who_can_sign_in().exclude(id=user.id).exists():
-        lost = lost.exclude(permission__codename=Role.ADMIN, content_type__model="organisation")
-    lost.delete()
-    record_roles(user, "sso_roles_synced", before, actor=actor)
+        for grant in Grant.objects.filter(user=user, from_sso=True).exclude(pk__in=kept):
+            if (
+                left is None or (grant.permission.codename, grant.object_pk) in losable
+            ) and not _is_last_admin(grant):
+                grant.delete()
+        note_roles(user, "sso_roles_synced", before, actor=actor)
+    rule.keep_up()
+
+
+def _is_last_admin(grant: Grant) -> bool:
+    is_admin = (grant.permission.codename, grant.content_type.model) == (Role.ADMIN, "organisation")
+    return is_admin and not admins_who_can_sign_in().exclude(id=grant.user_id).exists()
 
 
 def mapped_roles(groups: Iterable[str]) -> Iterator[tuple[str, Role, Model]]:

@@ -42,4 +42,5 @@ class SignOffForm(Form):
     reason = reason_field(_("What this review was for, such as the audit period. It goes into the evidence."))
 
     def __init__(self, *args: Any, digest: str, **kwargs: Any) -> None:
-        super().__init__(*args, initial={"digest": digest}, **kwargs)
+        super().__init__(*args, **kwargs)
+        self.fields["digest"].initial = digest
