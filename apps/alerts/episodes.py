@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.utils import timezone
 
@@ -40,7 +40,8 @@ class Findings(NamedTuple):
     readings: list[Reading]
 
 
-class _Check(NamedTuple):
+@dataclass(slots=True)
+class _Check:
     at: datetime
     value: float
     count: int
@@ -66,7 +67,7 @@ def episodes_of(
     for reading in readings:
         by_subject[reading.subject].append(reading)
 
-    revoked = dict(space.sources.exclude(revoked_at=None).values_list("id", "revoked_at"))
+    revoked: dict[Any, Any] = dict(space.sources.exclude(revoked_at=None).values_list("id", "revoked_at"))
     episodes: list[Episode] = []
     for subject, own in by_subject.items():
         checks = _checks(rule, own, since, first, last)

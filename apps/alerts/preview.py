@@ -46,8 +46,14 @@ def preview(space: Space, rule: AlertRule) -> Preview:
     episodes, readings = episodes_of(space, rule, until - WEEK + SLOT, until, {})
     firings = [
         Firing(
-            *(one.subject.source_id, names.get(one.subject.source_id), one.subject.problem_id),  # type: ignore[arg-type]
-            *(one.started_at, one.ended_at, one.value, one.count, one.peak),
+            source_id=one.subject.source_id,
+            source=names[one.subject.source_id] if one.subject.source_id else None,
+            problem_id=one.subject.problem_id,
+            started_at=one.started_at,
+            ended_at=one.ended_at,
+            value=one.value,
+            count=one.count,
+            peak=one.peak,
         )
         for one in episodes[::-1][:MOST_LISTED]
     ]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -32,7 +33,8 @@ class Subject(NamedTuple):
     problem_id: UUID | None = None
 
 
-class Reading(NamedTuple):
+@dataclass(slots=True)
+class Reading:
     subject: Subject
     # How many slots after the start it is.
     slot: int

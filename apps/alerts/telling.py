@@ -63,17 +63,10 @@ def _message(mail: Mail) -> EmailMessage | None:
 def _lines(alert: Alert, *, is_end: bool) -> list[str]:
     """The first is a title."""
     space, rule = alert.space, alert.rule
+    place = f"{space.project.name} ({space.get_environment_display()})"
     names = {
         "rule": wording.name_of(rule),
-        "place": ", ".join(
-            filter(
-                None,
-                [
-                    alert.source and alert.source.name,
-                    f"{space.project.name} ({space.get_environment_display()})",
-                ],
-            )
-        ),
+        "place": f"{alert.source.name}, {place}" if alert.source else place,
     }
 
     def local(moment: datetime) -> str:

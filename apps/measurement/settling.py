@@ -83,7 +83,7 @@ def _recent_parts(space: Space, recent: Any) -> Iterator[bulk.Row]:
         day = day_of(timezone.now()) - timedelta(days=back)
         for part in parts_of(day, space.zone):
             rows = recent.objects.filter(cohort__space=space, day=day, minute__range=(part[0], part[-1]))
-            for row in rows.values_list(*key).annotate(*map(Sum, sums)):
+            for row in rows.values_list(*key).annotate(*(Sum(name) for name in sums)):
                 counts = dict(zip(sums, map(int, row[len(key) :]), strict=True))
                 yield (
                     dict(zip(key, row, strict=False)) | counts | {"minute": middle_of(part), "pending": False}

@@ -20,7 +20,7 @@ from apps.console.navigation import Entry
 from apps.console.overview.links import TurnLinks
 from apps.console.pages import PageRequest, page
 from apps.console.webhooks.health import health_of
-from apps.spaces.documents import ALERT_EVENTS
+from apps.spaces.documents import ALERT_EVENTS, SHORT_TIER
 from apps.spaces.models import Space
 
 MOST_FIRING_SHOWN = 200
@@ -102,9 +102,12 @@ def _lead(person: Person, space: Space, alert: Alert) -> tuple[Any, str] | None:
             if is_there
             else None
         )
-    links = TurnLinks(space, {"source": str(alert.source_id or ""), "agent": rule.agent})
+    links = TurnLinks(space, {"source": str(alert.source_id or ""), "agent": rule.agent, "score": rule.score})
     since = alert.started_at - timedelta(minutes=rule.window_minutes)
-    only = {"flag": "error"} if rule.kind == "errors" else {}
+    only = {"errors": {"flag": "error"}, "bad_scores": {"verdict": "bad"}}.get(rule.kind, {})
+    if rule.kind == "bad_scores":
+        # The list goes by a turn's start, which may be days before its score.
+        since -= SHORT_TIER
     return _("See the turns"), links.between(since, alert.ended_at or timezone.now(), **only)
 
 
