@@ -17,6 +17,7 @@ from apps.spaces.models import Key, Space
 from apps.spaces.services.keys import issue_key
 from apps.spaces.services.projects import create_project
 from apps.spaces.services.sources import SourceFields, create_source
+from apps.spaces.vocabulary import DEFAULT_SCOPES
 
 SLUG = "acme"
 SANDBOX = f"{SLUG}-sandbox"
@@ -109,4 +110,5 @@ class Company:
         sender, admin = SENDERS[name], self.people["admin"].actor
         fields = SourceFields(sender.name, "customer_agent", vendor=sender.vendor, channel=sender.channel)
         source = create_source(self.space(slug), fields, actor=admin)
-        self._key_ids[slug, name] = issue_key(source, label="Deployment", actor=admin).key.id
+        scopes = [*DEFAULT_SCOPES[source.audience], "act"]
+        self._key_ids[slug, name] = issue_key(source, scopes=scopes, label="Deployment", actor=admin).key.id

@@ -15,7 +15,7 @@ from apps.complaints import referrals
 from apps.conversations.selectors import conversation_key
 from apps.core import wire
 from apps.core.days import day_of, start_of
-from apps.demo import access_review, agents, alerts, provisioning, time_travel
+from apps.demo import access_review, agents, alerts, provisioning, recall, time_travel
 from apps.demo.company import Company
 from apps.demo.problems import fail_to_find_orders
 from apps.demo.recorder import Talk
@@ -112,6 +112,9 @@ class Story:
                 self._run_scenario(ago, failures=9)
                 _talk, key = self._complain(ago, "ZD-4610", "Was quoted $20 less than the checkout charged.")
                 self._refer(key, "ZD-4610", "The customer has written to a consumer agency.")
+            case 2:
+                recall.allow_recall(self.company)
+                recall.remember_a_call(self.company, self.traffic, ago)
             case 1:
                 talk = self._sell(ago, phone=CUSTOMER_PHONE)
                 key = conversation_key(self.company.space(), talk.id)

@@ -70,6 +70,11 @@ class TurnRecorder:
         talk.turns.append(self.record)
         self._spans: list[Detail] = []
 
+    def read_pack(self, etag: str, text: str) -> None:
+        self.record["reads"] = [
+            {"surface": "pack", "etag": etag, "blob": self._blob({"etag": etag, "text": text})}
+        ]
+
     def think(self, tokens: int, milliseconds: int) -> None:
         sent = round(tokens * self.chance.uniform(0.8, 1.3))
         used = {

@@ -49,6 +49,8 @@ def test_demo_fills_a_month_apart_from_real_data_and_lets_each_role_in(beside_a_
     assert column(demo, "SELECT fidelity FROM turns_cohort") == {"gold", "bronze"}
     assert column(demo, "SELECT verdict FROM replay_run") == {"pass", "regression"}
     assert column(demo, "SELECT sensitive FROM approvals_diff WHERE status = 'pending'") == {1}
+    recalled = "SELECT json_array_length(item_ids) FROM audit_receipt WHERE action = 'history.read'"
+    assert column(demo, recalled) == {1}, "the credit, and nothing that was said on the call"
     assert column(demo, "SELECT status FROM complaints_referral") == {"waiting", "done"}
     assert len(column(demo, "SELECT day FROM evidence_seal")) >= 29
 
