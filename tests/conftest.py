@@ -1,8 +1,10 @@
 import gc
 import os
+from unittest.mock import patch
 
 import pytest
 from django.conf import settings
+from django.db import connection
 from django.test import TransactionTestCase
 from django.utils import timezone
 from hypothesis import HealthCheck
@@ -82,6 +84,15 @@ def pytest_runtest_makereport():
     return report
 
 
+def _deletes(_style, tables, **_):
+    """PostgreSQL deletes a few rows far sooner than it truncates. Two tables would only be filled again."""
+    return [
+        f'DELETE FROM "{table}"'
+        for table in tables
+        if table not in ("auth_permission", "django_content_type")
+    ]
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _flush_past_the_guards():
     """Emptying the database between tests is a delete, which receipts and seals refuse."""
@@ -93,7 +104,7 @@ def _flush_past_the_guards():
     def unguarded_flush(case):
         # The flush ends by making a new data key and a first receipt, which must not use the old key.
         vault_of.cache_clear()
-        with guards_off():
+        with guards_off(), patch.object(connection.ops, "sql_flush", _deletes):
             flush(case)
         vault_of.cache_clear()
 

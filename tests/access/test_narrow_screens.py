@@ -3,11 +3,8 @@
 from datetime import UTC, datetime, timedelta
 from string import Template
 
-import pytest
 import time_machine
 from django.conf import settings
-from django.contrib.staticfiles import handlers
-from django.views.decorators.cache import cache_control
 from playwright.sync_api import Error
 
 from apps.evidence.sealing import seal_all
@@ -27,12 +24,6 @@ ACCOUNT_PAGES = [
     "/account/2fa/reauthenticate/",
     "/account/2fa/recovery-codes/generate/",
 ]
-
-
-@pytest.fixture
-def _cached_static_files(monkeypatch):
-    """The test server lets nothing be cached, so every page would fetch its dozen files again."""
-    monkeypatch.setattr(handlers, "serve", cache_control(max_age=10**6)(handlers.serve))
 
 
 def open_if_page(page, address):
@@ -61,7 +52,6 @@ def faults_of(page, url, addresses):
         addresses = pages_seen
 
 
-@pytest.mark.usefixtures("_cached_static_files")
 def test_every_page_can_be_read_and_used_on_a_phone_and_by_keyboard(live_world, new_page):
     page, url = new_page(viewport=PHONE), live_world.url
     faults = list(faults_of(page, url, SIGNED_OUT_PAGES))

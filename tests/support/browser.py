@@ -5,6 +5,8 @@ from pathlib import Path
 import pyotp
 import pytest
 from axe_playwright_python.base import AXE_SCRIPT, AxeResults
+from django.contrib.staticfiles import handlers
+from django.views.decorators.cache import cache_control
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.world import PASSWORD, TOTP_SECRET
@@ -24,7 +26,13 @@ _checked_colours = set()
 
 
 @pytest.fixture
-def new_page(monkeypatch):
+def _cached_static_files(monkeypatch):
+    """The test server lets nothing be cached, so every page would fetch its twenty files again."""
+    monkeypatch.setattr(handlers, "serve", cache_control(max_age=10**8)(handlers.serve))
+
+
+@pytest.fixture
+def new_page(monkeypatch, _cached_static_files):
     """Opens a page in a browser profile of its own. A script error or a CSP violation fails the test."""
     chromium = (
         os.environ.get("CHROMIUM")
