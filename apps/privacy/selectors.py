@@ -25,11 +25,14 @@ def holds_on(space: Space, conversation_key: UUID, *, with_released: bool = Fals
     return holds_on_any(space, [conversation_key], with_released=with_released)
 
 
-def holds_on_any(space: Space, keys: Iterable[UUID], *, with_released: bool = False) -> list[LegalHold]:
+def holds_on_any(
+    space: Space, keys: Iterable[UUID], *, with_released: bool = False, has_aliases: bool = False
+) -> list[LegalHold]:
+    """With `has_aliases=True`, `keys` already include their aliases, which are not looked up again."""
     holds = space.legal_holds.all() if with_released else space.legal_holds.filter(released_at=None)
     if not holds.exists():
         return []
-    covering = with_aliases(keys)
+    covering = set(keys) if has_aliases else with_aliases(keys)
     # These are separate queries because PostgreSQL reads the whole table for an OR of subqueries.
     for chunk in in_chunks(list(covering)):
         for model in (Turn, Message):

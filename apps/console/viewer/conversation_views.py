@@ -14,7 +14,7 @@ from apps.console.viewer.messages import line_of
 from apps.console.viewer.rows import Row, rows_of
 from apps.conversations.items import StoredItem
 from apps.measurement.turn_costs import COST_COLUMNS, total_cost
-from apps.privacy.selectors import holds_on
+from apps.privacy.selectors import holds_on_any
 from apps.spaces.models import Space
 from apps.turns.queries.timeline import Step, read_conversation
 from apps.turns.records.record import FLAGS
@@ -38,7 +38,9 @@ def conversation(request: PageRequest, space: Space, key: UUID) -> HttpResponse:
             flag for flag in FLAGS if any(f",{flag}," in group["cohort__flag_set"] for group in groups)
         ],
         "cost": ShownCost(total_cost(space, turns)),
-        "holds": [] if timeline.summary.last_loss_at else holds_on(space, timeline.conversation.id),
+        "holds": []
+        if timeline.summary.last_loss_at
+        else holds_on_any(space, timeline.keys, has_aliases=True),
         "judged": conversation_panel(space, key, timeline.turns),
         "keep_fields": keep_fields(later_turns=True),
     }

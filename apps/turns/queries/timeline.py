@@ -71,6 +71,8 @@ class Step:
 @dataclass(frozen=True)
 class Timeline:
     conversation: Conversation
+    # Its key, and those of all its aliases.
+    keys: set[UUID]
     summary: Summary
     page: Page[Step | StoredItem]
     # All of its turns, whichever page is open.
@@ -100,7 +102,7 @@ def read_conversation(space: Space, key: UUID, cursor: str = "", *, actor: Actor
         )
         link_receipt(receipt, shown)
     return Timeline(
-        conversations[0], summary, page, live_turns(space).filter(belonging_to(keys)), damage.names
+        conversations[0], keys, summary, page, live_turns(space).filter(belonging_to(keys)), damage.names
     )
 
 
