@@ -68,7 +68,8 @@ def read(reading: Referral, cursor: str | None, damage: Damage[Message], *, read
 
     It leaves out turns, actions and internal notes. A task's grant does not reach its conversations.
     """
-    if reading.reader_id != reader.actor.id:
+    # Security could read all of it anyway, and may check what it has let someone see.
+    if reading.reader_id != reader.actor.id and not reader.may(Action.READ_TURNS, reading.space):
         raise Forbidden(_("This leave to read is someone else's."))
     if not reading.is_readable:
         raise Forbidden(_("This leave to read was never granted, or is already over."))
