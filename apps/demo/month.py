@@ -15,7 +15,7 @@ from apps.complaints import referrals
 from apps.conversations.selectors import conversation_key
 from apps.core import wire
 from apps.core.days import day_of, start_of
-from apps.demo import access_review, agents, alerts, provisioning, recall, time_travel
+from apps.demo import access_review, agents, alerts, provisioning, recall, second_person, time_travel
 from apps.demo.company import Company
 from apps.demo.problems import fail_to_find_orders
 from apps.demo.recorder import Talk
@@ -57,6 +57,7 @@ def live_a_month(password: str, progress: Callable[[int], None]) -> None:
             seal_all()
             story.traffic.send_day(start, end, ago)
             story.play(ago)
+            second_person.play(story.company, ago)
             fail_to_find_orders(story.traffic, ago)
             for job in (
                 settle_samples,
