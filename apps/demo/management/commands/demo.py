@@ -49,6 +49,7 @@ class Command(serve.Command):
         for role in Role.values:
             self.stdout.write(f"  {role:<12} {url}/demo/{secret}/{role}")
         self.stdout.write(f"When a page asks for your password, it is {secret}")
+        self.stdout.write('Something to search for under Turns: "rain jacket" drizzle')
         self.stdout.write(f"A customer to look up under Complaints: {month.CUSTOMER_PHONE}\n\n")
         super().handle(bind=f"{host}:{port}", **options)
 
