@@ -13,10 +13,11 @@ from django.test import Client
 from apps.access.bindings import Binding
 from apps.access.models import User
 from apps.access.rules import Role
+from apps.access.services.invitations import accept, first_admin_link
 from apps.access.services.people import add_service_account
 from apps.audit.actors import operator
 from niadra_console.sign_in_environment import scim_tokens
-from tests.scim.conftest import TOKEN
+from tests.scim.conftest import TOKEN, Directory
 
 
 @pytest.mark.one_database
@@ -112,3 +113,10 @@ def test_the_libraries_are_not_loaded_at_start(tmp_path):
     script = "import sys, django; django.setup(); import niadra_console.urls; assert 'scim2_models' not in sys.modules"
     environment = {"DJANGO_SETTINGS_MODULE": "niadra_console.settings", "NIADRA_DATA_DIR": str(tmp_path)}
     subprocess.run([sys.executable, "-c", script], env=environment, check=True)
+
+
+def test_provisioning_does_not_void_the_link_for_the_first_admin(db, settings):
+    settings.SCIM_TOKENS, link = [TOKEN], first_admin_link()
+    assert "first admin" in Directory().add("early@example.com").json()["detail"]
+    accept(link.token, password="a new and longer password", email="admin@example.com")
+    assert Directory().add("early@example.com").status_code == 201

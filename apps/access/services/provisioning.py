@@ -29,6 +29,9 @@ class LastAdmin(Conflict):
 
 
 def add_person(email: str) -> User:
+    # The link that creates the first admin stops working as soon as there is any account.
+    if not User.objects.exists():
+        raise Conflict("Create the console's first admin before provisioning anyone.")
     user = people.create_user(email, actor=SCIM)
     record_change(user, "provisioned", actor=SCIM)
     return user
