@@ -64,7 +64,7 @@ def test_demo_fills_a_month_apart_from_real_data_and_lets_each_role_in(beside_a_
 
     page = new_page()
     page.goto(links["analysis"])
-    expect(page.get_by_role("img", name="by day")).to_have_count(6)
+    expect(page.get_by_role("group", name="on a scale up to")).to_have_count(6)
     expect(page.get_by_text("Back to an earlier build")).to_be_visible()
     screenshot(page, "overview")
     page.get_by_role("link", name="Prices and baseline").click()
