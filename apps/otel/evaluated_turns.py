@@ -89,7 +89,7 @@ def _holder_of_span(evaluated: EvaluatedSpan, turns: dict[Turn, list[Part]]) -> 
 
 
 def _search(space: Space, lost: Collection[EvaluatedSpan]) -> dict[str, str]:
-    wanted, found = {one.response for one in lost}, {}
+    wanted, found = {one.response for one in lost}, dict[str, str]()
     until = max(one.score.created_at for one in lost) + _CLOCKS_DIFFER_BY
     from_spans = list(space.cohorts.exclude(fidelity="gold").values_list("id", flat=True))
     turns = live_turns(space).filter(cohort_id__in=from_spans, started_at__lte=until, model_calls__gt=0)

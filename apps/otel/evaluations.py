@@ -24,6 +24,7 @@ from apps.turns.records.record import TurnId
 
 EVENT = "gen_ai.evaluation.result"
 _PREFIX = "gen_ai.evaluation."
+_VALUE = _PREFIX + "score.value"
 # The same number as for spans, since each is a row.
 MOST_A_REQUEST = 10_000
 
@@ -47,7 +48,8 @@ class Evaluations:
 
     def read(self, position: int, span: Span) -> bool:
         """Says whether the span had any."""
-        events = [event for event in span.events if event.name == EVENT]
+        # Some loggers cannot give a record the name of an event, so its required attribute is enough.
+        events = [one for one in span.events if one.name == EVENT or _PREFIX + "name" in one.attributes]
         for event in events:
             try:
                 if len(self._found) >= MOST_A_REQUEST:
@@ -59,14 +61,10 @@ class Evaluations:
 
     def _evaluation(self, position: int, span: Span, event: Event) -> _Evaluation:
         sent, space = event.attributes, self._source.space
-        value = wire.convert(
-            sent.get(_PREFIX + "score.value"), float | None, _PREFIX + "score.value", strict=False
-        )  # type: ignore[call-overload]
+        value = wire.convert(sent[_VALUE], float, _VALUE, strict=False) if _VALUE in sent else None
         name, label = (str(sent.get(_PREFIX + member, "")) for member in ("name", "score.label"))
         if value is None and not label:
-            raise Invalid(
-                _PREFIX + "score.value", "required without a label, so a failed evaluation is left out"
-            )
+            raise Invalid(_VALUE, "required without a label, so a failed evaluation is left out")
         # An explanation quotes the prompt and the answer, so it is kept only where those are.
         comment = (
             str(sent.get(_PREFIX + "explanation", ""))

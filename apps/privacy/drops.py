@@ -34,7 +34,7 @@ from apps.core.text import clean_reason
 from apps.privacy import batches, recalled_copies
 from apps.privacy.batches import candidates, locked_batch
 from apps.privacy.erasure import replacements
-from apps.privacy.exports.removal import delete_packages_copying, delete_packages_with
+from apps.privacy.exports.removal import delete_packages_copying, delete_packages_with_scores
 from apps.privacy.models import ValueDrop
 from apps.problems.grouping import regroup
 from apps.replay.models import RunNote
@@ -99,6 +99,8 @@ class DropPreview(msgspec.Struct, omit_defaults=True):
     messages: int
     held_turns: int
     held_messages: int
+    # The comments of scores, without those that a hold keeps.
+    comments: int = 0
     # Some rows were too many to open, and were all counted as if they had values.
     at_most: bool = False
 
@@ -111,6 +113,7 @@ def preview_drop(selection: Selection) -> DropPreview:
         messages=counter.messages(messages.exclude(held)),
         held_turns=counter.turns(turns.filter(held)),
         held_messages=counter.messages(messages.filter(held)),
+        comments=selection.comments().exclude(is_held_score("score__")).count(),
         at_most=counter.gave_up,
     )
 
@@ -269,8 +272,7 @@ def _drop_comments(space: Space, comments: QuerySet[Comment]) -> None:
     for ids in in_chunks(list(comments.values_list("pk", flat=True)), batches.BATCH):
         with locked_batch(space.id):
             free = Score.objects.filter(id__in=ids).exclude(is_held_score())
-            owners = free.values_list("conversation_id", "turn__conversation_id")
-            delete_packages_with(space, {key for pair in owners for key in pair if key}, "value_drop")
+            delete_packages_with_scores(space, free, "value_drop")
             Comment.objects.filter(score__in=free).delete()
 
 

@@ -48,7 +48,8 @@ class ScoreFilter:
         judged = list(scores.values_list("turn_id", "conversation_id")[: FEW + 1])
         if len(judged) > FEW:
             return None
-        row_ids, keys = ({pair[side] for pair in judged} - {None} for side in (0, 1))
+        row_ids = {row_id for row_id, _key in judged if row_id}
+        keys = {key for _row_id, key in judged if key}
         if self.by_conversation:
             keys |= set(Turn.objects.filter(id__in=row_ids).values_list("conversation_id", flat=True))
             return Q(conversation_id__in=with_aliases(keys))

@@ -119,10 +119,11 @@ def _keep(space: Space, thumbs_down: Sequence[Score], now: datetime) -> None:
     if not thumbs_down:
         return
     free = live_turns(space).exclude(kept_reason__in=[Turn.KeptReason.FLAG, Turn.KeptReason.PROMOTION])
-    turns = list(free.filter(id__in=[score.turn_id for score in thumbs_down]).select_related("cohort"))
+    own = [score.turn_id for score in thumbs_down if score.turn_id]
+    turns = list(free.filter(id__in=own).select_related("cohort"))
     for key in {score.conversation_id for score in thumbs_down if score.conversation_id}:
-        row_ids = free.filter(belonging_to(with_aliases([key]))).values_list("id", flat=True)
-        turns += Turn.objects.filter(id__in=sorted(row_ids)[-MOST_KEPT:]).select_related("cohort")
+        inside = free.filter(belonging_to(with_aliases([key]))).values_list("id", flat=True)
+        turns += Turn.objects.filter(id__in=sorted(inside)[-MOST_KEPT:]).select_related("cohort")
     wanted = {turn.id: turn for turn in turns}
     for row_ids in in_chunks(list(wanted)):
         for damaged in keep(space, Turn.objects.filter(id__in=row_ids), Turn.KeptReason.FLAG):

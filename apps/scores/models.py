@@ -1,7 +1,10 @@
+from typing import Any
+
 from django.db import models
 from django.db.models import Q
 
 from apps.conversations.models import Conversation
+from apps.core.damage import Damaged, naming
 from apps.core.db.fields import CodePointCharField, EncryptedTextField
 from apps.spaces.models import Source, Space
 from apps.turns.models import UNCHECKED, Cohort, Turn
@@ -72,8 +75,18 @@ class Score(models.Model):
 
     @property
     def readable_comment(self) -> str:
-        """A score that waits for its turn shows no comment: that turn may be erased, or may keep no text."""
-        return self.comment.text if hasattr(self, "comment") and not self.is_waiting else ""
+        """A score that waits for its turn shows no comment: that turn may be erased, or may keep no text.
+
+        The score must have been loaded through `reading.whole`.
+        """
+        if self.is_waiting or not hasattr(self, "comment"):
+            return ""
+        comment: Any = self.comment
+        try:
+            with naming(comment):
+                return EncryptedTextField().from_db_value(comment.encrypted) or ""
+        except Damaged as damage:
+            return damage.detail
 
 
 class Comment(models.Model):
@@ -85,7 +98,7 @@ class Comment(models.Model):
     text = EncryptedTextField()
 
     def __str__(self) -> str:
-        return f"Comment of score {self.score_id}"
+        return str(self.score_id)
 
 
 class DailyScore(models.Model):

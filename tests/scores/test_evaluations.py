@@ -134,3 +134,14 @@ def test_unusable_evaluation_is_reported_and_its_span_is_kept(world):
         answer = log(world.agent, **members)
         assert answer.rejected_log_records == 1 and cause in answer.error_message
     assert judged(world) == {"fine": TURN}
+
+
+def test_json_record_needs_no_event_name_and_a_broken_one_is_reported(world):
+    def record(name):
+        sent = result(name, label="curt") | {"niadra.turn.id": "t1"}
+        return {"attributes": [{"key": key, "value": {"stringValue": text}} for key, text in sent.items()]}
+
+    records = [record("tone"), record("tone \ud83d"), record("style") | {"traceId": "\0" * 32}]
+    response = world.agent.post("/v1/logs", {"resourceLogs": [{"scopeLogs": [{"logRecords": records}]}]})
+    assert int(response.json()["partialSuccess"]["rejectedLogRecords"]) == 2
+    assert [(one["turn_id"], one["name"]) for one in listed(world)] == [("t1", "tone")]

@@ -35,6 +35,22 @@ def test_comment_is_encrypted(scored):
         assert [b"About" in bytes(text) for (text,) in cursor.fetchall()] == [False, False]
 
 
+def test_damaged_comment_is_named_and_hides_no_other(world, scored):
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "UPDATE scores_comment SET text = %s WHERE length(text) = (SELECT min(length(text)) FROM scores_comment)",
+            [b"x" * 40],
+        )
+    whole, damaged = (one["comment"] for one in listed(world))
+    assert whole == "About the conversation" and "cannot be read" in damaged
+
+
+def test_score_that_came_before_its_conversation_is_erased_by_that_id(world):
+    given(world.agent, "not-yet", value=-1, comment="Too slow")
+    assert Officer(world).forget(conversation_id="not-yet")["status"] == "completed"
+    assert not Score.objects.exists()
+
+
 def test_comment_follows_the_mode_of_its_sender_and_of_what_it_judges(world):
     quiet = world.new_source()
     world.configure("recording", sources=[{"source_id": str(quiet.id), "content_mode": "hash_only"}])
@@ -67,9 +83,11 @@ def test_erased_handle_leaves_other_peoples_comments_and_labels(world):
     world.agent.send(free := turn(conversation_id="free"), held := turn(conversation_id="held"))
     for sent in free, held:
         given(world.agent, sent, label=PHONE, comment=f"Call {PHONE}")
+    world.agent.send_events(message(conversation_id="free", handles=[SOMEONE_ELSE]))
     officer = Officer(world)
-    hold = officer.hold(conversation_id="held")
+    hold, package = officer.hold(conversation_id="held"), export(officer, SOMEONE_ELSE)
     erasure = officer.forget(handle=CUSTOMER)
+    assert is_gone(package)
     assert sorted(PHONE in text for text in comments()) == [False, True]
     assert PHONE not in Grade.objects.get().label
     officer.release(hold)
@@ -118,6 +136,7 @@ def test_package_has_the_customers_scores_and_a_drop_takes_their_comments(world,
 
     officer.hold(conversation_id="theirs")
     period = {"source_id": str(world.source.id), "since": ago(hours=1), "until": ago(hours=-1)}
+    assert officer.api.post("/v1/retention/drops/preview", period).json()["comments"] == 4
     officer.api.post("/v1/retention/drops", period | {"reason": "Health data"})
     run_drops()
     assert comments() == ["Held"] and Score.objects.count() == 5 and is_gone(package)

@@ -22,6 +22,7 @@ from apps.core.crypto.vault import Unreadable
 from apps.core.db.fields import EncryptedTextField
 from apps.privacy.batches import locked_batch
 from apps.privacy.erasure.spellings import Spelling
+from apps.privacy.exports.removal import delete_packages_with_scores
 from apps.privacy.holds import target_of
 from apps.privacy.models import Erasure, LegalHold, ValueDrop
 from apps.privacy.notes import delete_notes
@@ -58,6 +59,8 @@ class Column:
     space: str = "space"
     # The rows that a legal hold keeps as they are.
     held: Q | None = None
+    # For a column that a person's package copies: the path from a score to its row.
+    from_score: str = ""
 
     def cleaned(self, rows: QuerySet[Any], spelling: Spelling) -> Iterator[tuple[Any, Any]]:
         """Yields the key of each row that has the handle, and its value without it."""
@@ -89,8 +92,8 @@ COLUMNS = [
     *(Column(LegalHold, name, held=Q(released_at=None)) for name in ("reason", "release_reason")),
     *(Column(Promotion, name, held=_OF_HELD_CONVERSATION) for name in ("note", "ticket")),
     *(Column(Referral, name, held=_OF_HELD_CONVERSATION) for name in ("reason", "ticket", "answer")),
-    *(Column(Grade, name) for name in ("name", "label")),
-    Column(Comment, "text", space="score__space", held=is_held_score("score__")),
+    *(Column(Grade, name, from_score="grade") for name in ("name", "label")),
+    Column(Comment, "text", space="score__space", held=is_held_score("score__"), from_score="comment"),
 ]
 # A receipt holds the digest of its note, so a note is deleted instead of being changed.
 _NOTES = Column(ReceiptNote, "text")
@@ -109,6 +112,9 @@ def erase_from_columns(
                 list(found.select_for_update().order_by("pk").values_list("pk"))
                 free = found.exclude(column.held) if column.held else found
                 held += found.count() - free.count()
+                if column.from_score:
+                    copied = space.scores.filter(Q((f"{column.from_score}__in", free)))
+                    delete_packages_with_scores(space, copied, "erasure")
                 for key, clean in list(column.cleaned(free, spelling)):
                     found.filter(pk=key).update(**{column.name: clean})
     _delete_answers(space, spelling)

@@ -5,6 +5,7 @@ from uuid import UUID
 
 from django.db import transaction
 from django.db.models import QuerySet
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from apps.audit.actors import Actor, system
@@ -14,6 +15,7 @@ from apps.core.db.locks import lock_content
 from apps.privacy import batches
 from apps.privacy.exports.receipts import write_package_receipt
 from apps.privacy.models import Package, PackageKey
+from apps.scores.models import Score
 from apps.spaces.models import Space
 from apps.turns.models import Turn
 
@@ -35,6 +37,12 @@ def delete_packages_with(space: Space, keys: Iterable[UUID], cause: str) -> None
 def delete_packages_copying(space: Space, rows: QuerySet[Turn] | QuerySet[Message], cause: str) -> None:
     """For a batch that changes these turns or messages. They are not even read unless there is a package."""
     delete_packages_with(space, rows.values_list("conversation_id", flat=True), cause)
+
+
+def delete_packages_with_scores(space: Space, scores: QuerySet[Score], cause: str) -> None:
+    """For a batch that changes the comments or the labels of these scores."""
+    keys = scores.values_list(Coalesce("turn__conversation_id", "conversation_id"), flat=True)
+    delete_packages_with(space, keys.distinct(), cause)
 
 
 def delete_expired_packages(space: Space, *, actor: Actor) -> None:
