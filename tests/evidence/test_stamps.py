@@ -21,7 +21,7 @@ from apps.evidence.sealing import seal_all
 from apps.evidence.stamping import stamp_seals
 from niadra_console import environment
 from tests.evidence.test_case_files import unpack
-from tests.support.browser import screenshot, sign_in
+from tests.support.browser import layout_faults, screenshot, sign_in
 from tests.support.evidence import breaks_in, case_file
 from tests.support.records import turn
 from tests.support.stamping_authority import Authority
@@ -178,6 +178,8 @@ def test_late_stamp_is_said_to_be_late_everywhere(live_server, new_page, authori
     page.goto(f"{audit}?month={then:%Y-%m}")
     assert "1 sealed day has no time stamp yet" in page.inner_text("main")
     screenshot(page, "stamped-days")
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert not layout_faults(page, with_sidebar=False)
     page.goto(f"{audit}{then.date()}/")
     assert "could have rewritten this day" in page.inner_text("main")
     screenshot(page, "stamped-day")
