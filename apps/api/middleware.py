@@ -1,3 +1,4 @@
+from functools import lru_cache
 from typing import cast
 
 from django.core.handlers.exception import convert_exception_to_response
@@ -11,9 +12,11 @@ _API_PATHS = ("/v1/", "/mcp", "/scim/v2")
 
 def skip_page_middleware(get_response: Handler) -> Handler:
     """Calls an API route at once. The middleware after this one is for pages: static files, sessions and forms."""
+    # Django tries well over a hundred routes in order, and agents ask for the same few paths.
+    resolved = lru_cache(maxsize=64)(resolve)
 
     def call_route(request: HttpRequest) -> HttpResponseBase:
-        request.resolver_match = match = resolve(request.path_info)
+        request.resolver_match = match = resolved(request.path_info)
         return match.func(request, *match.args, **match.kwargs)
 
     routes = cast(Handler, convert_exception_to_response(call_route))

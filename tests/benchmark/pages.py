@@ -4,15 +4,15 @@ It fills the installation that the environment names, so give it an empty one:
 NIADRA_DATA_DIR=$(mktemp -d) python -m tests.benchmark.pages 100000 1000000
 """
 
+import argparse
 import os
-import sys
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urljoin
 
 import django
 
 from tests.benchmark import history
-from tests.benchmark.population import populate
+from tests.benchmark.population import multiply, populate
 from tests.benchmark.timing import medians_ms
 from tests.support.records import turn
 
@@ -33,6 +33,7 @@ PAGES = [
     *("overview/", "turns/", "turns/turn-00000001/", "turns/wide/", "complaints/promotions/", "scenarios/"),
     *("sources/", "recording/", "setup/", "holds/", "erasures/", "retention/", "audit/", "webhooks/"),
     *("overview/?period=90d&by=agent", "overview/?period=24h", "overview/?period=1h", "alerts/"),
+    *("scores/", "recall/simulation/", "/people/access/"),
     *("overview/days/", "overview/changes/", "complaints/", "referrals/"),
     *(
         "overview/prices/",
@@ -110,7 +111,7 @@ def requests(space):
     }
 
 
-def main(sizes):
+def main(sizes, copies):
     from django.db import connection
 
     from apps.measurement.settling import settle_all
@@ -118,24 +119,34 @@ def main(sizes):
     from apps.replay.builds import follow_builds
     from niadra_console.processes import warm_up
 
-    space, columns = set_up(), []
+    space, columns = set_up(), {}
     warm_up()
+
+    def time_pages():
+        if connection.vendor == "postgresql":
+            connection.cursor().execute("VACUUM ANALYZE")  # What autovacuum would have done by then.
+        columns[f"{space.turns.count():,} turns"] = medians_ms(requests(space), rounds=11)
+
     for size in sizes:
         populate(space.turns.filter(turn_id__startswith="turn-").count(), size)
         # Jobs do these as turns arrive.
         follow_builds()
         group_failures()
         settle_all()
-        if connection.vendor == "postgresql":
-            connection.cursor().execute("VACUUM ANALYZE")  # What autovacuum would have done by then.
-        columns.append(medians_ms(requests(space), rounds=21))
-    print(f"| Median ms | {' | '.join(f'{size:,} turns' for size in sizes)} |")
-    print("|---" * (len(sizes) + 1) + "|")
-    for name in columns[0]:
-        print(f"| `{name}` | {' | '.join(f'{column[name]:.1f}' for column in columns)} |")
+        time_pages()
+    if copies:
+        multiply(copies)
+        time_pages()
+    print(f"| Median ms | {' | '.join(columns)} |")
+    print("|---" * (len(columns) + 1) + "|")
+    for name in next(iter(columns.values())):
+        print(f"| `{name}` | {' | '.join(f'{column[name]:.1f}' for column in columns.values())} |")
 
 
 if __name__ == "__main__":
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "niadra_console.settings")
     django.setup()
-    main([int(size) for size in sys.argv[1:]])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sizes", nargs="+", type=int)
+    parser.add_argument("--copies", type=int, default=0, help="then copy the turns so often, on PostgreSQL")
+    main(**vars(parser.parse_args()))

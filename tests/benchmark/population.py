@@ -72,3 +72,38 @@ def populate(first, last):
         arrival = today - timedelta(days=6 * (last - start) / (last - first))
         numbers = range(start, min(start + BATCH, last))
         send([record(number, chance, arrival, span) for number in numbers], arrival, messages_every=25)
+
+
+def multiply(copies):
+    """Copies the short tier's turns inside PostgreSQL, which is ten times quicker than sending more.
+
+    The copies have the size of real rows, but their bodies do not decrypt. They are dated before every other
+    turn of the week, so that the pages that are timed never open one.
+    """
+    from django.db import connection, transaction
+
+    from apps.turns.models import Turn
+
+    real = "turn_id LIKE 'turn-%%' AND kept_at IS NULL AND cohort_id IN (SELECT id FROM turns_cohort WHERE agent <> 'rare')"
+    key = "md5(conversation_id::text || %(copy)s)::uuid"
+    moment = "now() - interval '160 hours' + (id + %(shift)s) * interval '1 millisecond'"
+    changed = {"id": "id + %(shift)s", "turn_id": "'copy-' || id + %(shift)s", "conversation_id": key}
+    changed |= {"started_at": moment, "arrived_at": moment}
+    columns = [field.column for field in Turn._meta.concrete_fields]
+    statements = [
+        f"INSERT INTO conversations_conversation (id, kind, space_id) SELECT DISTINCT {key}, 'conversation', space_id "
+        f"FROM turns_turn WHERE {real}",
+        f"INSERT INTO turns_turn ({', '.join(columns)}) "
+        f"SELECT {', '.join(changed.get(name, name) for name in columns)} FROM turns_turn WHERE {real} ORDER BY id",
+        "INSERT INTO turns_turnbody (turn_id, frame, contents) SELECT turn_id + %(shift)s, frame, contents "
+        f"FROM turns_turnbody WHERE turn_id IN (SELECT id FROM turns_turn WHERE {real})",
+    ]
+    last = Turn.objects.latest("id").id
+    with connection.cursor() as cursor:
+        for copy in range(1, copies + 1):
+            with transaction.atomic():
+                # This skips the checks of foreign keys.
+                cursor.execute("SET LOCAL session_replication_role = replica")
+                for statement in statements:
+                    cursor.execute(statement, {"copy": str(copy), "shift": copy * last})
+        cursor.execute("SELECT setval(pg_get_serial_sequence('turns_turn', 'id'), max(id)) FROM turns_turn")
