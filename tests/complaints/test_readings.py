@@ -48,6 +48,7 @@ def test_a_grant_shows_one_person_the_messages_only_and_every_read_leaves_a_rece
 
     assert pages.get(f"/s/acme-sandbox/conversations/{granted['conversation_key']}/").status_code == 403
     assert read(desk.api(desk.person("review")), desk).status_code == 404
+    assert read(desk.security, desk).status_code == 200
     with later(hours=2, minutes=1):
         assert read(desk.support, desk).status_code == 403
         assert desk.security.post(f"{desk.reading}/grant").status_code == 409
