@@ -232,7 +232,7 @@ class IndexEntry(models.Model):
 
 
 for _model in (Turn, IndexEntry):
-    _model.cohort = _OwnCohort(_model.cohort.field)  # type: ignore[assignment, attr-defined]
+    _model.cohort = _OwnCohort(_model.cohort.field)  # type: ignore[assignment]
 
 
 class UngroupedTurn(models.Model):
