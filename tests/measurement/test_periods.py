@@ -99,6 +99,8 @@ def test_last_hour_and_day_and_each_point_leads_to_its_turns(world):
     assert (listed(turns.url), listed(errors.url)) == (6, 4)
     assert sum(map(listed, re.findall(r'href="([^"]+)"', errors.chart.hovers))) == 4
     assert listed(pages.get(OVERVIEW, {"period": "1h", "vendor": "A & B"}).context["panels"][0].url) == 2
+    steps = pages.get(OVERVIEW + "days/", {"period": "24h"}).context["rows"]
+    assert sum(listed(row["url"]) for row in steps) == 6
     assert "/turns/" not in world.pages(world.person("analysis")).get(OVERVIEW).text
 
 

@@ -58,6 +58,8 @@ async (withSidebar) => {
   const kindOf = (element) => (element ? `${kindOf(element.parentElement)} ${element.localName}.${element.className}` : "");
 
   function checkFocus(control) {
+    // A chart's points are shortcuts for the pointer. The keyboard has the same steps under "Show as a table".
+    if (control.closest(".chart .hovers")) return;
     const kind = [kindOf(control), control.type, control.tabIndex, control.style.cssText].join();
     if (kindsFocused.has(kind)) return;
     kindsFocused.add(kind);
