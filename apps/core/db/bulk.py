@@ -110,7 +110,7 @@ def _as_recordset(model: type[Model], rows: Sequence[Row]) -> Iterator[tuple[str
 
 def _as_values(model: type[Model], rows: Sequence[Row]) -> Iterator[tuple[str, list[Any]]]:
     database = connections[DEFAULT_DB_ALIAS]
-    adapters = {
+    adapters: dict[str, Any] = {
         **dict.fromkeys(_columns_of_type(model, rows, "UUIDField"), lambda value: value.hex),
         **dict.fromkeys(
             _columns_of_type(model, rows, "DateTimeField"), database.ops.adapt_datetimefield_value

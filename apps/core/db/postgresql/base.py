@@ -20,7 +20,7 @@ _Statement = tuple[str, Sequence[Any]]
 _BEGIN: _Statement = ("BEGIN", ())
 
 
-class _Cursor(base.Cursor):  # type: ignore[name-defined]
+class _Cursor(psycopg.ClientCursor[Any]):
     """Sends the statements that are waiting in front of its own."""
 
     database: "DatabaseWrapper"
@@ -66,9 +66,8 @@ class DatabaseWrapper(base.DatabaseWrapper):
     def create_cursor(self, name: str | None = None) -> Any:
         if name:
             self.send_waiting()
-            return base.ServerSideCursor(  # type: ignore[attr-defined]
-                self.connection, name, scrollable=False, withhold=not self.in_atomic_block
-            )
+            named: Any = base.ServerSideCursor
+            return named(self.connection, name, scrollable=False, withhold=not self.in_atomic_block)
         cursor = _Cursor(self.connection)
         cursor.database = self
         return cursor
