@@ -1,3 +1,4 @@
+from typing import Any
 from uuid import UUID, uuid4
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
@@ -8,7 +9,7 @@ from django.utils.translation import gettext_lazy as _
 from guardian.models import UserObjectPermissionAbstract
 
 from apps.core.db.fields import EncryptedTextField
-from apps.spaces.models import Key, Space
+from apps.spaces.models import Key, Source, Space
 
 
 class User(AbstractBaseUser):
@@ -86,7 +87,7 @@ class Tie(models.Model):
 
 
 class AccessRequest(models.Model):
-    """A change of access that waits for a second person. It is about either a person or a key."""
+    """A change of access that waits for a second person. It is about a person, a key or a source."""
 
     class Kind(models.TextChoices):
         ROLES = "roles"
@@ -95,6 +96,7 @@ class AccessRequest(models.Model):
         REACTIVATION = "reactivation"
         SSO_UNLINK = "sso_unlink"
         KEY = "admin_key"
+        WIDER_RECALL = "wider_recall"
         # The console opens these itself, to end a tie. Their author is the tie's holder.
         CONFIRMATION = "confirmation"
 
@@ -116,6 +118,9 @@ class AccessRequest(models.Model):
     tied_ids = models.JSONField(default=list)
     subject = models.ForeignKey(User, models.PROTECT, null=True, related_name="requests")
     key = models.ForeignKey(Key, models.PROTECT, null=True, related_name="requests")
+    source = models.ForeignKey(Source, models.PROTECT, null=True, related_name="requests")
+    # The source's `RECALL_FIELDS` when it was asked for, under "before", and as asked for, under "after".
+    source_change = models.JSONField(null=True)
     # The bindings that it would add.
     roles = models.JSONField(default=list)
     reason = EncryptedTextField(blank=True)
@@ -142,6 +147,14 @@ class AccessRequest(models.Model):
     @property
     def is_pending(self) -> bool:
         return self.status == self.Status.PENDING
+
+    @property
+    def source_before(self) -> dict[str, Any]:
+        return self.source_change["before"] if self.source_change else {}
+
+    @property
+    def source_after(self) -> dict[str, Any]:
+        return self.source_change["after"] if self.source_change else {}
 
     @property
     def author_ids(self) -> set[UUID]:

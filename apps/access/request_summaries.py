@@ -9,6 +9,8 @@ Kind = AccessRequest.Kind
 
 
 def summary_of(request: AccessRequest) -> str:
+    if source := request.source:
+        return _("Release more history by changing the source %(source)s") % {"source": source.name}
     if key := request.key:
         words = _("Issue a key with the admin scope for %(source)s")
         return words % {"source": key.source.name}

@@ -12,6 +12,7 @@ from django.db.models import Count, Q, Sum
 from django.utils.translation import gettext as _
 from msgspec import Struct
 
+from apps.access.models import AccessRequest
 from apps.alerts.preview import preview
 from apps.alerts.wording import name_of
 from apps.approvals import traffic
@@ -20,7 +21,7 @@ from apps.conversations.selectors import is_held
 from apps.core.days import start_of
 from apps.core.errors import Conflict
 from apps.measurement.pricing import rates_of
-from apps.recall.exposure import Exposure, exposure_change
+from apps.recall.exposure import Exposure, SourceEdit, exposure_change
 from apps.replay.selectors import scenarios_broken_by
 from apps.spaces.documents import (
     SHORT_TIER,
@@ -35,6 +36,7 @@ from apps.spaces.documents import (
     keeps_more,
 )
 from apps.spaces.models import Refusal, Space
+from apps.spaces.services.sources import edited_copy
 from apps.turns.models import Cohort, DailyTokens
 from apps.turns.records.usage import Usage
 from apps.turns.storage.cohorts import blockers_of, where_blockers
@@ -162,6 +164,16 @@ def consequences_of(diff: Diff) -> Consequences:
     if not diff.is_open:
         raise Conflict(_("This diff can no longer be approved, so it has no consequences."))
     return _BY_TYPE[diff.type](diff.space, *diff.sides)
+
+
+def consequences_of_request(request: AccessRequest) -> Consequences:
+    """Only a request about a source has any that can be counted."""
+    if not request.is_pending:
+        raise Conflict(_("This request was already decided, or has lapsed."))
+    if not (source := request.source):
+        return Consequences()
+    change = SourceEdit(source).exposure_change(edited_copy(source, request.source_after))
+    return Consequences(newly_released=change.gained, no_longer_released=change.lost)
 
 
 def are_quick(diff: Diff) -> bool:

@@ -23,7 +23,7 @@ FORMER_REVIEWERS = timedelta(days=30)
 
 def all_requests() -> QuerySet[AccessRequest]:
     consents = Consent.objects.select_related("space__project", "given_by").order_by("space__slug")
-    found = AccessRequest.objects.select_related("author", "subject", "key__source__space")
+    found = AccessRequest.objects.select_related("author", "subject", "key__source__space", "source__space")
     return found.prefetch_related(Prefetch("consents", consents))
 
 
@@ -38,7 +38,7 @@ def requests_in(person: Person, space: Space) -> QuerySet[AccessRequest]:
     """People belong to the organisation, so its own approvers see requests about them from any space."""
     reach = Q(id__in=Consent.objects.filter(space=space).values("request_id"))
     if person.roles_in(None) & APPROVING_ROLES:
-        reach |= Q(key=None)
+        reach |= Q(subject__isnull=False)
     return requests_for(person).filter(reach)
 
 

@@ -17,6 +17,7 @@ from apps.audit.actors import Actor
 from apps.core.errors import Conflict, Forbidden
 from apps.core.text import clean_reason
 from apps.spaces.models import Key
+from apps.spaces.services.sources import edit_source
 
 AppliedBy = AccessRequest.AppliedBy
 
@@ -148,12 +149,15 @@ def _apply(request: AccessRequest, how: AppliedBy, actor: Actor, reason: str = "
     behind = sorted({override["receipt_id"] for consent in consents for override in consent.overrides})
     detail = {"applied_by": how.value, "override_receipts": ",".join(behind) or None}
     requests.close(request, Status.APPLIED, reason=reason, actor=actor, detail=detail)
+    # The act stays its author's, which is what ties a reset account to them for 7 days.
+    author = Person(request.author).actor
+    if request.source:
+        edit_source(request.source, request.source_after, actor=author)
+        return
     if not (user := request.subject):
         Key.objects.filter(id=request.key_id).update(awaits_approval=False)
         return
 
-    # The act stays its author's, which is what ties a reset account to them for 7 days.
-    author = Person(request.author).actor
     if request.kind == Kind.LINK:
         tying.tie(user, request.author)
     if request.kind in (Kind.ROLES, Kind.LINK, Kind.CONFIRMATION):

@@ -15,7 +15,7 @@ from apps.access.services.history import record_change
 from apps.access.ties import Ties
 from apps.audit.actors import Actor, system
 from apps.audit.services import write_receipt
-from apps.spaces.models import Key, Space
+from apps.spaces.models import Key, Source, Space
 from apps.spaces.services.keys import revoke_key
 
 Kind = AccessRequest.Kind
@@ -38,15 +38,18 @@ def open_request(
     author: User,
     subject: User | None = None,
     key: Key | None = None,
+    source: Source | None = None,
+    source_change: Mapping[str, Any] | None = None,
     roles: Sequence[Binding] = (),
     reason: str = "",
     actor: Actor,
 ) -> AccessRequest:
-    """Asking for what already waits returns that request. A new link or other roles replace it."""
+    """Asking for what already waits returns that request. A new link or another change replaces it."""
     asked = msgspec.to_builtins(list(roles))
-    same = pending(kind=kind, subject=subject, key=key)
+    same = pending(kind=kind, subject=subject, key=key, source=source)
     for earlier in same.filter(author=author) if kind == Kind.CONFIRMATION else same:
-        if kind != Kind.LINK and sorted(earlier.roles, key=str) == sorted(asked, key=str):
+        same_roles = sorted(earlier.roles, key=str) == sorted(asked, key=str)
+        if kind != Kind.LINK and same_roles and earlier.source_change == source_change:
             return earlier
         _supersede(earlier, actor)
 
@@ -58,6 +61,8 @@ def open_request(
         tied_ids=sorted(map(str, hands - {author.id})),
         subject=subject,
         key=key,
+        source=source,
+        source_change=source_change,
         roles=asked,
         reason=reason,
     )
@@ -125,6 +130,8 @@ def record(
         "author_id": request.author_id,
         "email": request.subject and request.subject.email,
         "key_id": request.key_id,
+        "source_id": request.source_id,
+        "change": msgspec.json.encode(request.source_change).decode() if request.source_change else None,
         "roles": msgspec.json.encode(request.roles).decode() if request.roles else None,
         **(detail or {}),
     }

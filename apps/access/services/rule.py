@@ -18,6 +18,7 @@ from apps.access.ties import Ties
 from apps.audit.services import write_receipt
 from apps.core.db.locks import lock
 from apps.spaces.models import Key, Space
+from apps.spaces.services.sources import recall_fields_of
 
 WAIT_WITHOUT_A_DECIDER = timedelta(hours=72)
 
@@ -28,11 +29,10 @@ def keep_up(arriving: User | None = None) -> None:
     lock("people")
     for space in two_person.production_spaces().filter(two_person_since=None):
         _start_if_due(space, arriving)
-    if not (ruled := two_person.ruled_spaces()):
-        return
-    _ask_about_ties(ruled)
+    if ruled := two_person.ruled_spaces():
+        _ask_about_ties(ruled)
     ties = Ties()
-    for request in requests.pending().select_related("subject"):
+    for request in requests.pending().select_related("subject", "source__space"):
         if _is_moot(request, ruled):
             requests.close(request, Status.WITHDRAWN, actor=RULE)
         else:
@@ -103,13 +103,16 @@ def _was_turned_down(tie: Tie) -> bool:
 
 def _is_moot(request: AccessRequest, ruled: Sequence[Space]) -> bool:
     """A request ends with its author's right to make it, or when there is nothing left to apply."""
+    if source := request.source:
+        # An approver must not be shown the consequences for one source, and approve them for another.
+        has_changed = source.revoked_at or recall_fields_of(source) != request.source_before
+        return bool(has_changed) or not _author_is_admin(request, source.space)
     if not (subject := request.subject):
         key = Key.objects.select_related("source__space").get(id=str(request.key_id))
-        may_issue = holders(key.source.space, [Role.ADMIN]).filter(id=request.author_id)
-        return key.status != "pending" or not may_issue.exists()
+        return key.status != "pending" or not _author_is_admin(request, key.source.space)
     if request.kind == Kind.CONFIRMATION:
         return not (subject.is_active and _spaces_of(request, ruled))
-    if not holders(None, [Role.ADMIN]).filter(id=request.author_id).exists():
+    if not _author_is_admin(request, None):
         return True
     match request.kind:
         case Kind.LINK:
@@ -119,6 +122,10 @@ def _is_moot(request: AccessRequest, ruled: Sequence[Space]) -> bool:
         case Kind.SSO_UNLINK:
             return not Identity.objects.filter(user=subject).exists()
     return False
+
+
+def _author_is_admin(request: AccessRequest, space: Space | None) -> bool:
+    return holders(space, [Role.ADMIN]).filter(id=request.author_id).exists()
 
 
 def _spaces_of(request: AccessRequest, ruled: Sequence[Space]) -> list[Space]:
@@ -141,6 +148,9 @@ def _ask_in_new_spaces(request: AccessRequest, ruled: Sequence[Space]) -> None:
 
 def _set_clock(request: AccessRequest, ties: Ties) -> None:
     """The 72 hours run only while nobody can decide, so removing a reviewer never brings them forward."""
+    if request.kind == Kind.WIDER_RECALL:
+        # Nobody is locked out while it waits, so like a diff of the policy it never applies by itself.
+        return
     waiting = request.consents.filter(given_by=None).select_related("space")
     runs = not (request.objected_at or any(two_person.deciders(request, one.space, ties) for one in waiting))
     if runs == bool(request.applies_at):

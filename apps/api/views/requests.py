@@ -1,5 +1,5 @@
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 from uuid import UUID
 
 import msgspec
@@ -16,6 +16,7 @@ from apps.api.responses import Reply, linked
 from apps.api.routing import ApiView, Caller, PageQuery, route
 from apps.api.views.config import ApproverOut, CommentOut, NewComment, OptionalReason, comment_out
 from apps.approvals import requests, selectors, services
+from apps.approvals.consequences import Consequences, consequences_of_request
 from apps.core.db.paging import paginate
 
 
@@ -42,6 +43,9 @@ class RequestOut(Struct):
     user_id: UUID | None
     email: str | None
     key_id: str | None
+    source_id: UUID | None
+    # The source's purposes, vendor, audience and ceiling, under `before` and `after`.
+    source_change: dict[str, dict[str, Any]] | None
     roles: list[Binding]
     reason: str | None
     created_at: datetime
@@ -77,6 +81,8 @@ def _request_out(request: AccessRequest) -> RequestOut:
         user_id=request.subject_id,
         email=request.subject.email if request.subject else None,
         key_id=request.key_id,
+        source_id=request.source_id,
+        source_change=request.source_change,
         roles=bindings_in(request.roles),
         reason=request.reason or None,
         created_at=request.created_at,
@@ -120,6 +126,13 @@ class Approvers(ApiView):
         return [
             ApproverOut(user.id, user.email) for user in requests.deciders_of(_request(caller, request_id))
         ]
+
+
+class RequestConsequences(ApiView):
+    @route(Action.TAKE_PART_IN_REQUESTS)
+    def get(self, caller: Caller, request_id: UUID) -> Consequences:
+        """Which source would start or stop reading whose events, if a `wider_recall` request were approved."""
+        return consequences_of_request(_request(caller, request_id))
 
 
 class Comments(ApiView):
@@ -171,6 +184,7 @@ urlpatterns = [
     path("v1/requests", Requests.as_view()),
     path("v1/requests/<uuid:request_id>", OneRequest.as_view()),
     path("v1/requests/<uuid:request_id>/approvers", Approvers.as_view()),
+    path("v1/requests/<uuid:request_id>/consequences", RequestConsequences.as_view()),
     path("v1/requests/<uuid:request_id>/comments", Comments.as_view()),
     path("v1/requests/<uuid:request_id>/approve", Approve.as_view()),
     path("v1/requests/<uuid:request_id>/reject", Reject.as_view()),

@@ -13,6 +13,7 @@ from apps.access.services.guarded_keys import hand_out, request_for
 from apps.api.bodies import MIB, Limits
 from apps.api.responses import Reply, linked
 from apps.api.routing import ApiView, Caller, PageQuery, route
+from apps.approvals import sources as guarded
 from apps.audit.models import Receipt
 from apps.core.db.paging import paginate
 from apps.core.errors import Invalid
@@ -26,8 +27,6 @@ from apps.spaces.services.sources import (
     Operations,
     Purposes,
     SourceFields,
-    create_source,
-    edit_source,
     fields_of,
     revoke_source,
 )
@@ -49,6 +48,11 @@ class NewSource(SourceFields, kw_only=True):
 class SourceOut(NewSource, kw_only=True, omit_defaults=False):
     source_id: UUID
     revoked_at: datetime | None
+
+
+class SavedSource(SourceOut, kw_only=True):
+    # Set while a change that would release more history waits for a second person. The other members are in force.
+    request_id: UUID | None
 
 
 class SourceChanges(Wire):
@@ -119,6 +123,11 @@ def _source_out(source: Source) -> SourceOut:
     )
 
 
+def _saved_out(source: Source) -> SavedSource:
+    request = guarded.request_for(source)
+    return SavedSource(**asdict(_source_out(source)), request_id=request.id if request else None)
+
+
 def _key_out(key: Key) -> KeyOut:
     times = (key.created_at, key.last_used_at, key.expires_at, key.revoked_at)
     return KeyOut(
@@ -158,9 +167,9 @@ class Sources(ApiView):
         return linked(caller.request, [_source_out(source) for source in page.items], page.next_cursor)
 
     @route(Action.CHANGE_SOURCES, status=201)
-    def post(self, caller: Caller, body: NewSource) -> SourceOut:
+    def post(self, caller: Caller, body: NewSource) -> SavedSource:
         """Create a source. It has no key yet."""
-        return _source_out(create_source(caller.own_space(body.space_id), body, actor=caller.actor))
+        return _saved_out(guarded.create_source(caller.own_space(body.space_id), body, author=caller.person))
 
 
 class OneSource(ApiView):
@@ -172,10 +181,10 @@ class OneSource(ApiView):
         )
 
     @route(Action.CHANGE_SOURCES)
-    def patch(self, caller: Caller, source_id: UUID, body: SourceChanges) -> SourceOut:
+    def patch(self, caller: Caller, source_id: UUID, body: SourceChanges) -> SavedSource:
         """Change the members that are sent. Its keys keep their scopes."""
         source = source_in(caller.space, source_id)
-        return _source_out(edit_source(source, to_builtins(body), actor=caller.actor))
+        return _saved_out(guarded.edit_source(source, to_builtins(body), author=caller.person))
 
 
 class CheckupWithSpans(Checkup):

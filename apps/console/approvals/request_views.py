@@ -18,10 +18,10 @@ from apps.access.rules import Action
 from apps.access.services import decisions
 from apps.access.ties import Ties
 from apps.access.two_person import Override
-from apps.approvals import notices, requests, selectors, services
+from apps.approvals import consequences, notices, requests, selectors, services
 from apps.console.approvals.forms import CommentForm, RejectionForm
 from apps.console.approvals.presenters import row_of
-from apps.console.approvals.request_wording import cautions_of, effects_of
+from apps.console.approvals.request_wording import cautions_of, effects_of, source_changes_of
 from apps.console.navigation import current_space
 from apps.console.pages import FORM, POST, PageRequest, page, require_recent_sign_in
 from apps.console.people.wording import Wording
@@ -50,6 +50,13 @@ def request_detail(request: PageRequest, request_id: UUID) -> HttpResponse:
             lambda: decisions.reject(asked, reason=form.cleaned_data["reason"], reviewer=request.person),
         )
     return _show(request, asked, rejection=form)
+
+
+@page(None)
+def request_consequences(request: PageRequest, request_id: UUID) -> HttpResponse:
+    asked = _asked(request, request_id)
+    found = consequences.consequences_of_request(asked) if asked.is_pending else None
+    return render(request, "approvals/_request_consequences.html", {"found": found})
 
 
 @page(None, POST)
@@ -108,6 +115,7 @@ def _show(request: PageRequest, asked: AccessRequest, *, status: int = 200, **sh
         "asked": asked,
         "summary": summary_of(asked),
         "effects": effects_of(asked),
+        "changes": source_changes_of(asked),
         "cautions": cautions_of(asked, ties) if asked.is_pending else [],
         "held": Wording().roles(bindings_of([subject])[subject.id]) if subject else [],
         "approvers": requests.deciders_of(asked),
@@ -125,6 +133,7 @@ def _show(request: PageRequest, asked: AccessRequest, *, status: int = 200, **sh
 urlpatterns = [
     path("s/<slug:space>/diffs/requests/", request_list, name="requests"),
     path("requests/<uuid:request_id>/", request_detail, name="request"),
+    path("requests/<uuid:request_id>/consequences/", request_consequences, name="request_consequences"),
     path("requests/<uuid:request_id>/comment/", comment, name="request_comment"),
     path("requests/<uuid:request_id>/approve/", approve, name="request_approve"),
     path("requests/<uuid:request_id>/withdraw/", withdraw, name="request_withdraw"),

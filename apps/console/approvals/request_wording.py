@@ -6,6 +6,9 @@ from apps.access.bindings import bindings_in
 from apps.access.models import AccessRequest, User
 from apps.access.rules import ROLE_DESCRIPTIONS
 from apps.access.ties import Ties
+from apps.approvals.changes import Change
+from apps.console.sources.forms import SourceForm
+from apps.console.sources.wording import AUDIENCE_NAMES
 
 Kind = AccessRequest.Kind
 
@@ -17,6 +20,9 @@ _EFFECTS = {
         "The next account that the provider verifies with their e-mail address is linked in its place."
     ),
     Kind.KEY: _("Whoever has this key can hold, erase, revoke and read receipts. Its author has seen it."),
+    Kind.WIDER_RECALL: _(
+        "The rules under Recall apply by these settings, and release more with the new ones."
+    ),
     Kind.CONFIRMATION: _(
         "This account got its link or its role without a second person. Until this is approved, an unused "
         "link does not work, and the two accounts cannot approve each other's changes."
@@ -29,6 +35,19 @@ def effects_of(request: AccessRequest) -> list[str]:
         return [str(_EFFECTS[Kind(request.kind)])]
     roles = dict.fromkeys(binding.role for binding in bindings_in(request.roles))
     return [f"{role.label}: {ROLE_DESCRIPTIONS[role]}" for role in roles]
+
+
+def source_changes_of(request: AccessRequest) -> list[Change]:
+    def in_words(name: str, value: str | list[str] | None) -> str:
+        text = ", ".join(value) if isinstance(value, list) else value or ""
+        return str(AUDIENCE_NAMES[text] if name == "audience" else text or "—")
+
+    before = request.source_before
+    return [
+        Change(str(SourceForm.base_fields[name].label), in_words(name, before[name]), in_words(name, value))
+        for name, value in request.source_after.items()
+        if value != before[name]
+    ]
 
 
 def cautions_of(request: AccessRequest, ties: Ties) -> list[str]:

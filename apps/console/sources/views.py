@@ -11,6 +11,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from apps.access.rules import Action
+from apps.approvals.sources import create_source, edit_source, request_for
 from apps.console.blockers import explain
 from apps.console.confirming import Confirmation
 from apps.console.forms import ReasonForm
@@ -26,7 +27,7 @@ from apps.core import wire
 from apps.otel.unused import unused_of
 from apps.spaces.models import Space
 from apps.spaces.selectors import live_keys, source_among, source_in
-from apps.spaces.services.sources import SourceFields, create_source, edit_source, fields_of, revoke_source
+from apps.spaces.services.sources import SourceFields, fields_of, revoke_source
 from apps.turns.ingest.dry_run import dry_run
 from apps.turns.queries.checkup import (
     check_up,
@@ -67,6 +68,8 @@ def source_detail(request: PageRequest, space: Space, source_id: UUID) -> HttpRe
         context |= {
             # Rounded down, so that 100% means every turn.
             "replayable_percent": 100 * checkup.replayable_turns // max(checkup.turns, 1),
+            "asked": request_for(source),
+            "may_see_request": request.person.may(Action.DECIDE_REQUESTS, space),
             "findings": [advise(source, finding, request.person) for finding in checkup.findings],
             "refusals": [(refusal, FIXES.get(refusal.code, "")) for refusal in checkup.refusals],
             "blocked": [(explain(row.blocker), row.turns) for row in checkup.blocked],
@@ -83,8 +86,10 @@ def source_new(request: PageRequest, space: Space) -> HttpResponse:
     if form.is_valid():
         with form.showing_refusals():
             fields = wire.convert(form.cleaned_data, SourceFields)
-            source = create_source(space, fields, actor=request.person.actor)
+            source = create_source(space, fields, author=request.person)
             messages.success(request, _("The source is created. It needs a key before it can send."))
+            if request_for(source):
+                messages.info(request, _("Its purposes or vendor wait for a second person's approval."))
             return redirect("key_new", space.slug, source.id)
     return render(request, "sources/form.html", {"form": form})
 
@@ -96,7 +101,7 @@ def source_edit(request: PageRequest, space: Space, source_id: UUID) -> HttpResp
     form = SourceForm.of(request, initial=fields_of(source))
     if form.is_valid():
         with form.showing_refusals():
-            edit_source(source_in(space, source_id), form.cleaned_data, actor=request.person.actor)
+            edit_source(source_in(space, source_id), form.cleaned_data, author=request.person)
             messages.success(request, _("The source is saved."))
             return redirect("source", space.slug, source.id)
     return render(request, "sources/form.html", {"form": form, "source": source})

@@ -1,6 +1,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from copy import copy
 from typing import Annotated, Any
 
 import msgspec
@@ -23,6 +24,8 @@ from apps.spaces.vocabulary import HIGHEST_CEILING, Audience, Verification, abov
 
 Purposes = Annotated[list[Name], Meta(max_length=32)]
 Operations = Annotated[list[Name], Meta(max_length=64)]
+# With the policy, these decide whose events a source may recall, and who may recall its own.
+RECALL_FIELDS = ("audience", "verification_ceiling", "vendor", "purposes")
 
 
 class SourceFields(Wire):
@@ -38,9 +41,24 @@ class SourceFields(Wire):
     critical: bool = False
 
 
+def draft_source(space: Space, fields: SourceFields) -> Source:
+    """Returns a new source that is checked and not saved."""
+    return Source(space=space, **_columns(fields))
+
+
+def edited_copy(source: Source, changes: Mapping[str, Any]) -> Source:
+    """Returns the source as `changes` would leave it, checked and not saved."""
+    edited = copy(source)
+    for name, value in _columns(wire.convert(fields_of(source) | dict(changes), SourceFields)).items():
+        setattr(edited, name, value)
+    if edited.audience != source.audience:
+        _check_keys_fit(source, edited.audience)
+    return edited
+
+
 @transaction.atomic
 def create_source(space: Space, fields: SourceFields, *, actor: Actor) -> Source:
-    source = Source(space=space, **_columns(fields))
+    source = draft_source(space, fields)
     _save(source)
     detail = {"name": source.name, "audience": source.audience}
     write_receipt(space.id, "source.created", actor=actor, target=f"source:{source.id}", detail=detail)
@@ -51,12 +69,11 @@ def create_source(space: Space, fields: SourceFields, *, actor: Actor) -> Source
 def edit_source(source: Source, changes: Mapping[str, Any], *, actor: Actor) -> Source:
     """Applies `changes`, which holds members of `SourceFields`. Existing keys keep their scopes."""
     lock_live_source(source)
-    columns = _columns(wire.convert(fields_of(source) | dict(changes), SourceFields))
+    edited = edited_copy(source, changes)
+    columns = {name: getattr(edited, name) for name in fields_of(source)}
     changed = {name: value for name, value in columns.items() if value != getattr(source, name)}
     if not changed:
         return source
-    if "audience" in changed:
-        _check_keys_fit(source, changed["audience"])
     if "name" in changed and (
         source.cohorts.exists() or source.space.messages.filter(source=source).exists()
     ):
@@ -73,6 +90,11 @@ def fields_of(source: Source) -> dict[str, Any]:
     """Returns the source's values for the members of `SourceFields`."""
     fields = {field.name: getattr(source, field.name) for field in msgspec.structs.fields(SourceFields)}
     return fields | {"vendor": source.vendor or None, "channel": source.channel or None}
+
+
+def recall_fields_of(source: Source) -> dict[str, Any]:
+    fields = fields_of(source)
+    return {name: fields[name] for name in RECALL_FIELDS}
 
 
 @transaction.atomic
