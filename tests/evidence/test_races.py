@@ -30,10 +30,10 @@ def test_turn_promoted_while_the_second_pass_rewrites_it_verifies(world, pii_ext
 
     with ThreadPoolExecutor(1) as pool:
 
-        def after_reading_the_record(*arguments):
+        def after_reading_the_record(*arguments, **options):
             passes.append(pool.submit(pass_on_its_own_connection))
             wait(passes, timeout=2)
-            return entry_row(*arguments)
+            return entry_row(*arguments, **options)
 
         monkeypatch.setattr(index, "entry_row", after_reading_the_record)
         promote(world.space, turn_ids=["a"], reason="complaint", actor=operator())

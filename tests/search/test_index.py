@@ -148,7 +148,7 @@ def test_small_segments_are_merged(world, found):
     for number in range(8):
         world.agent.send(turn(turn_id=f"t{number}", result="giraffe"))
         update_all(least=1)
-    assert Segment.objects.count() <= 2
+    assert Segment.objects.filter(space=world.space).count() <= 2
     assert len(found("giraffe")) == 8
 
 
@@ -156,7 +156,7 @@ def test_segment_of_large_turns_ends_early_and_loses_none(world, found, monkeypa
     monkeypatch.setattr("apps.search.indexing.MOST_POSTINGS", 1)
     monkeypatch.setattr("apps.search.segments._BYTES_AT_ONCE", 1)
     world.agent.send(*(turn(result="giraffe") for _turn in range(3)))
-    assert (len(found("giraffe")), Segment.objects.count()) == (3, 3)
+    assert (len(found("giraffe")), Segment.objects.filter(space=world.space).count()) == (3, 3)
 
 
 def in_a_thread(work):

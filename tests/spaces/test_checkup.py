@@ -7,12 +7,19 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from apps.audit.actors import operator
+from apps.core.db.postgresql.prepared import PreparedStatements
 from apps.spaces.services.keys import issue_key, revoke_key, rotate_key, use_key
 from apps.spaces.services.sources import count_refusals
 from tests.support.agents import converse, sdk_client
 from tests.support.records import CARD, turn
 from tests.support.sign_in import later
 from tests.support.world import Api
+
+
+@pytest.fixture
+def plain_sql(monkeypatch):
+    """A prepared statement is logged by its name, which does not show whether it writes."""
+    monkeypatch.setattr(PreparedStatements, "call_of", lambda _self, sql, _parameters: sql)
 
 
 def checkup(world, source=None):
@@ -115,7 +122,7 @@ def test_queries_of_the_pages_do_not_grow(world):
     assert queries() == queries()
 
 
-def test_a_dry_run_agrees_with_intake_and_writes_nothing(world):
+def test_a_dry_run_agrees_with_intake_and_writes_nothing(world, plain_sql):
     good, tampered = turn(result={"card": CARD}, flags=["error"], build={}), turn()
     tampered["blobs"]["b:2"]["content"] = "altered"
     batch = {"turns": [good, tampered, turn(kind="nonsense"), turn(latency_ms=float("nan")), good]}
@@ -182,7 +189,7 @@ def test_a_dead_key_is_named_until_the_agent_has_a_working_one(world, code):
         assert (findings(world), current_refusals(world)) == ([], [])
 
 
-def test_a_dead_key_writes_once_a_minute_and_a_made_up_key_never(world):
+def test_a_dead_key_writes_once_a_minute_and_a_made_up_key_never(world, plain_sql):
     secret = world.agent.credential
     revoke_key(use_key(secret), reason="It leaked", actor=operator())
     world.agent.send(turn())

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from uuid import UUID
 
-from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
@@ -12,6 +11,7 @@ from django.utils.translation import gettext_lazy as _
 
 from apps.access.rules import Action
 from apps.complaints import readings
+from apps.console import number_fields
 from apps.console.confirming import Confirmation
 from apps.console.forms import Form
 from apps.console.pages import FORM, POST, PageRequest, page, require_recent_sign_in
@@ -22,7 +22,7 @@ from apps.spaces.models import Space
 
 
 class LeaveForm(Form):
-    hours = forms.IntegerField(
+    hours = number_fields.IntegerField(
         label=_("Hours from now"), min_value=1, max_value=readings.MAX_HOURS, initial=readings.DEFAULT_HOURS
     )
 
