@@ -79,7 +79,7 @@ def test_from_the_list_to_a_scenario(live_world, new_page):
     problems()
 
     page = sign_in(new_page(), live_world.url, live_world.admin)
-    for name in ("Turns", "Conversations", "Problems"):
+    for name in ("Turns", "Conversations", "Quality"):
         page.get_by_role("navigation", name="Main").get_by_role("link", name=name).click()
         expect(page.get_by_text("carrier_tracking timed out")).to_be_visible()
         screenshot(page, f"list-of-{name.lower()}")

@@ -14,9 +14,8 @@ from apps.access.gate import Person
 from apps.access.rules import Action
 from apps.alerts import wording
 from apps.alerts.models import Alert
-from apps.alerts.selectors import DOCUMENT, alert_in, firing, list_alerts, rules_of
+from apps.alerts.selectors import DOCUMENT, alert_in, list_alerts, rules_of
 from apps.approvals.selectors import open_diffs
-from apps.console.navigation import Entry
 from apps.console.overview.links import TurnLinks
 from apps.console.pages import PageRequest, page
 from apps.console.webhooks.health import health_of
@@ -114,15 +113,4 @@ def _lead(person: Person, space: Space, alert: Alert) -> tuple[Any, str] | None:
 urlpatterns = [
     path("s/<slug:space>/alerts/", alerts, name="alerts"),
     path("s/<slug:space>/alerts/<uuid:alert_id>/", alert, name="alert"),
-]
-NAVIGATION = [
-    Entry(
-        "observe",
-        28,
-        _("Alerts"),
-        "bell",
-        "alerts",
-        Action.READ_ALERTS,
-        count_in=lambda space: firing(space).count(),
-    )
 ]

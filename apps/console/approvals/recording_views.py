@@ -18,7 +18,6 @@ from apps.console.approvals import wording
 from apps.console.approvals.forms import DocumentForm, FeaturesForm, RecordingForm
 from apps.console.approvals.policy_form import PolicyForm
 from apps.console.approvals.presenters import approval_context
-from apps.console.navigation import Entry
 from apps.console.pages import FORM, PageRequest, page
 from apps.spaces import documents
 from apps.spaces.models import Space
@@ -123,9 +122,4 @@ urlpatterns = [
     path("s/<slug:space>/recording/", recording, name="recording"),
     path("s/<slug:space>/recall/", policy, name="policy"),
     path("s/<slug:space>/features/", features, name="features"),
-]
-NAVIGATION = [
-    Entry("configure", 30, _("Recording"), "sliders-horizontal", "recording", Action.CONFIGURE_RECORDING),
-    Entry("configure", 35, _("Recall"), "book-open-text", "policy", Action.CONFIGURE_RECORDING),
-    Entry("configure", 40, _("Features"), "toggle-right", "features", Action.CONFIGURE_RECORDING),
 ]

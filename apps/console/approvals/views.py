@@ -18,7 +18,6 @@ from apps.approvals.changes import changes_between, json_difference
 from apps.approvals.models import Diff
 from apps.console.approvals.forms import CommentForm, RejectionForm
 from apps.console.approvals.presenters import activity_of, approval_context, row_of
-from apps.console.navigation import Entry
 from apps.console.pages import FORM, POST, PageRequest, page, require_recent_sign_in
 from apps.core.db.paging import paginate
 from apps.core.errors import Conflict, Forbidden, Invalid
@@ -160,16 +159,4 @@ urlpatterns = [
     path("s/<slug:space>/diffs/<uuid:diff_id>/approve/", approve, name="diff_approve"),
     path("s/<slug:space>/diffs/<uuid:diff_id>/withdraw/", withdraw, name="diff_withdraw"),
     path("s/<slug:space>/diffs/<uuid:diff_id>/propose-again/", propose_again, name="diff_propose_again"),
-]
-NAVIGATION = [
-    Entry(
-        "configure",
-        10,
-        _("Approvals"),
-        "git-pull-request-arrow",
-        "diffs",
-        Action.CONFIGURE,
-        count=selectors.count_waiting_for,
-        also=("request",),
-    )
 ]

@@ -21,7 +21,6 @@ from apps.console.audit import calendar
 from apps.console.audit.forms import ReceiptFilterForm
 from apps.console.audit.scope import Scope
 from apps.console.audit.targets import target_url
-from apps.console.navigation import Entry
 from apps.console.pages import FORM, GET, POST, PageRequest, page
 from apps.core import wire
 from apps.core.crypto.canonical import canonical
@@ -174,4 +173,3 @@ urlpatterns = [
     ]
     for route, view, methods, name in PAGES
 ] + [path(".well-known/niadra-console-signing-key", signing_key, name="signing_key")]
-NAVIGATION = [Entry("privacy", 40, _("Audit"), "scroll-text", "audit", Action.READ_RECEIPTS)]

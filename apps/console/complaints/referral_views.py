@@ -6,12 +6,10 @@ from django.shortcuts import redirect, render
 from django.urls import path
 from django.utils.translation import gettext_lazy as _
 
-from apps.access.gate import Person
 from apps.access.rules import Action
 from apps.complaints import referrals
 from apps.complaints.summaries import summarise
 from apps.console.forms import ReasonForm
-from apps.console.navigation import Entry
 from apps.console.pages import FORM, PageRequest, page
 from apps.core.db.paging import paginate
 from apps.spaces.models import Space
@@ -44,12 +42,7 @@ def decline(request: PageRequest, space: Space, referral_id: UUID) -> HttpRespon
     return render(request, "complaints/decline.html", {"referral": referral, "form": form})
 
 
-def _waiting(person: Person) -> int:
-    return sum(referrals.waiting_counts(person).values())
-
-
 urlpatterns = [
     path("s/<slug:space>/referrals/", referral_list, name="referrals"),
     path("s/<slug:space>/referrals/<uuid:referral_id>/decline/", decline, name="referral_decline"),
 ]
-NAVIGATION = [Entry("privacy", 50, _("Referrals"), "inbox", "referrals", Action.HOLD_AND_ERASE, _waiting)]

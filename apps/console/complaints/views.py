@@ -17,7 +17,6 @@ from apps.complaints.referrals import refer
 from apps.complaints.summaries import Summary, summarise
 from apps.console.complaints import forms
 from apps.console.damage import warn_of_unkept
-from apps.console.navigation import Entry
 from apps.console.pages import FORM, POST, PageRequest, page
 from apps.console.posting.edits import one_editor_at_a_time
 from apps.conversations.typed_handles import set_phone_region
@@ -218,4 +217,3 @@ urlpatterns = [
     path("s/<slug:space>/complaints/<uuid:key>/", complaint, name="complaint"),
     path("s/<slug:space>/complaints/<uuid:key>/refer/", refer_to_security, name="complaint_refer"),
 ]
-NAVIGATION = [Entry("observe", 30, _("Complaints"), "life-buoy", "complaints", Action.PROMOTE)]

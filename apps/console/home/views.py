@@ -22,7 +22,7 @@ def space_home(request: PageRequest, space: Space) -> HttpResponse:
     if request.person.may(Action.CONFIGURE_RECORDING, space) and not space.cohorts.exists():
         return redirect("setup", space.slug)
     # Support can also list conversations, but its work starts at the complaint desk.
-    links = [link for link in links_for(request.person, space) if link.entry.url_name != "conversations"]
+    links = [link for link in links_for(request.person, space) if link.tab.url_name != "conversations"]
     return redirect(links[0].url) if links else render(request, "no_spaces.html")
 
 

@@ -9,7 +9,6 @@ from django.utils.translation import gettext_lazy as _
 
 from apps.access.rules import Action
 from apps.approvals.services import propose
-from apps.console.navigation import Entry
 from apps.console.overview.forms import GROUPINGS, FilterForm, MeasurementForm, PriceFormSet, TimeZoneForm
 from apps.console.overview.links import TurnLinks
 from apps.console.overview.report import MAX_ROWS, Report
@@ -122,4 +121,3 @@ urlpatterns = [
     path("s/<slug:space>/overview/prices/", prices, name="prices"),
     path("s/<slug:space>/overview/time-zone/", time_zone, name="time_zone"),
 ]
-NAVIGATION = [Entry("observe", 10, _("Overview"), "chart-column", "overview", Action.READ_TOTALS)]

@@ -7,7 +7,6 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path, reverse
 from django.utils.translation import gettext as _
-from django.utils.translation import gettext_lazy
 
 from apps.access import selectors, two_person
 from apps.access.bindings import bindings_in, bindings_of
@@ -20,7 +19,6 @@ from apps.access.services.people import set_roles
 from apps.access.services.tokens import revoke_token
 from apps.console.confirming import Confirmation
 from apps.console.forms import Form, ReasonForm
-from apps.console.navigation import Entry
 from apps.console.pages import FORM, POST, PageRequest, page, require_recent_sign_in
 from apps.console.people.acts import ACTS, BARS_APPROVALS, Act
 from apps.console.people.forms import PLACED_ROLES, InviteForm, RolesForm
@@ -176,7 +174,4 @@ urlpatterns = [
         )
         for slug, act in ACTS.items()
     ),
-]
-NAVIGATION = [
-    Entry("organisation", 10, gettext_lazy("People"), "users", "people", Action.READ_PEOPLE, in_space=False)
 ]

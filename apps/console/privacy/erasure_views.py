@@ -10,7 +10,6 @@ from django.utils.http import content_disposition_header, urlsafe_base64_decode,
 from django.utils.translation import gettext_lazy as _
 
 from apps.access.rules import Action
-from apps.console.navigation import Entry
 from apps.console.pages import FORM, PageRequest, page
 from apps.console.privacy.forms import EraseForm, TargetForm, known_target, linked_target
 from apps.core.crypto.vault import Unreadable
@@ -130,4 +129,3 @@ urlpatterns = [
     path("s/<slug:space>/erasures/<uuid:request_id>/receipt/", erasure_receipt, name="erasure_receipt"),
     path("s/<slug:space>/erasures/<uuid:request_id>/objects/", erasure_objects, name="erasure_objects"),
 ]
-NAVIGATION = [Entry("privacy", 20, _("Erasures"), "eraser", "erasures", Action.HOLD_AND_ERASE)]

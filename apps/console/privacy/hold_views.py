@@ -8,7 +8,6 @@ from django.utils.translation import gettext_lazy as _
 
 from apps.access.rules import Action
 from apps.console.forms import ReasonForm
-from apps.console.navigation import Entry
 from apps.console.pages import FORM, PageRequest, page
 from apps.console.privacy.forms import HoldForm, HoldReasonForm, linked_target
 from apps.core.db.paging import paginate
@@ -70,4 +69,3 @@ urlpatterns = [
     path("s/<slug:space>/holds/", hold_list, name="holds"),
     path("s/<slug:space>/holds/<uuid:hold_id>/", hold_detail, name="hold"),
 ]
-NAVIGATION = [Entry("privacy", 10, _("Legal holds"), "scale", "holds", Action.HOLD_AND_ERASE)]

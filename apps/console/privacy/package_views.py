@@ -11,7 +11,6 @@ from django.utils.translation import get_language, gettext
 from django.utils.translation import gettext_lazy as _
 
 from apps.access.rules import Action
-from apps.console.navigation import Entry
 from apps.console.pages import FORM, POST, PageRequest, page
 from apps.console.privacy.forms import TargetForm, linked_target
 from apps.conversations.customers import customers_in
@@ -90,4 +89,3 @@ urlpatterns = [
     ),
     path("s/<slug:space>/data-requests/<uuid:package_id>/delete/", package_delete, name="package_delete"),
 ]
-NAVIGATION = [Entry("privacy", 25, _("Data requests"), "package", "packages", Action.HOLD_AND_ERASE)]

@@ -6,7 +6,6 @@ from django.utils.http import urlencode
 from django.utils.translation import gettext_lazy as _
 
 from apps.access.rules import Action
-from apps.console.navigation import Entry
 from apps.console.pages import FORM, PageRequest, page
 from apps.console.privacy.forms import DropForm, DropRangeForm
 from apps.core.db.paging import paginate
@@ -63,4 +62,3 @@ urlpatterns = [
     path("s/<slug:space>/retention/", retention, name="retention"),
     path("s/<slug:space>/retention/drop/", drop_values, name="drop_values"),
 ]
-NAVIGATION = [Entry("privacy", 30, _("Retention"), "timer", "retention", Action.HOLD_AND_ERASE)]

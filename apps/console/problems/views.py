@@ -10,7 +10,6 @@ from django.utils.translation import gettext_lazy as _
 from msgspec import Struct
 
 from apps.access.rules import Action
-from apps.console.navigation import Entry
 from apps.console.pages import POST, PageRequest, page
 from apps.console.problems import trends
 from apps.console.viewer.forms import keep_fields
@@ -86,4 +85,3 @@ urlpatterns = [
     path("s/<slug:space>/problems/<uuid:problem_id>/", problem_detail, name="problem"),
     path("s/<slug:space>/problems/<uuid:problem_id>/scenario/", problem_scenario, name="problem_scenario"),
 ]
-NAVIGATION = [Entry("observe", 25, _("Problems"), "bug", "problems", Action.READ_TURNS)]

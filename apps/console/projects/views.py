@@ -9,7 +9,6 @@ from django.utils.translation import gettext_lazy as _
 
 from apps.access.rules import Action
 from apps.console.forms import Form
-from apps.console.navigation import Entry
 from apps.console.pages import FORM, PageRequest, page
 from apps.console.posting.edits import EditForm, one_editor_at_a_time
 from apps.spaces.models import Project, Space
@@ -60,7 +59,4 @@ def project_settings(request: PageRequest, project_id: UUID) -> HttpResponse:
 urlpatterns = [
     path("projects/<uuid:project_id>/", project_settings, name="project_settings"),
     path("projects/", projects, name="projects"),
-]
-NAVIGATION = [
-    Entry("organisation", 20, _("Projects"), "folder", "projects", Action.MANAGE_ORGANISATION, in_space=False)
 ]

@@ -7,7 +7,6 @@ from django.urls import path
 from django.utils.translation import gettext_lazy as _
 
 from apps.access.rules import Action
-from apps.console.navigation import Entry
 from apps.console.pages import FORM, POST, PageRequest, page
 from apps.console.posting.edits import one_editor_at_a_time
 from apps.console.scenarios import overview
@@ -212,4 +211,3 @@ urlpatterns = [
     path("s/<slug:space>/scenarios/<uuid:scenario_id>/trim/", scenario_trim, name="scenario_trim"),
     path("s/<slug:space>/scenarios/<uuid:scenario_id>/runs/<uuid:run_id>/", run_detail, name="scenario_run"),
 ]
-NAVIGATION = [Entry("observe", 40, _("Scenarios"), "repeat-2", "scenarios", Action.REPLAY)]

@@ -9,7 +9,6 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from apps.access.rules import Action
-from apps.console.navigation import Entry
 from apps.console.pages import PageRequest, page
 from apps.core.days import day_of
 from apps.core.links import public_url
@@ -81,4 +80,3 @@ def _described(name: str, build: Build) -> dict[str, Any]:
 
 
 urlpatterns = [path("s/<slug:space>/scores/", scores, name="scores")]
-NAVIGATION = [Entry("observe", 27, _("Scores"), "thumbs-up", "scores", Action.READ_TURNS)]

@@ -16,7 +16,6 @@ from apps.access.rules import Action
 from apps.approvals.selectors import open_diffs
 from apps.approvals.services import propose
 from apps.console.forms import Form
-from apps.console.navigation import Entry
 from apps.console.pages import FORM, POST, PageRequest, page, require_recent_sign_in
 from apps.console.setup.arrival import Arrival, arrival_of, awaited
 from apps.console.setup.frameworks import FRAMEWORKS
@@ -136,4 +135,3 @@ urlpatterns = [
     path("s/<slug:space>/setup/<uuid:source_id>/prompts/", propose_prompts, name="setup_prompts"),
     path("s/<slug:space>/setup/<uuid:source_id>/first-turn/", first_turn, name="setup_first_turn"),
 ]
-NAVIGATION = [Entry("configure", 90, _("Get started"), "rocket", "setup", Action.CONFIGURE_RECORDING)]

@@ -8,14 +8,12 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path, reverse
 from django.utils.translation import gettext as _
-from django.utils.translation import gettext_lazy
 
 from apps.access.rules import Action
 from apps.approvals.sources import create_source, edit_source, request_for
 from apps.console.blockers import explain
 from apps.console.confirming import Confirmation
 from apps.console.forms import ReasonForm
-from apps.console.navigation import Entry
 from apps.console.omissions import explain_omissions
 from apps.console.pages import FORM, PageRequest, page
 from apps.console.posting.edits import one_editor_at_a_time
@@ -156,4 +154,3 @@ urlpatterns = [
     path("s/<slug:space>/sources/<uuid:source_id>/revoke/", source_revoke, name="source_revoke"),
     path("s/<slug:space>/sources/<uuid:source_id>/dry-run/", source_dry_run, name="source_dry_run"),
 ]
-NAVIGATION = [Entry("configure", 20, gettext_lazy("Sources"), "plug", "sources", Action.READ_SOURCES)]

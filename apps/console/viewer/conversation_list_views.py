@@ -3,12 +3,10 @@ from uuid import UUID
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path
-from django.utils.translation import gettext_lazy as _
 
 from apps.access.rules import Action
 from apps.complaints.listing import describe_conversations, describe_found
 from apps.complaints.promotions import warning_days
-from apps.console.navigation import Entry
 from apps.console.pages import PageRequest, page
 from apps.console.viewer.filters import ListFilter
 from apps.console.viewer.searching import typed_text, without_lost_search
@@ -57,4 +55,3 @@ def conversation_list(request: PageRequest, space: Space) -> HttpResponse:
 
 
 urlpatterns = [path("s/<slug:space>/conversations/", conversation_list, name="conversations")]
-NAVIGATION = [Entry("observe", 15, _("Conversations"), "messages-square", "conversations", Action.LOOK_UP)]

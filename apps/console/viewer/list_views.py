@@ -11,7 +11,6 @@ from django.utils.translation import ngettext
 from apps.access.rules import Action
 from apps.complaints.summaries import summarise
 from apps.console.damage import warn_of_unkept
-from apps.console.navigation import Entry
 from apps.console.pages import POST, PageRequest, page
 from apps.console.viewer.filters import ListFilter
 from apps.console.viewer.forms import FindForm, KeepForm, keep_fields
@@ -135,4 +134,3 @@ urlpatterns = [
     path("s/<slug:space>/turns/-/find/", find, name="turns_find"),
     path("s/<slug:space>/turns/-/keep/", keep, name="turns_keep"),
 ]
-NAVIGATION = [Entry("observe", 20, _("Turns"), "list-tree", "turns", Action.READ_TURNS)]

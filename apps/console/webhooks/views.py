@@ -12,7 +12,6 @@ from django.utils.translation import ngettext
 from apps.access.rules import Action
 from apps.approvals.models import Diff
 from apps.approvals.services import propose
-from apps.console.navigation import Entry
 from apps.console.pages import FORM, POST, PageRequest, page
 from apps.console.webhooks.forms import (
     EndpointForm,
@@ -181,4 +180,3 @@ urlpatterns = [
     path(_ENDPOINT + "redeliver/", redeliver_dead, name="webhook_redeliver_dead"),
     path("s/<slug:space>/webhooks/deliveries/<uuid:delivery_id>/", delivery, name="webhook_delivery"),
 ]
-NAVIGATION = [Entry("configure", 50, _("Webhooks"), "webhook", "webhooks", Action.MANAGE_WEBHOOKS)]
