@@ -103,8 +103,9 @@ def _message(notice: Notice) -> EmailMessage | None:
     topic = notice.topic
     with translation.override(notice.recipient.language):
         text = _about_diff(topic, notice) if isinstance(topic, Diff) else _about_request(topic, notice)
-    subject, _, body = text.partition("\n")
-    return EmailMessage(subject, body.lstrip(), to=[notice.recipient.email])
+    # Each template has its subject above a line of three hyphens.
+    subject, _, body = text.partition("\n---\n")
+    return EmailMessage(" ".join(subject.split()), body, to=[notice.recipient.email])
 
 
 def _about_diff(diff: Diff, notice: Notice) -> str:

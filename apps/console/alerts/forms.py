@@ -140,15 +140,6 @@ class RuleForm(ProposalForm):
         others = ("emails", "endpoints", "enabled", "reason", "base_version")
         return [field for field in self if field.name not in others]
 
-    def problems(self) -> list[tuple[Any, str]]:
-        """Each error in the rule, with its field's label."""
-        return [
-            (self.fields[name].label if name in self.fields else "", str(error))
-            for name, errors in self.errors.items()
-            if name != "reason"
-            for error in errors
-        ]
-
     def rule(self) -> AlertRule | None:
         """Returns the edited rule, or None if a setting is invalid. The reason need not be filled in yet."""
         if not self.is_bound or self.problems():

@@ -25,6 +25,15 @@ class ProposalForm(Form):
     base_version = forms.IntegerField(widget=forms.HiddenInput, min_value=0)
     reason = reason_field(_("The approver reads this."))
 
+    def problems(self) -> list[tuple[Any, str]]:
+        """Each error in the settings, with its field's label."""
+        return [
+            (self.fields[name].label if name in self.fields else "", str(error))
+            for name, errors in self.errors.items()
+            if name != "reason"
+            for error in errors
+        ]
+
 
 class RejectionForm(Form):
     reason = reason_field()
@@ -48,15 +57,6 @@ class DocumentForm(ProposalForm):
     def typed(self) -> dict[str, Any] | None:
         """Returns the edited document, or None if a setting is invalid. The reason need not be filled in yet."""
         return None if self.errors.keys() - {"reason"} else self.start | self.members()
-
-    def problems(self) -> list[tuple[Any, str]]:
-        """Each error in the settings, with its field's label."""
-        return [
-            (self.fields[name].label if name in self.fields else "", str(error))
-            for name, errors in self.errors.items()
-            if name != "reason"
-            for error in errors
-        ]
 
     def members(self) -> dict[str, Any]:
         return {name: value for name, value in self.cleaned_data.items() if name in self.start}
