@@ -165,7 +165,7 @@ class Scoring:
         Score.objects.bulk_create(scores)
         if self._keeps_text:
             Comment.objects.bulk_create(
-                Comment(score_id=score.id, text=given.comment) for score, given in new if given.comment
+                Comment.on(score, given.comment) for score, given in new if given.comment
             )
         join(self._space, scores, tally)
 

@@ -1,11 +1,12 @@
-from typing import Any
+from uuid import UUID
 
 from django.db import models
 from django.db.models import Q
 
 from apps.conversations.models import Conversation
+from apps.core.crypto.vault import vault_of
 from apps.core.damage import Damaged, naming
-from apps.core.db.fields import CodePointCharField, EncryptedTextField
+from apps.core.db.fields import CodePointCharField
 from apps.spaces.models import Source, Space
 from apps.turns.models import UNCHECKED, Cohort, Turn
 
@@ -75,16 +76,13 @@ class Score(models.Model):
 
     @property
     def readable_comment(self) -> str:
-        """A score that waits for its turn shows no comment: that turn may be erased, or may keep no text.
-
-        The score must have been loaded through `reading.whole`.
-        """
+        """A score that waits for its turn shows no comment: that turn may be erased, or may keep no text."""
         if self.is_waiting or not hasattr(self, "comment"):
             return ""
-        comment: Any = self.comment
         try:
-            with naming(comment):
-                return EncryptedTextField().from_db_value(comment.encrypted) or ""
+            with naming(self.comment):
+                place = Comment.place_of(self.id)
+                return vault_of(self.space_id).decrypt(self.comment.payload, place).decode()
         except Damaged as damage:
             return damage.detail
 
@@ -95,10 +93,19 @@ class Comment(models.Model):
     score = models.OneToOneField(
         Score, models.CASCADE, primary_key=True, related_name="comment", db_constraint=False
     )
-    text = EncryptedTextField()
+    payload = models.BinaryField()
 
     def __str__(self) -> str:
         return str(self.score_id)
+
+    @staticmethod
+    def place_of(score_id: UUID) -> str:
+        return f"score-comment:{score_id}"
+
+    @classmethod
+    def on(cls, score: Score, text: str) -> "Comment":
+        payload = vault_of(score.space_id).encrypt(text.encode(), cls.place_of(score.id))
+        return cls(score_id=score.id, payload=payload)
 
 
 class DailyScore(models.Model):

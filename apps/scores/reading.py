@@ -6,7 +6,7 @@ from datetime import datetime
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import BinaryField, ExpressionWrapper, F, Prefetch, Q, QuerySet
+from django.db.models import F, Q, QuerySet
 
 from apps.audit.actors import Actor
 from apps.audit.models import Receipt
@@ -15,7 +15,7 @@ from apps.conversations.receipt_links import link_receipt
 from apps.conversations.selectors import belonging_to, with_aliases
 from apps.core.db.paging import Page, paginate
 from apps.scores.filtering import FEW
-from apps.scores.models import Comment, Score
+from apps.scores.models import Score
 from apps.scores.selectors import live_scores
 from apps.spaces.models import Space
 from apps.turns.models import Turn
@@ -37,9 +37,8 @@ class Wanted:
 
 
 def whole(scores: QuerySet[Score]) -> QuerySet[Score]:
-    """Loads all that is shown of a score. Comments stay encrypted, so that a damaged one does not end the query."""
-    comments = Comment.objects.defer("text").annotate(encrypted=ExpressionWrapper(F("text"), BinaryField()))
-    return scores.prefetch_related("grade__source", Prefetch("comment", comments), "turn")
+    """Loads all that is shown of a score."""
+    return scores.prefetch_related("grade__source", "comment", "turn")
 
 
 def within_conversations(keys: Collection[UUID]) -> Q:

@@ -1,7 +1,6 @@
 """A comment is a customer's text."""
 
 import pytest
-from django.db import connection
 
 from apps.audit.actors import operator
 from apps.privacy.drops import run_drops
@@ -16,7 +15,11 @@ OUTCOME = {"idempotency_key": "k", "action": "conversation_outcome", "subject": 
 
 
 def comments():
-    return sorted(comment.text for comment in Comment.objects.all())
+    """All that are stored, readable or not."""
+    return sorted(
+        one.score.space.vault.decrypt(one.payload, Comment.place_of(one.pk)).decode()
+        for one in Comment.objects.all()
+    )
 
 
 @pytest.fixture
@@ -29,20 +32,13 @@ def scored(world):
     return sent
 
 
-def test_comment_is_encrypted(scored):
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT text FROM scores_comment")
-        assert [b"About" in bytes(text) for (text,) in cursor.fetchall()] == [False, False]
-
-
-def test_damaged_comment_is_named_and_hides_no_other(world, scored):
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "UPDATE scores_comment SET text = %s WHERE length(text) = (SELECT min(length(text)) FROM scores_comment)",
-            [b"x" * 40],
-        )
-    whole, damaged = (one["comment"] for one in listed(world))
-    assert whole == "About the conversation" and "cannot be read" in damaged
+def test_comment_opens_only_with_its_spaces_key_and_in_its_own_row(world, scored):
+    assert comments() == ["About the conversation", "About the turn"]
+    of_turn, of_conversation = Comment.objects.order_by("score__created_at")
+    assert b"About" not in bytes(of_turn.payload)
+    Comment.objects.filter(pk=of_turn.pk).update(payload=of_conversation.payload)
+    whole, moved = (one["comment"] for one in listed(world))
+    assert whole == "About the conversation" and "cannot be read" in moved
 
 
 def test_score_that_came_before_its_conversation_is_erased_by_that_id(world):

@@ -61,8 +61,10 @@ class Column:
     held: Q | None = None
     # For a column that a person's package copies: the path from a score to its row.
     from_score: str = ""
+    # For a column that the space's key encrypts: the place of its payload, from its row's key.
+    place: Callable[[Any], str] | None = None
 
-    def cleaned(self, rows: QuerySet[Any], spelling: Spelling) -> Iterator[tuple[Any, Any]]:
+    def cleaned(self, space: Space, rows: QuerySet[Any], spelling: Spelling) -> Iterator[tuple[Any, Any]]:
         """Yields the key of each row that has the handle, and its value without it."""
         field: Any = self.model._meta.get_field(self.name)
         is_encrypted = isinstance(field, EncryptedTextField)
@@ -70,9 +72,15 @@ class Column:
         cell = ExpressionWrapper(F(self.name), BinaryField()) if is_encrypted else F(self.name)
         for key, value in rows.values_list("pk", cell).iterator():
             with suppress(Unreadable, msgspec.DecodeError):
-                value = field.from_db_value(value) if is_encrypted else value
-                if (clean := self.erase(spelling, value)) != value:
-                    yield key, clean[: field.max_length] if field.max_length else clean
+                if self.place:
+                    value = space.vault.decrypt(value, self.place(key)).decode()
+                elif is_encrypted:
+                    value = field.from_db_value(value)
+                if (clean := self.erase(spelling, value)) == value:
+                    continue
+                if self.place:
+                    clean = space.vault.encrypt(clean.encode(), self.place(key))
+                yield key, clean[: field.max_length] if field.max_length else clean
 
 
 _OF_HELD_CONVERSATION = Q(conversation__held=True)
@@ -93,7 +101,14 @@ COLUMNS = [
     *(Column(Promotion, name, held=_OF_HELD_CONVERSATION) for name in ("note", "ticket")),
     *(Column(Referral, name, held=_OF_HELD_CONVERSATION) for name in ("reason", "ticket", "answer")),
     *(Column(Grade, name, from_score="grade") for name in ("name", "label")),
-    Column(Comment, "text", space="score__space", held=is_held_score("score__"), from_score="comment"),
+    Column(
+        Comment,
+        "payload",
+        space="score__space",
+        held=is_held_score("score__"),
+        from_score="comment",
+        place=Comment.place_of,
+    ),
 ]
 # A receipt holds the digest of its note, so a note is deleted instead of being changed.
 _NOTES = Column(ReceiptNote, "text")
@@ -106,7 +121,7 @@ def erase_from_columns(
     held = 0
     for column in COLUMNS:
         rows = column.model._default_manager.filter(Q((column.space, space)))
-        for keys in in_chunks([key for key, _clean in column.cleaned(rows, spelling)], BATCH):
+        for keys in in_chunks([key for key, _clean in column.cleaned(space, rows, spelling)], BATCH):
             with locked_batch(space.id):
                 found = column.model._default_manager.filter(pk__in=keys)
                 list(found.select_for_update().order_by("pk").values_list("pk"))
@@ -115,7 +130,7 @@ def erase_from_columns(
                 if column.from_score:
                     copied = space.scores.filter(Q((f"{column.from_score}__in", free)))
                     delete_packages_with_scores(space, copied, "erasure")
-                for key, clean in list(column.cleaned(free, spelling)):
+                for key, clean in list(column.cleaned(space, free, spelling)):
                     found.filter(pk=key).update(**{column.name: clean})
     _delete_answers(space, spelling)
     return held + _erase_from_run_notes(space, spelling) + _delete_notes(space, spelling, record, actor)
@@ -155,7 +170,7 @@ def _delete_notes(
     receipts = Receipt.objects.filter(chain_id=space.id).exclude(note_digest="")
     notes = ReceiptNote.objects.filter(receipt_id__in=receipts.values("receipt_id"))
     held = 0
-    for ids in in_chunks([key for key, _clean in _NOTES.cleaned(notes, spelling)], BATCH):
+    for ids in in_chunks([key for key, _clean in _NOTES.cleaned(space, notes, spelling)], BATCH):
         with locked_batch(space.id):
             holds = [str(target_of(hold)) for hold in space.legal_holds.filter(released_at=None)]
             under_hold = Q(conversation_key__in=held_keys(space)) | Q(target__in=holds)

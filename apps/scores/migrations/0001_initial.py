@@ -114,7 +114,7 @@ class Migration(migrations.Migration):
                         to="scores.score",
                     ),
                 ),
-                ("text", apps.core.db.fields.EncryptedTextField()),
+                ("payload", models.BinaryField()),
             ],
         ),
         migrations.AddField(
