@@ -17,6 +17,8 @@ from apps.spaces.models import Space
 
 # A window is checked this long after it closes, which is time for its last turns to arrive.
 GRACE = timedelta(seconds=30)
+# Turns count by their start, so a long turn or a delayed batch changes windows that were already checked.
+CHECKED_AGAIN = timedelta(hours=1)
 # A source is silent only if it sent the rule's least number of turns in this long before the window.
 BEFORE_SILENCE = timedelta(days=1)
 # A figure must be within its limit for this many checks in a row, so that one which hovers there is told once.
@@ -31,6 +33,9 @@ class Episode:
     value: float
     count: int
     peak: float
+    # Its first window went over the limit this long after it closed, as when turns hang before they fail. The
+    # newest windows then look calm only because their turns are still to come, so each is judged that much later.
+    late_minutes: int = 0
     ended_at: datetime | None = None
     outcome: str = ""
 
@@ -48,17 +53,38 @@ class _Check:
     is_over: bool
 
 
+class _Run(NamedTuple):
+    """The windows that end after `previous`, and up to `last`, are checked for the first time."""
+
+    previous: datetime
+    last: datetime
+
+    def minutes_late(self, check: _Check) -> int:
+        """At most `CHECKED_AGAIN`, or the windows that could end its episode would never be read."""
+        return max(0, min(self.previous + SLOT - check.at, CHECKED_AGAIN) // timedelta(minutes=1))
+
+    def can_end(self, episode: Episode, check: _Check) -> bool:
+        """Each window gets one chance, or late turns could end in the past an episode that still goes on."""
+        return self.previous < check.at + timedelta(minutes=episode.late_minutes) <= self.last
+
+
 def latest_check() -> datetime:
     return floor_to(timezone.now() - GRACE)
 
 
 def episodes_of(
-    space: Space, rule: AlertRule, first: datetime, last: datetime, latest: Mapping[Subject, Episode]
+    space: Space,
+    rule: AlertRule,
+    first: datetime,
+    last: datetime,
+    latest: Mapping[Subject, Episode],
+    checked_through: datetime | None = None,
 ) -> Findings:
     """Checks the windows that end from `first` to `last`.
 
     `latest` has the last episode that is already known of each subject. One that has not ended is carried on, in
     place, and is among those returned. Checking the same windows again therefore finds nothing new.
+    The windows up to `checked_through` were checked before, perhaps with fewer turns.
     """
     window = timedelta(minutes=rule.window_minutes)
     since = first - window - (BEFORE_SILENCE if rule.kind == "silence" else timedelta())
@@ -69,11 +95,12 @@ def episodes_of(
 
     revoked: dict[Any, Any] = dict(space.sources.exclude(revoked_at=None).values_list("id", "revoked_at"))
     episodes: list[Episode] = []
+    run = _Run(checked_through or first - SLOT, last)
     for subject, own in by_subject.items():
         checks = _checks(rule, own, since, first, last)
         # A revoked source is meant to be silent, but its refusals show that someone still uses its key.
         revoked_at = revoked.get(subject.source_id) if rule.kind == "silence" else None
-        episodes += _follow(rule, subject, checks, latest.get(subject), revoked_at)
+        episodes += _follow(rule, subject, checks, run, latest.get(subject), revoked_at)
     return Findings(sorted(episodes, key=lambda episode: episode.started_at), readings)
 
 
@@ -101,6 +128,7 @@ def _follow(
     rule: AlertRule,
     subject: Subject,
     checks: Iterator[_Check],
+    run: _Run,
     latest: Episode | None,
     revoked_at: datetime | None,
 ) -> list[Episode]:
@@ -114,11 +142,13 @@ def _follow(
         if not firing:
             is_repeat = subject.problem_id and (latest or found)
             if check.is_over and check.count >= rule.min_turns and not (is_revoked or is_repeat):
-                firing, calm = Episode(subject, check.at, check.value, check.count, check.value), 0
+                late = 0 if rule.threshold is None else run.minutes_late(check)
+                firing, calm = Episode(subject, check.at, check.value, check.count, check.value, late), 0
                 found.append(firing)
             continue
         firing.peak, calm = max(firing.peak, check.value), 0 if check.is_over else calm + 1
-        if outcome := Alert.Outcome.SOURCE_REVOKED if is_revoked else _outcome(rule, check, calm):
+        outcome = Alert.Outcome.SOURCE_REVOKED if is_revoked else _outcome(rule, check, calm)
+        if outcome and (rule.threshold is None or run.can_end(firing, check)):
             firing.ended_at, firing.outcome, firing = check.at, str(outcome), None
     return found
 

@@ -56,6 +56,8 @@ class Alert(models.Model):
     value = models.FloatField()
     count = models.BigIntegerField()
     peak = models.FloatField()
+    # See `Episode.late_minutes`.
+    late_minutes = models.IntegerField(default=0)
 
     class Meta:
         indexes = [

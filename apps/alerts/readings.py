@@ -15,7 +15,7 @@ from apps.measurement.periods import SLOT, Period
 from apps.measurement.totals import Scope, Totals
 from apps.problems.models import Occurrence
 from apps.problems.selectors import first_seen_between
-from apps.scores.counts import scores_between
+from apps.scores.meaning import stored_name
 from apps.spaces.documents import AlertRule
 from apps.spaces.models import Space
 from apps.turns.storage.totals import LATENCY_COLUMNS, SLOT_MINUTES
@@ -80,7 +80,14 @@ _MEASURES: dict[str, tuple[tuple[str, ...], Callable[[Totals, Any], tuple[float,
 
 
 def _of_scores(space: Space, rule: AlertRule, since: datetime, until: datetime) -> Iterator[Reading]:
-    scores = scores_between(space, since, until, name=rule.score, source_id=rule.source_id, agent=rule.agent)
+    """The source and the agent are those being judged."""
+    wanted = {
+        "grade__name": stored_name(rule.score),
+        "cohort__source_id": rule.source_id,
+        "cohort__agent": rule.agent,
+    }
+    scores = space.scores.filter(created_at__gte=since, created_at__lt=until, replaced=False)
+    scores = scores.filter(**{column: value for column, value in wanted.items() if value})
     by = ("cohort__source_id",) if rule.per_source else ()
     minutes = scores.values_list(*by, TruncMinute("created_at", tzinfo=UTC))
     for *source, at, count, bad in minutes.annotate(

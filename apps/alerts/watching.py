@@ -11,7 +11,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from apps.alerts import telling
-from apps.alerts.episodes import Episode, episodes_of, latest_check
+from apps.alerts.episodes import CHECKED_AGAIN, Episode, episodes_of, latest_check
 from apps.alerts.models import Alert, RefusalSlot, Watch
 from apps.alerts.readings import NEW_FOR, Subject
 from apps.alerts.refusals import note_refusals
@@ -24,11 +24,11 @@ from apps.spaces.models import Space
 
 logger = logging.getLogger(__name__)
 
-# Turns count by their start, so a long turn or a delayed batch changes windows that were already checked.
-CHECKED_AGAIN = timedelta(hours=1)
 # After an outage, the windows of this long are caught up with.
 LONGEST_CATCH_UP = timedelta(days=1)
 LIFETIME = timedelta(days=90)
+# What an alert takes from its episode when it starts.
+_AT_THE_START = ("started_at", "value", "count", "peak", "late_minutes")
 
 
 def check_all() -> None:
@@ -86,7 +86,7 @@ def _check(space: Space, watch: Watch) -> None:
     # Reading may take a while, so it is done before the transaction.
     latest = _latest_alerts(watch, first)
     known = {subject: _as_episode(subject, alert) for subject, alert in latest.items()}
-    episodes = episodes_of(space, rule, first, last, known).episodes
+    episodes = episodes_of(space, rule, first, last, known, watch.checked_through).episodes
     with transaction.atomic():
         lock(f"alerts:{space.id}")
         unmoved = Watch.objects.filter(id=watch.id, checked_through=watch.checked_through)
@@ -106,7 +106,7 @@ def _latest_alerts(watch: Watch, first: datetime) -> dict[Subject, Alert]:
 
 
 def _as_episode(subject: Subject, alert: Alert) -> Episode:
-    return Episode(subject, alert.started_at, alert.value, alert.count, alert.peak, alert.ended_at)
+    return Episode(subject, ended_at=alert.ended_at, **{name: getattr(alert, name) for name in _AT_THE_START})
 
 
 def _start(space: Space, watch: Watch, rule: AlertRule, episode: Episode) -> Alert:
@@ -115,7 +115,7 @@ def _start(space: Space, watch: Watch, rule: AlertRule, episode: Episode) -> Ale
         rule_id=watch.rule_id,
         stored_rule=as_json(rule),
         **episode.subject._asdict(),
-        **{name: getattr(episode, name) for name in ("started_at", "value", "count", "peak")},
+        **{name: getattr(episode, name) for name in _AT_THE_START},
     )
     telling.tell(space, alert, is_end=False)
     return alert

@@ -12,7 +12,7 @@ from django.utils.translation import gettext as _
 from apps.core.days import day_of
 from apps.core.errors import Invalid
 from apps.core.masking import mask_text
-from apps.scores.meaning import KNOWN_NAMES
+from apps.scores.meaning import KNOWN_NAMES, stored_name
 from apps.scores.models import Grade
 from apps.spaces.models import Source, Space
 
@@ -36,7 +36,7 @@ def clean_label(text: str, field: str = "label") -> str:
 def clean_name(text: str) -> str:
     if not (name := clean_label(text, "name")):
         raise Invalid("name", _("required"))
-    return name.casefold() if name.casefold() in KNOWN_NAMES else name
+    return stored_name(name)
 
 
 class Allowance:

@@ -20,6 +20,11 @@ BAD_LABELS = frozenset(
 )
 
 
+def stored_name(name: str) -> str:
+    """Case matters, except in the names that the console knows."""
+    return name.casefold() if name.casefold() in KNOWN_NAMES else name
+
+
 def is_bad(name: str, value: float | None, label: str) -> bool:
     """A score does not say what its scale is, so a low value proves nothing. A negative one does."""
     is_negative = value is not None and value < 0

@@ -15,6 +15,7 @@ from apps.conversations.receipt_links import link_receipt
 from apps.conversations.selectors import belonging_to, with_aliases
 from apps.core.db.paging import Page, paginate
 from apps.scores.filtering import FEW
+from apps.scores.meaning import stored_name
 from apps.scores.models import Score
 from apps.scores.selectors import live_scores
 from apps.spaces.models import Space
@@ -64,7 +65,7 @@ def matching_scores(space: Space, wanted: Wanted) -> QuerySet[Score]:
 
 
 def _graded(space: Space, scores: QuerySet[Score], wanted: Wanted) -> QuerySet[Score]:
-    grades = space.grades.filter(name=wanted.name) if wanted.name else space.grades.all()
+    grades = space.grades.filter(name=stored_name(wanted.name)) if wanted.name else space.grades.all()
     grade_ids = list(grades.values_list("id", flat=True))
     verdicts = [True, False] if wanted.bad is None else [wanted.bad]
     few = Score.objects.filter(grade_id__in=grade_ids, bad__in=verdicts).values_list("id", flat=True)[

@@ -10,6 +10,8 @@ from apps.audit.actors import operator
 from apps.core.errors import Invalid
 from apps.spaces.services.sources import revoke_source
 from tests.problems.support import fail
+from tests.scores.support import given
+from tests.support.privacy import ago
 from tests.support.records import turn
 
 
@@ -142,7 +144,8 @@ def test_long_turn_counts_although_its_window_was_already_checked(scene):
     scene.run(10)
     scene.send(1, started_at=started_at, latency_ms=600_000)
     scene.run()
-    scene.run()
+    assert scene.told == ["started"]
+    scene.run(10)
     assert scene.told == ["started", "no_data"]
 
 
@@ -221,3 +224,48 @@ def test_rule_that_could_not_work_is_refused(world, rule, cause):
         world.configure("alerts", rules={"rule": rule})
     answer = world.api().post("/v1/alerts/preview", rule)
     assert cause in refusal.value.detail and cause in answer.text and answer.status_code == 422
+
+
+@pytest.mark.parametrize(("good", "minutes"), [(0, 20), (1, 20), (0, 65)])
+def test_turns_that_hang_before_they_fail_make_one_alert(scene, good, minutes):
+    scene.watch("errors", threshold=20)
+    if good:
+        for _ in range(minutes // 5):
+            scene.send(good)
+            scene.run()
+    else:
+        scene.run(minutes)
+    for bad in 1, 1, 1, 1, 1, 0, 0:
+        if bad:
+            scene.send(bad=bad, started_at=ago(minutes=minutes))
+        if good:
+            scene.send(good)
+        scene.run()
+        assert not bad or scene.told == ["started"]
+    assert scene.told == ["started", "recovered" if good else "no_data"]
+
+
+def test_late_good_turns_do_not_end_an_alert_in_the_past_while_it_goes_on(scene):
+    scene.watch("errors", threshold=50)
+    for _ in range(5):
+        scene.send(bad=1)
+        scene.run()
+    for minutes in (10, 15):
+        scene.send(2, started_at=ago(minutes=minutes))
+    scene.send(bad=1)
+    scene.run()
+    assert scene.told == ["started"]
+
+
+def test_rule_counts_the_current_scores_of_its_name(scene):
+    scene.watch("bad_scores", threshold=0, score="Feedback")
+    scene.world.agent.send(first := turn(), second := turn())
+    for of, name, value in (
+        (first, "feedback", -1),
+        (first, "feedback", 1),
+        (first, "tone", -1),
+        (second, "feedback", -1),
+    ):
+        given(scene.world.agent, of, name, value=value)
+    scene.run()
+    assert list(Alert.objects.values_list("value", "count")) == [(50, 2)]

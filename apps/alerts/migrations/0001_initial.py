@@ -40,6 +40,7 @@ class Migration(migrations.Migration):
                 ("value", models.FloatField()),
                 ("count", models.BigIntegerField()),
                 ("peak", models.FloatField()),
+                ("late_minutes", models.IntegerField(default=0)),
                 (
                     "source",
                     models.ForeignKey(
