@@ -12,7 +12,7 @@ from uuid import UUID
 
 import msgspec
 from django.db import transaction
-from django.db.models import F, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
@@ -38,6 +38,7 @@ from apps.privacy.exports.removal import delete_packages_copying, delete_package
 from apps.privacy.models import ValueDrop
 from apps.problems.grouping import regroup
 from apps.replay.models import RunNote
+from apps.scores.filtering import under_any_alias
 from apps.scores.models import Comment, Score
 from apps.scores.selectors import is_held_score
 from apps.search.indexing import forget_changed
@@ -81,10 +82,19 @@ class Selection:
 
     def comments(self) -> QuerySet[Comment]:
         """Those that the source sent in that time, or that others wrote about its work and may quote it."""
-        then = Q(score__created_at__gte=self.since, score__created_at__lt=self.until)
-        own = Q(score__grade__source=self.source) | Q(score__turn=None, score__cohort__source=self.source)
-        of_space = Comment.objects.filter(score__space_id=self.source.space_id)
-        return of_space.filter(then & own | Q(score__turn__in=self.turns()))
+
+        def has_rows(column: str) -> Q:
+            inside = Q(conversation_id=OuterRef(column)) | Q(task_id=OuterRef(column))
+            return Q(Exists(self.turns().filter(inside))) | Q(Exists(self.messages().filter(inside)))
+
+        then = Q(created_at__gte=self.since, created_at__lt=self.until)
+        own = Q(grade__source=self.source) | Q(turn=None, cohort__source=self.source)
+        of_turn = Exists(self.turns().filter(turn_id=OuterRef("sought_turn_id")))
+        of_conversation = Q(conversation__isnull=False) & under_any_alias(has_rows)
+        scores = self.source.space.scores.filter(
+            then & own | of_turn | of_conversation, comment__isnull=False
+        )
+        return Comment.objects.filter(score__in=scores)
 
     def messages(self) -> QuerySet[Message]:
         if not self.with_messages:

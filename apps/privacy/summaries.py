@@ -22,6 +22,7 @@ from apps.measurement.settling import settle
 from apps.privacy.batches import BATCH, locked_batch
 from apps.privacy.models import RetiredCohort
 from apps.replay.models import Stint, Switch
+from apps.scores.models import DailyScore, Score
 from apps.spaces.documents import SHORT_TIER
 from apps.spaces.models import Space
 from apps.turns.models import (
@@ -113,6 +114,13 @@ def _summarise(space: Space, day: date, agents: Mapping[int, str]) -> None:
     gone = set(summaries)
     for model in _TOTALS:
         gone -= set(model.objects.filter(cohort_id__in=summaries).values_list("cohort_id", flat=True))
+    # A score may be given on a later day than its turn, so these move only when their cohort goes.
+    merge_totals(
+        DailyScore.objects.filter(cohort_id__in=gone),
+        lambda row: {"cohort_id": summaries[row["cohort_id"]].id},
+    )
+    scored = space.scores.filter(cohort_id__in=gone).values_list("id", "cohort_id")
+    bulk.set_each(Score, "cohort_id", {score_id: summaries[cohort_id].id for score_id, cohort_id in scored})
     Stint.objects.filter(cohort_id__in=gone).delete()
     Switch.objects.filter(Q(before_id__in=gone) | Q(after_id__in=gone)).delete()
     Cohort.objects.filter(id__in=gone).delete()

@@ -12,6 +12,7 @@ from django.utils import timezone
 from apps.audit.actors import Actor
 from apps.audit.services import write_receipt
 from apps.conversations.models import ERASURE_MEMORY, ErasedKey
+from apps.conversations.selectors import alias_groups
 from apps.conversations.storage import delete_messages
 from apps.core.chunks import in_chunks
 from apps.privacy import batches
@@ -111,8 +112,9 @@ def _sweep_scores(space: Space, actor: Actor) -> None:
 
 def _delete_conversations(space: Space, keys: list[UUID], actor: Actor) -> int:
     """One that has a score stays, because a score may come before the conversation that it judges."""
-    scored = set(Score.objects.filter(conversation_id__in=keys).values_list("conversation_id", flat=True))
-    keys = [key for key in keys if key not in scored]
+    groups = alias_groups(keys)
+    scored = set(Score.objects.filter(conversation_id__in=groups).values_list("conversation_id", flat=True))
+    keys = [key for key in keys if scored.isdisjoint(groups[key])]
     return _receipted(
         space, "conversations", delete_if_empty(space, keys, actor=actor)["conversations"], actor
     )

@@ -8,6 +8,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from apps.conversations.models import Alias
 from apps.conversations.selectors import with_aliases
+from apps.scores.meaning import stored_name
 from apps.scores.models import Score
 from apps.spaces.models import Space
 from apps.turns.models import Turn
@@ -36,7 +37,9 @@ class ScoreFilter:
         return self._among_few(scores) or self._has_one_of(scores)
 
     def _scores(self, space: Space) -> QuerySet[Score]:
-        named = {column: text for column, text in (("name", self.name), ("label", self.label)) if text}
+        named = {
+            column: text for column, text in (("name", stored_name(self.name)), ("label", self.label)) if text
+        }
         grade_ids = list(space.grades.filter(**named).values_list("id", flat=True))
         scores = Score.objects.filter(grade_id__in=grade_ids, replaced=False)
         if self.verdict in ("bad", "not_bad"):
@@ -64,11 +67,11 @@ class ScoreFilter:
                 return own
             return own | Q(Exists(scores.filter(turn__conversation_id=OuterRef(column))))
 
-        found = _under_any_alias(of_conversation)
+        found = under_any_alias(of_conversation)
         return found if self.by_conversation else Q(Exists(scores.filter(turn_id=OuterRef("id")))) | found
 
 
-def _under_any_alias(holds_for: Callable[[str], Q]) -> Q:
+def under_any_alias(holds_for: Callable[[str], Q]) -> Q:
     """`holds_for` takes the column that has a conversation's key."""
     found = holds_for("conversation_id")
     for own, other in ("conversation_id", "alias_key"), ("alias_key", "conversation_id"):

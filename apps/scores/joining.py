@@ -2,6 +2,7 @@
 
 A score may come before its turn, so a job looks again until the turn is there. Intake of turns does no work for
 scores. The job also looks once more after `SETTLES_IN`, because late spans can change a turn's agent and build.
+For a thumbs-down on a conversation it goes on looking, because any of its turns may still be on the way.
 """
 
 from collections import defaultdict
@@ -66,20 +67,26 @@ def redirect_scores(new_turn_ids: Mapping[int, str]) -> None:
 def join(space: Space, scores: Sequence[Score], tally: Tally) -> None:
     """Takes scores that are stored and counted, and saves `tally`. Needs `lock_keeping`."""
     now, judged = timezone.now(), _judged_turns(space, scores)
+    thumbs_down = {
+        score: _turns_kept_by(space, score, judged[score.id])
+        for score in scores
+        if score.id in judged and is_thumbs_down(score)
+    }
     columns = ("turn_id", "cohort_id", "check_at")
     changes: dict[str, dict[UUID, object]] = {column: {} for column in columns}
-    without_text = []
+    without_text, newly_joined = [], []
     for score in scores:
         before = [getattr(score, column) for column in columns]
-        if turn := judged.get(score.id):
-            # A comment may quote the turn, so it also follows the mode of that turn's source.
-            if not score.cohort_id and space.recording.mode_of(turn.cohort.source_id) == "hash_only":
-                without_text.append(score.id)
+        if (turn := judged.get(score.id)) and not _is_settled(score):
+            if not score.cohort_id:
+                newly_joined.append(score)
+                # A comment may quote the turn, so it also follows the mode of that turn's source.
+                if space.recording.mode_of(turn.cohort.source_id) == "hash_only":
+                    without_text.append(score.id)
             tally.add(score, times=-1)
             score.cohort_id, score.turn = turn.cohort_id, None if score.conversation_id else turn
             tally.add(score)
-        can_be_found = score.sought_turn_id or score.conversation_id
-        score.check_at = next_check(score.created_at, now, found=bool(turn)) if can_be_found else None
+        score.check_at = _next_check_of(score, now, found=bool(turn))
         for column, old in zip(columns, before, strict=True):
             if getattr(score, column) != old:
                 changes[column][score.id] = getattr(score, column)
@@ -87,7 +94,25 @@ def join(space: Space, scores: Sequence[Score], tally: Tally) -> None:
         bulk.set_each(Score, column, values)
     Comment.objects.filter(score_id__in=without_text).delete()
     tally.save()
-    _keep(space, [score for score in scores if score.id in judged and is_thumbs_down(score)], now)
+    renewing = _first_of_their_senders([score for score in newly_joined if score in thumbs_down])
+    _renew(space, {row_id for score in renewing for row_id in thumbs_down[score]})
+    _keep(space, set().union(*thumbs_down.values()), now)
+
+
+def _is_settled(score: Score) -> bool:
+    """Whether a conversation's score is past the time in which a newer turn becomes one that it judges."""
+    is_late = bool(score.check_at and score.check_at > score.created_at + SETTLES_IN)
+    return is_late and bool(score.conversation_id and score.cohort_id)
+
+
+def _next_check_of(score: Score, now: datetime, *, found: bool) -> datetime | None:
+    if not (score.sought_turn_id or score.conversation_id):
+        return None
+    age = now - score.created_at
+    if found and score.conversation_id and is_thumbs_down(score) and SETTLES_IN <= age < SHORT_TIER:
+        # The wait doubles, and is never as long as a turn stays.
+        return now + min(age, SHORT_TIER / 2)
+    return next_check(score.created_at, now, found=found)
 
 
 def _judged_turns(space: Space, scores: Sequence[Score]) -> dict[UUID, Turn]:
@@ -114,20 +139,39 @@ def _judged_turns(space: Space, scores: Sequence[Score]) -> dict[UUID, Turn]:
     return {score_id: turn for score_id, turn in found.items() if turn}
 
 
-def _keep(space: Space, thumbs_down: Sequence[Score], now: datetime) -> None:
-    """A turn that a flag or a person already keeps is left alone, so no sender can keep one for ever."""
-    if not thumbs_down:
-        return
-    free = live_turns(space).exclude(kept_reason__in=[Turn.KeptReason.FLAG, Turn.KeptReason.PROMOTION])
-    own = [score.turn_id for score in thumbs_down if score.turn_id]
-    turns = list(free.filter(id__in=own).select_related("cohort"))
-    for key in {score.conversation_id for score in thumbs_down if score.conversation_id}:
-        inside = free.filter(belonging_to(with_aliases([key]))).values_list("id", flat=True)
-        turns += Turn.objects.filter(id__in=sorted(inside)[-MOST_KEPT:]).select_related("cohort")
-    wanted = {turn.id: turn for turn in turns}
-    for row_ids in in_chunks(list(wanted)):
-        for damaged in keep(space, Turn.objects.filter(id__in=row_ids), Turn.KeptReason.FLAG):
-            del wanted[damaged.id]
+def _turns_kept_by(space: Space, score: Score, judged: Turn) -> list[int]:
+    if not score.conversation_id:
+        return [judged.id]
+    inside = live_turns(space).filter(belonging_to(with_aliases([score.conversation_id])))
+    rows = sorted(inside.values_list("started_at", "id"))
+    if _is_settled(score):
+        rows = [row for row in rows if row[0] <= score.created_at + SETTLES_IN]
+    return [row_id for _started_at, row_id in rows[-MOST_KEPT:]]
+
+
+def _first_of_their_senders(thumbs_down: Sequence[Score]) -> list[Score]:
+    """Only these add days to a turn that is already kept, so that no sender can keep one for ever."""
+    earlier = Score.objects.filter(slot__in=[score.slot for score in thumbs_down], replaced=True, bad=True)
+    repeated = set(earlier.exclude(cohort=None).values_list("slot", flat=True))
+    return [score for score in thumbs_down if score.slot not in repeated]
+
+
+def _renew(space: Space, row_ids: set[int]) -> None:
+    for chunk in in_chunks(row_ids):
+        flagged = Turn.objects.filter(id__in=chunk, kept_reason=Turn.KeptReason.FLAG)
+        keep(space, flagged, Turn.KeptReason.FLAG)
+
+
+def _keep(space: Space, row_ids: set[int], now: datetime) -> None:
+    """Keeps and announces those that neither a flag nor a person keeps yet."""
+    wanted: dict[int, Turn] = {}
+    for chunk in in_chunks(row_ids):
+        turns = Turn.objects.filter(id__in=chunk)
+        free = turns.exclude(kept_reason__in=[Turn.KeptReason.FLAG, Turn.KeptReason.PROMOTION])
+        found = free.select_related("cohort").in_bulk()
+        for damaged in keep(space, turns.filter(id__in=found), Turn.KeptReason.FLAG):
+            del found[damaged.id]
+        wanted |= found
     until = now + timedelta(days=space.recording.kept_days)
     events = [
         flagged_event(

@@ -224,3 +224,37 @@ def test_outcomes_past_the_limit_of_labels_are_kept_as_comments(world, monkeypat
     assert world.agent.post("/v1/feedback/batch", {"items": items}).json()["accepted"] == 2
     read = [(one["label"], one["comment"], one["bad"]) for one in listed(world)]
     assert read == [("other", "failed", True), ("sold", None, False)]
+
+
+def test_thumbs_down_on_a_conversation_keeps_its_late_turns_but_not_what_came_of_it_later(world):
+    first, late = turn(), turn()
+    world.agent.send(first)
+    given(world.agent, "conversation-1", value=-1)
+    with after(minutes=11):
+        run_jobs()
+    with after(hours=5):
+        world.agent.send(late, turn(agent={"name": "another"}))
+        run_jobs()
+    with after(days=8):
+        run_jobs()
+    assert kept() == ids(first, late) and totals(cohort__agent="support") == (1, 1)
+    assert Score.objects.get().check_at is None
+
+
+def test_each_senders_first_thumbs_down_gives_a_flagged_turn_its_days_again(world):
+    world.agent.send(sent := turn(flags=["error"]))
+    with after(days=29):
+        given(world.agent, sent, value=-1)
+    with after(days=58):
+        assert given(world.api(), sent, "review", label="bad")["status"] == "stored"
+        run_jobs()
+    with after(days=87):
+        assert len(listed(world)) == 2
+    assert world.space.events.filter(type="turn.flagged").count() == 1
+
+
+def test_known_name_is_found_in_any_case_as_it_is_stored(world):
+    world.agent.send(sent := turn())
+    given(world.agent, sent, "Feedback", value=-1)
+    found = world.agent.post("/v1/turns/search", {"score": {"name": "Feedback"}}).json()["items"]
+    assert len(found) == len(listed(world, name="Feedback")) == 1

@@ -137,3 +137,25 @@ def test_package_has_the_customers_scores_and_a_drop_takes_their_comments(world,
     run_drops()
     assert comments() == ["Held"] and Score.objects.count() == 5 and is_gone(package)
     assert officer.api.get("/v1/retention/drops").json()["items"][0]["retained"]["comments"] == 1
+
+
+def test_drop_takes_a_later_comment_on_a_conversation_of_that_time(world):
+    world.agent.send(turn(), turn(conversation_id="other", started_at=ago(hours=3)))
+    world.agent.send_events(message(conversation_id="only-messages"))
+    period = {"source_id": str(world.source.id), "since": ago(hours=1), "until": ago(hours=-1)}
+    with after(days=1):
+        for name in ("conversation-1", "only-messages", "other"):
+            given(world.api(), name, "review", label="good", comment=f"Quotes {name}")
+        Officer(world).api.post("/v1/retention/drops", period | {"reason": "Health", "with_messages": True})
+        run_drops()
+    assert comments() == ["Quotes other"]
+
+
+def test_customer_is_still_linked_to_a_score_that_outlives_the_messages_of_its_alias(world):
+    world.agent.send_events(message(conversation_aliases=["alias"]))
+    with after(days=6):
+        given(world.agent, "alias", value=1, comment="Thanks, says Ana")
+    with after(days=8):
+        sweep_all(actor=operator())
+        Officer(world).forget(handle=CUSTOMER)
+    assert comments() == []

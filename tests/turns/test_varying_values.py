@@ -19,6 +19,7 @@ from apps.turns.queries.search import TurnFilter, matching_turns, search_turns
 from apps.turns.storage import variety
 from apps.turns.storage.totals import TOKEN_COLUMNS, TURN_COLUMNS
 from tests.replay.support import case_of, days_later
+from tests.scores.support import given, totals
 from tests.support.evidence import breaks_in, case_file, failures_of
 from tests.support.privacy import Officer
 from tests.support.records import PHONE, message, turn
@@ -79,7 +80,7 @@ def _no_sample(world):
 )
 def test_it_is_reported_and_gone_after_retention_and_every_sum_stays(world, members, count, finding):
     send(world, usual, 5)
-    send(world, members, count, first=5)
+    given(world.agent, send(world, members, count, first=5)[0], value=1)
     builds.follow_builds()
     before = sums()
     assert findings(world) == [finding]
@@ -90,6 +91,7 @@ def test_it_is_reported_and_gone_after_retention_and_every_sum_stays(world, memb
         sweep_all(actor=operator())
         assert "request-" not in stored_names()
         assert Cohort.objects.count() <= 2
+        assert totals(cohort__source=world.source) == (1, 0)
         assert sums() == before
         assert DailyTokens.objects.filter(model="m1", cohort__build__contains="v3").exists()
         assert world.pages().get("/s/acme-sandbox/overview/").context["report"].whole.replayable_share == 1
