@@ -17,9 +17,10 @@ from apps.search.matching import Found
 from apps.search.owners import Owners, Timing
 from apps.search.results import Results, Step, collect
 from apps.search.terms import Array
-from apps.search.walking import Position, positions
+from apps.search.walking import positions
 from apps.spaces.models import Space
 from apps.turns.models import Turn
+from apps.turns.queries.listing import Position
 from apps.turns.queries.reading import record_read
 from apps.turns.queries.search import TurnFilter, matching_turns
 from apps.turns.storage.retention import live_turns

@@ -7,36 +7,25 @@ import heapq
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import groupby
-from typing import Any, NamedTuple
-from uuid import UUID
+from typing import Any
 
 import numpy as np
 from django.db.models import QuerySet
 
 from apps.conversations.selectors import with_aliases
 from apps.core.chunks import in_chunks
-from apps.core.db.paging import after, cursor_at
+from apps.core.db.paging import after
 from apps.search.finder import Finder
 from apps.search.lookup import Candidates
 from apps.search.owners import LONGEST_WAIT
 from apps.search.tables import MESSAGES, TURNS, Table
 from apps.search.terms import Array
 from apps.turns.models import Turn
-from apps.turns.queries.listing import NEWEST_FIRST
+from apps.turns.queries.listing import NEWEST_FIRST, Position
 
 FEW_TURNS, FEW_MESSAGES = 5000, 1500
 _FIRST_STEP, _LONGEST_STEP = 200, 3200
 _ALWAYS = (datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC))
-
-
-class Position(NamedTuple):
-    started_at: datetime
-    id: int
-    conversation_id: UUID
-
-    @property
-    def cursor(self) -> str:
-        return cursor_at(Turn(started_at=self.started_at, id=self.id), NEWEST_FIRST)
 
 
 def positions(finder: Finder, turns: QuerySet[Turn], cursor: str | None) -> Iterator[Position]:
@@ -83,7 +72,7 @@ def leads_in(
     if columns == (table.number,):
         indexed: list[Any] = [[wanted]]
     else:
-        indexed = [rows.values_list(*columns) for rows in table.numbered(finder.space, wanted)]
+        indexed = [rows.values_list(*columns).distinct() for rows in table.numbered(finder.space, wanted)]
     return {cell for rows in [*unindexed, *indexed] for row in rows for cell in row if cell}
 
 

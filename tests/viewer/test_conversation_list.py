@@ -143,7 +143,8 @@ def test_a_damaged_turn_does_not_break_a_list(world, complaint):
 
 
 def test_paging_gives_each_conversation_once_the_most_recently_active_first(world, monkeypatch):
-    monkeypatch.setattr(conversations, "_ROWS_A_ROUND", 3)
+    monkeypatch.setattr(conversations, "_MOST_ROWS", 3)
+    monkeypatch.setattr(conversations, "_LONG", 2)
     monkeypatch.setattr(conversations, "_MOST_ROUNDS", 2)
     chance, now, latest = random.Random(7), datetime.now(UTC), {}
     turns, messages = (

@@ -44,7 +44,7 @@ def _past_cursor(model: type[Model], order: tuple[str, ...], cursor: str) -> Q:
     return _past(names, _position(model, names, cursor), order[0].startswith("-"))
 
 
-def cursor_at(row: Model, order: tuple[str, ...]) -> str:
+def cursor_at(row: object, order: tuple[str, ...]) -> str:
     position = [getattr(row, name.removeprefix("-")) for name in order]
     return base64.urlsafe_b64encode(msgspec.json.encode(position)).decode().rstrip("=")
 

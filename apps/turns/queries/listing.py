@@ -5,11 +5,13 @@ With a plain query, the database would scan the whole space by time when only ra
 
 import json
 from collections.abc import Collection
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple
+from uuid import UUID
 
 from django.db.models import OuterRef, QuerySet, Subquery, TextField
 
-from apps.core.db.paging import Page, after, paginate
+from apps.core.db.paging import Page, after, cursor_at, paginate
 from apps.spaces.models import Space
 from apps.turns.models import Cohort, Turn
 
@@ -20,6 +22,18 @@ OLDEST_FIRST = ("started_at", "id")
 # We look for a page among this many turns in time order first. If they do not fill it, we query each cohort's
 # index.
 NEARBY = 2000
+
+
+class Position(NamedTuple):
+    """Where a turn is in the list, and whose it is."""
+
+    started_at: datetime
+    id: int
+    conversation_id: UUID
+
+    @property
+    def cursor(self) -> str:
+        return cursor_at(self, NEWEST_FIRST)
 
 
 class _Positions(Subquery):

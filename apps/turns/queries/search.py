@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from operator import attrgetter
+from typing import Any
 from uuid import UUID
 
 from django.db.models import Exists, OuterRef, Q, QuerySet, prefetch_related_objects
@@ -16,7 +17,7 @@ from apps.core.damage import readable
 from apps.core.db.paging import Page, cursor_at, paginate
 from apps.spaces.models import Space
 from apps.turns.models import Turn
-from apps.turns.queries.listing import NEWEST_FIRST, OLDEST_FIRST, Order, page_of_cohorts
+from apps.turns.queries.listing import NEWEST_FIRST, OLDEST_FIRST, Order, Position, page_of_cohorts
 from apps.turns.storage.cohorts import Blocker, CohortIds, faults_among, ids_of, where_blockers
 from apps.turns.storage.retention import live_turn, live_turns
 from apps.turns.storage.variety import MOST_NAMES, OTHER_AGENTS
@@ -89,9 +90,20 @@ def search_turns(space: Space, wanted: TurnFilter, cursor: str | None = None, li
     return page
 
 
-def _page(space: Space, wanted: TurnFilter, order: Order, cursor: str | None, limit: int) -> Page[Turn]:
+def turn_positions(space: Space, wanted: TurnFilter, cursor: str | None, limit: int) -> Page[Position]:
+    """The page that `search_turns` gives, at a fraction of the cost of its models."""
+    page = _page(space, wanted, NEWEST_FIRST, cursor, limit, Position._fields)
+    return Page([Position(row.started_at, row.id, row.conversation_id) for row in page.items], page.next_cursor)
+
+
+def _page(
+    space: Space, wanted: TurnFilter, order: Order, cursor: str | None, limit: int, columns: Sequence[str] = ()
+) -> Page[Turn]:
+    """If `columns` are given, the items may have no others."""
     cohort_ids = _matching_cohorts(space, wanted)
-    turns = _in_any_cohort(space, wanted)
+    turns: QuerySet[Any, Any] = _in_any_cohort(space, wanted)
+    if columns:
+        turns = turns.values_list(*columns, named=True)
     # A conversation's index narrows the search more than a cohort's does.
     if (
         isinstance(cohort_ids, list)
