@@ -38,18 +38,18 @@ def group_failures() -> None:
 
 def regroup(space: Space) -> None:
     """Call it after an erasure or a drop. Then no problem is left that was made of the text that they removed."""
-    while _group_batch(space) == BATCH:
+    while _group_batch(space, alone=True) == BATCH:
         pass
     note_deletions(space)
 
 
-def _group_batch(space: Space) -> int:
-    """Returns how many turns it read."""
+def _group_batch(space: Space, *, alone: bool = False) -> int:
+    """Returns how many turns it read. With `alone` it keeps intake waiting, and so passes over none."""
     waiting = UngroupedTurn.objects.filter(space=space).order_by("turn_id")
     if not waiting.exists():
         return 0
     with transaction.atomic():
-        lock_content(space.id, shared=True)
+        lock_content(space.id, shared=not alone)
         lock_problems(space)
         # A turn that is being rewritten stays in the queue. Waiting for it could deadlock with intake.
         free = Turn.objects.filter(id__in=list(waiting.values_list("turn_id", flat=True)[:BATCH]))
@@ -98,15 +98,15 @@ class _Problems:
 
     def __init__(self, space: Space, source_ids: Collection[UUID]) -> None:
         self._space = space
-        self._known = Problem.objects.filter(source_id__in=source_ids).defer("hours").in_bulk()
-        known = self._known.values()
+        known = Problem.objects.filter(source_id__in=source_ids).defer("hours")
+        self._known = {one.signature_key: one for one in known}
         self._by_source = Counter(one.source_id for one in known)
         self._by_subject = Counter((one.source_id, one.agent, one.kind, one.name) for one in known)
         self._new: list[Problem] = []
         self._backdated: set[Problem] = set()
 
     def seen_in(self, turn: Turn, signature: Signature) -> UUID:
-        """Returns the key of the problem that this failure of the turn belongs to."""
+        """Returns the id of the problem that this failure of the turn belongs to."""
         if self._is_new(signature) and self._by_subject[signature.subject] >= MOST_FOR_A_TOOL:
             signature = signature.with_any_error()
         if self._is_new(signature) and self._by_source[signature.source_id] >= MOST_FOR_A_SOURCE:
@@ -122,7 +122,7 @@ class _Problems:
 
     def _add(self, turn: Turn, signature: Signature) -> Problem:
         problem = Problem(
-            id=signature.key(self._space),
+            signature_key=signature.key(self._space),
             space=self._space,
             first_seen_at=turn.started_at,
             first_arrived_at=turn.arrived_at,
@@ -130,7 +130,7 @@ class _Problems:
             cohort_id=turn.cohort_id,
             **{name: value for name, value in signature._asdict().items() if name != "error"},
         )
-        self._known[problem.id] = problem
+        self._known[problem.signature_key] = problem
         self._new.append(problem)
         self._by_source[signature.source_id] += 1
         self._by_subject[signature.subject] += 1

@@ -1,6 +1,7 @@
 """Groups of failures. No error's text is stored here: a page reads it from one of the problem's turns."""
 
 from typing import Any
+from uuid import uuid4
 
 from django.db import models
 
@@ -25,8 +26,10 @@ class Problem(models.Model):
         # Whatever else goes wrong with a tool that has too many problems already.
         VARIOUS = "various"
 
-    # A keyed hash of the source, the agent, the tool and the kind of error.
-    id = models.UUIDField(primary_key=True)
+    id = models.UUIDField(primary_key=True, default=uuid4)
+    # A keyed hash of the source, the agent, the tool and the kind of error. It must not leave this row: alerts and
+    # logs outlive an erasure, and with a copy the key's holder could confirm the error's words.
+    signature_key = models.UUIDField(unique=True)
     space = models.ForeignKey(Space, models.PROTECT, related_name="problems")
     source = models.ForeignKey(Source, models.PROTECT, related_name="problems")
     agent = models.CharField(max_length=256, blank=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from operator import attrgetter
 
 from django.db.models import OuterRef, Subquery, prefetch_related_objects
@@ -17,6 +18,7 @@ from apps.turns.models import Turn
 from apps.turns.queries.gists import Gist, open_records, read_turn_gists
 from apps.turns.queries.reading import record_read
 from apps.turns.records.details import Failure
+from apps.turns.records.failures import Failed
 from apps.turns.storage.retention import live_turns
 
 
@@ -42,8 +44,15 @@ def read_errors(space: Space, problems: Sequence[Problem], *, actor: Actor) -> d
 
 def read_problem(problem: Problem, cursor: str | None, limit: int = 50, *, actor: Actor) -> OpenProblem:
     space, turns = problem.space, turns_of(problem, cursor, limit)
-    gists = read_turn_gists(space, turns.items, actor=actor)
+    gists = read_turn_gists(space, turns.items, actor=actor, prefer=partial(_is_of, problem))
     return OpenProblem(_errors_in(space, turns.items[:1], [problem]).get(problem), turns, gists)
+
+
+def _is_of(problem: Problem, turn: Turn, failed: Failed) -> bool:
+    signature = signature_of(turn.cohort, failed)
+    if problem.reason == Problem.Reason.VARIOUS:
+        signature = signature.with_any_error()
+    return signature.key(problem.space) == problem.signature_key
 
 
 def _errors_in(space: Space, turns: Sequence[Turn], problems: Sequence[Problem]) -> dict[Problem, Failure]:
@@ -56,4 +65,4 @@ def _errors_in(space: Space, turns: Sequence[Turn], problems: Sequence[Problem])
         if turn in opened
         for failed in opened[turn][1]
     }
-    return {problem: error for problem in problems if (error := errors.get(problem.id))}
+    return {problem: error for problem in problems if (error := errors.get(problem.signature_key))}

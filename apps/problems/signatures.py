@@ -1,6 +1,7 @@
 """Decides which failures are the same problem, by leaving out of an error what differs each time it happens."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 from uuid import UUID
 
@@ -16,13 +17,29 @@ from apps.turns.records.failures import Failed
 _MOST_WORDS = 8
 _LONGEST_LINE = 400
 _HTTP_STATUS = re.compile(
-    r"(?:^|\b(?:http|status|code|error|returned|responded|answered)[a-z_]*(?:/[\d.]+| with)?\W{1,3})([45]\d\d)(?![\w.,]\w|\w)",
+    r"(?:^|(?<!\w )\bcode\W{1,3}|\b(?:http|status|error|returned|responded|answered)[a-z_]*(?:/[\d.]+| with| code)?\W{1,3})"
+    r"([45]\d\d)(?![\w.,]\w|\w)",
+    re.IGNORECASE,
+)
+# Where a service's answer says what went wrong, in JSON or as Python prints it.
+_STATED_REASON = re.compile(
+    r"""["'](?:error_?)?(?:error|message|msg|detail|title|reason|code)["']: ?(["'])((?:\\.|(?!\1)[^\\])*)""",
     re.IGNORECASE,
 )
 # An apostrophe inside a word, as in "can't", does not open a quotation.
 _QUOTED = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*"|`[^`]*`|“[^”]*”)|[\[{(<].*?(?:[\]})>]|$)""")
 _CLAUSE_END = re.compile(r"[.:;!?](?:\s|$)")
 _PLAIN_WORD = re.compile(r"[^\W\d]+(?:['\N{RIGHT SINGLE QUOTATION MARK}-][^\W\d]+)?")
+# Chinese and Japanese put no space around a number or an id.
+_UNSPACED = re.compile("[\u3040-\u9fff]+")
+# Such as `OUT_OF_STOCK`, `ReadTimeout` and `ECONNRESET`.
+_ERROR_NAME = re.compile(r"\w+_\w+|\w+(?:Error|Exception|Timeout)|E[A-Z]{6,}")
+# Errors often have these with a capital, as in "Bad Gateway" and "Connection Refused". None is a name.
+_ERROR_WORDS = re.compile(
+    "not|bad|too|many|found|allowed|authorized|unauthorized|forbidden|denied|refused|reset|closed|invalid|missing|"
+    "expired|exceeded|failed|conflict|required|unavailable|timeout|gateway|request|requests|server|error",
+    re.IGNORECASE,
+)
 
 
 class Signature(NamedTuple):
@@ -64,11 +81,20 @@ def kind_of_error(failure: Failure) -> str:
     """Its type, its HTTP status and its first plain words: no numbers, ids, addresses, names or quotations."""
     line = failure.headline[:_LONGEST_LINE]
     status = _HTTP_STATUS.search(line)
-    words = []
-    for clause in _CLAUSE_END.split(_QUOTED.sub(" * ", line)):
-        for position, token in enumerate(clause.split()):
-            word = token.strip(",")
-            # A capital inside a sentence marks a name.
-            if _PLAIN_WORD.fullmatch(word) and (position == 0 or not word.istitle()):
-                words.append(word.casefold())
+    reasons = [stated[2].replace("\\", "") for stated in _STATED_REASON.finditer(line)]
+    words = [word for text in (line, *reasons) for word in _plain_words(text)]
     return " ".join([failure.type, status[1] if status else "", *words[:_MOST_WORDS]]).strip()
+
+
+def _plain_words(text: str) -> Iterator[str]:
+    clauses = _CLAUSE_END.split(_UNSPACED.sub(r" \g<0> ", _QUOTED.sub(" * ", text)))
+    for number, clause in enumerate(clauses):
+        tokens = [token.strip(",") for token in clause.split()]
+        # A capital marks a name or a code, unless it begins a sentence. "Not found: Maria Silva" has one sentence.
+        is_sentence = number == 0 or len(tokens) < 2 or not tokens[-1].istitle() or tokens[1].islower()
+        for position, word in enumerate(tokens):
+            is_name = word[:1].isupper() and (position > 0 or not is_sentence)
+            if _PLAIN_WORD.fullmatch(word) and (
+                not is_name or text.isupper() or _ERROR_NAME.fullmatch(word) or _ERROR_WORDS.fullmatch(word)
+            ):
+                yield word.casefold()

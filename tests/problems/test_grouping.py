@@ -41,9 +41,14 @@ def world(world):
         ("Timed out after 30.1 seconds", "Timed out after 450 seconds"),
         ("Request failed, code 429, retry in 450 ms", "Request failed, code 429, retry in 20 ms"),
         (
-            "Error code: 429 - {'error': {'message': 'slow'}}",
-            "Error code: 429 - {'error': {'message': 'a b'}}",
+            "Error code: 429 - {'error': {'message': \"Can't use 'red' for 20s\", 'user': 'ana'}}",
+            "Error code: 429 - {'error': {'message': \"Can't use 'blue' for 3s\", 'user': 'rui'}}",
         ),
+        ("Booking XKQPLM not found", "Booking BRTWZA not found"),
+        ("No customer named McDonald", "No customer named JOÃO SILVA"),
+        ("Customer not found: Maria Silva", "Customer not found: Rui Costa"),
+        ("Postal code 456 is unknown", "Postal code 123 is unknown"),
+        ("订单1042不存在", "订单 77 不存在"),
         ("Traceback (most recent call last):\n  File a\nKeyError: 1", "KeyError: 2"),
     ],
 )
@@ -60,6 +65,18 @@ def test_errors_that_differ_only_in_their_data_are_one_kind(one, other):
         ("404 Not Found", "403 Not Found"),
         ("Payment failed: card declined", "Payment failed: Insufficient funds"),
         ("Pedido não encontrado", "Pedido já cancelado"),
+        ("Bad Request", "Bad Gateway"),
+        ("Connection Refused", "Connection Reset"),
+        ("connect ECONNREFUSED 10.0.0.1:443", "connect ETIMEDOUT 10.0.0.1:443"),
+        ("PEDIDO CANCELADO", "PEDIDO ATRASADO"),
+        ("Failed with status code 404", "Failed with status code 500"),
+        ('{"error": "no such order"}', '{"error": "payment declined"}'),
+        ('{\n  "detail": "no such order"\n}', '{\n  "detail": "payment declined"\n}'),
+        (
+            "Error code: 400 - {'error': {'message': 'The prompt is too long'}}",
+            "Error code: 400 - {'error': {'message': 'Invalid schema for function'}}",
+        ),
+        ("订单1042不存在", "库存不足3件"),
     ],
 )
 def test_different_errors_stay_apart(one, other):
@@ -183,6 +200,15 @@ def test_an_erasure_leaves_no_problem_made_of_the_persons_words(world):
     [left] = Problem.objects.all()
     assert left.id not in before
     assert "maria" not in left.name
+
+
+def test_an_id_that_outlives_an_erasure_cannot_confirm_the_errors_words(world):
+    fail(world, "no address for maria", conversation_id="hers")
+    [erased] = problems()
+    Officer(world).forget(conversation_id="hers")
+    fail(world, "no address for maria", conversation_id="a guess")
+    [guessed] = problems()
+    assert guessed.id != erased.id
 
 
 def test_a_drop_leaves_no_problem_made_of_the_dropped_text(world):

@@ -2,9 +2,10 @@ import pytest
 from playwright.sync_api import expect
 
 from apps.audit.models import Receipt
+from apps.turns.records.details import Failure
 from tests.problems.support import fail, failing, problems
 from tests.support.browser import layout_faults, screenshot, sign_in
-from tests.support.details import keep_prompts
+from tests.support.details import add_details, detail, keep_prompts
 from tests.support.privacy import after, ago
 from tests.support.records import CARD, message, turn
 
@@ -39,6 +40,18 @@ def test_a_problem_has_its_latest_error_its_counts_its_first_build_and_its_turns
     assert [one["turn_id"] for one in page["items"] + rest["items"]] == [last["turn_id"], first["turn_id"]]
     assert world.agent.get("/v1/problems", order="first_seen", limit=1).json()["items"] == [refund]
     assert world.agent.get("/v1/problems", agent="nobody").json()["items"] == []
+
+
+def test_a_problems_turns_show_that_problem_and_not_their_first_failure(world):
+    record = fail(world, "Order 1 not found")
+    add_details(world, record["turn_id"], detail(3, None, error=Failure("KeyError", "price")))
+    shown = {
+        one.kind: world.agent.get(f"/v1/problems/{one.id}/turns").json()["items"][0]["gist"]["failure"][
+            "message"
+        ]
+        for one in problems()
+    }
+    assert shown == {"tool": "Order 1 not found", "agent": "price"}
 
 
 def test_an_expired_error_is_not_shown_even_before_the_sweep(world):

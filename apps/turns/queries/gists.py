@@ -4,7 +4,7 @@ This decrypts, so a list of gists leaves one receipt, which is committed before 
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from uuid import UUID
 
 from django.db import transaction
@@ -55,14 +55,25 @@ class Gist(Struct):
     failure: FailureGist | None = None
 
 
-def read_turn_gists(space: Space, turns: Sequence[Turn], *, actor: Actor) -> dict[Turn, Gist]:
-    """A damaged turn gets an empty gist."""
+def read_turn_gists(
+    space: Space,
+    turns: Sequence[Turn],
+    *,
+    actor: Actor,
+    prefer: Callable[[Turn, Failed], bool] = lambda turn, failed: True,
+) -> dict[Turn, Gist]:
+    """Each has the first failure that `prefer` accepts, or else its first. A damaged turn gets an empty gist."""
     if not turns:
         return {}
     opened = open_records(space, [turn.id for turn in turns])
     words = words_of_turns(space, {turn: record for turn, (record, _failures) in opened.items()})
     record_read(space, "turns.listed", turns, actor=actor)
-    return {turn: _gist(words[turn], [opened[turn]]) if turn in opened else Gist() for turn in turns}
+    gists = {turn: Gist() for turn in turns}
+    for turn in filter(opened.__contains__, turns):
+        record, failures = opened[turn]
+        preferred = [failed for failed in failures if prefer(turn, failed)]
+        gists[turn] = _gist(words[turn], [(record, preferred or failures)])
+    return gists
 
 
 def read_conversation_gists(

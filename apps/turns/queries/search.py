@@ -93,11 +93,18 @@ def search_turns(space: Space, wanted: TurnFilter, cursor: str | None = None, li
 def turn_positions(space: Space, wanted: TurnFilter, cursor: str | None, limit: int) -> Page[Position]:
     """The page that `search_turns` gives, at a fraction of the cost of its models."""
     page = _page(space, wanted, NEWEST_FIRST, cursor, limit, Position._fields)
-    return Page([Position(row.started_at, row.id, row.conversation_id) for row in page.items], page.next_cursor)
+    return Page(
+        [Position(row.started_at, row.id, row.conversation_id) for row in page.items], page.next_cursor
+    )
 
 
 def _page(
-    space: Space, wanted: TurnFilter, order: Order, cursor: str | None, limit: int, columns: Sequence[str] = ()
+    space: Space,
+    wanted: TurnFilter,
+    order: Order,
+    cursor: str | None,
+    limit: int,
+    columns: Sequence[str] = (),
 ) -> Page[Turn]:
     """If `columns` are given, the items may have no others."""
     cohort_ids = _matching_cohorts(space, wanted)

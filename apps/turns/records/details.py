@@ -40,9 +40,14 @@ class Failure(Struct, omit_defaults=True):
 
     @property
     def headline(self) -> str:
-        """The line of the message that says what happened: its first, or the last of a Python traceback."""
-        lines = self.message.strip().splitlines() or [""]
-        return lines[-1 if lines[0].startswith("Traceback (most recent call last)") else 0].strip()
+        """The line of the message that says what happened: its first, or the last of a Python traceback.
+
+        A first line that only opens what follows, as that of indented JSON does, is joined with the rest.
+        """
+        lines = [line.strip() for line in self.message.strip().splitlines()] or [""]
+        if lines[0].startswith("Traceback (most recent call last)"):
+            return lines[-1]
+        return " ".join(lines) if lines[0].endswith((":", "{", "[")) else lines[0]
 
 
 class Detail(Struct, omit_defaults=True):
