@@ -44,7 +44,9 @@ def delete_expired() -> None:
 
 
 def delete_of_space(space_id: UUID) -> None:
-    Stash.objects.filter(space_id=space_id, created_at__lte=timezone.now() - _UNTIL_FETCHED).delete()
+    rows, now = Stash.objects.filter(space_id=space_id), timezone.now()
+    rows.filter(created_at__lte=now - _UNTIL_FETCHED).delete()
+    rows.filter(expires_at__gt=now + _UNTIL_FETCHED).update(expires_at=now + _UNTIL_FETCHED)
 
 
 def _row(name: str, value: object, lifetime: timedelta) -> dict[str, Any]:

@@ -55,6 +55,14 @@ def test_search_is_lost_to_other_people_and_after_an_erasure(world):
         assert "no longer kept" in pages.get(address, follow=True).text
 
 
+def test_search_that_was_typed_just_before_an_erasure_is_lost_too(world):
+    pages, officer = world.pages(), Officer(world)
+    address = address_of(type_in(pages, "girafa"))
+    officer.forget(conversation_id="another")
+    with after(minutes=1):
+        assert "no longer kept" in pages.get(address, follow=True).text
+
+
 def test_page_says_why_it_shows_nothing(world, monkeypatch):
     world.agent.send(*(turn(result="fox, red") for _turn in range(3)))
     pages = world.pages()
