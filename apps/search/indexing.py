@@ -36,7 +36,7 @@ _NOTES_AT_ONCE = 500
 
 
 def update_all(*, least: int = WORTH_A_SEGMENT) -> None:
-    """Indexes until fewer than `least` rows wait. The spaces take turns, so that a backlog holds up no other."""
+    """Indexes where at least `least` rows wait. The spaces take turns, so that a backlog holds up no other."""
     busy = [(space, table) for space in Space.objects.all() for table in (TURNS, MESSAGES)]
     while busy:
         busy = [(space, table) for space, table in busy if _step(space, table, least)]
@@ -52,7 +52,7 @@ def forget_changed(space: Space) -> None:
 
 
 def _step(space: Space, table: Table, least: int) -> bool:
-    """Says whether there may be more to do."""
+    """Says whether there may be a backlog. The few rows that arrive meanwhile are none, or it would never end."""
     # This waits for intake, so it comes before the index's own lock, which erasures wait for.
     horizon = _turn_horizon(space, least) if table is TURNS else _message_horizon(space, least)
     if not (horizon or _notes(space, table).exists()):
@@ -60,9 +60,10 @@ def _step(space: Space, table: Table, least: int) -> bool:
     with _sole_writer(space):
         index = _Index(space, table)
         index.refresh()
+        before = index.through
         index.extend(horizon)
         index.merge()
-    return bool(horizon)
+    return index.through < horizon or horizon - before >= WORTH_A_SEGMENT
 
 
 def _turn_horizon(space: Space, least: int) -> int:
@@ -144,6 +145,10 @@ class _Index:
         ).delete()
         self._segments = list(stored.defer("rows").order_by("after"))
 
+    @property
+    def through(self) -> int:
+        return self._segments[-1].through if self._segments else 0
+
     def refresh(self) -> None:
         """Rewrites the segments that have a changed row."""
         notes = dict(
@@ -166,7 +171,7 @@ class _Index:
 
     def extend(self, horizon: int) -> None:
         """Adds one segment, of rows whose numbers are at most `horizon`."""
-        table, after = self._table, self._segments[-1].through if self._segments else 0
+        table, after = self._table, self.through
         if horizon <= after:
             return
         waiting = table.between(self._space, after + 1, horizon)

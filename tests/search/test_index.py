@@ -159,6 +159,16 @@ def test_segment_of_large_turns_ends_early_and_loses_none(world, found, monkeypa
     assert (len(found("giraffe")), Segment.objects.filter(space=world.space).count()) == (3, 3)
 
 
+def test_job_ends_while_turns_keep_arriving(world, monkeypatch):
+    arriving, merge = [turn() for _turn in range(5)], indexing._Index.merge
+    world.agent.send(turn())
+    monkeypatch.setattr(
+        indexing._Index, "merge", lambda index: (merge(index), arriving and world.agent.send(arriving.pop()))
+    )
+    update_all(least=1)
+    assert len(arriving) == 4
+
+
 def in_a_thread(work):
     def run():
         try:
