@@ -16,12 +16,14 @@ LONGEST_QUERY, MOST_PARTS = 2000, 100
 _MOST_TERMS = 6
 # A longer number may be a phone without its country code, so other digits may come before it.
 _LONGEST_WHOLE_NUMBER = 8
+_SHORTEST_DIALLED = 10
 
 _QUOTES = '"“”„«»＂'
 _PART = re.compile(f"[{_QUOTES}]([^{_QUOTES}]*)[{_QUOTES}]?|([^\\s{_QUOTES}]+)")
 _NUMBER = re.compile(rb"[0-9%b]+" % re.escape(GAPS))
 # Several numbers with only spaces between them are separate, unless one is as short as an area code.
 _ONE_NUMBER = re.compile(rb"[+(]|(?:^| )[0-9]{1,3}(?: |$)")
+_MAY_BE_PHONE = re.compile(r"[+(][0-9][0-9().-]*(?: [0-9(][0-9().-]*){1,6}")
 _LETTER, _DIGIT, _BETWEEN_WORDS = rb"[a-z\x80-\xff]", rb"[0-9]", rb"[^0-9a-z\x80-\xff]"
 
 
@@ -42,7 +44,7 @@ def parse(text: str) -> list[Part]:
     whole = fold(text.encode())
     if _ONE_NUMBER.search(whole) and (number := _number(whole)):
         return [number]
-    typed = (fold((quoted or bare).encode()) for quoted, bare in _PART.findall(text))
+    typed = (fold((quoted or bare).encode()) for quoted, bare in _PART.findall(_with_phones_joined(text)))
     folded = [one for one in dict.fromkeys(typed) if WORD.search(one)]
     if not folded:
         raise Invalid("text", _("a search needs a letter or a digit"))
@@ -52,22 +54,52 @@ def parse(text: str) -> list[Part]:
     return _with_few_terms(parts)
 
 
+def _with_phones_joined(text: str) -> str:
+    """Among other words, a phone is known by its plus sign or by the brackets around its area code."""
+
+    def joined(written: re.Match[str]) -> str:
+        groups = written[0].split()
+        for count in range(len(groups), 1, -1):
+            if _is_phone(phone := "-".join(groups[:count])):
+                return " ".join(["", phone, *groups[count:]])
+        return written[0]
+
+    return _MAY_BE_PHONE.sub(joined, text)
+
+
+def _is_phone(written: str) -> bool:
+    digits = written.encode().translate(None, GAPS)
+    return bool(_national(digits)) if written.startswith("+") else NUMBER_DIGITS <= len(digits) <= 11
+
+
+def _national(digits: bytes) -> bytes:
+    """What follows the country code, if these are the digits of a valid phone, and otherwise nothing."""
+    with suppress(phonenumbers.NumberParseException):
+        if phonenumbers.is_valid_number(parsed := phonenumbers.parse(f"+{digits.decode()}")):
+            return str(parsed.national_number).encode()
+    return b""
+
+
 def _number(folded: bytes) -> Part | None:
-    if not _NUMBER.fullmatch(folded):
-        return None
     digits = folded.translate(None, GAPS)
-    if folded.startswith(b"+"):
-        with suppress(phonenumbers.NumberParseException):
-            parsed = phonenumbers.parse(f"+{digits.decode()}")
-            if len(national := str(parsed.national_number).encode()) > _LONGEST_WHOLE_NUMBER:
-                digits = national if phonenumbers.is_valid_number(parsed) else digits
-    if len(digits) < NUMBER_DIGITS:
+    if not _NUMBER.fullmatch(folded) or len(digits) < NUMBER_DIGITS:
         return None
+    ways = [_spaced(digits, whole=len(digits) <= _LONGEST_WHOLE_NUMBER)]
+    # The text may have a phone without its country code. Messaging apps give one without its plus sign.
+    national, has_plus = _national(digits), folded.startswith(b"+")
+    is_long = len(national) > _LONGEST_WHOLE_NUMBER
+    if is_long or (has_plus and len(national) == NUMBER_DIGITS):
+        ways.append(_spaced(national, whole=not (has_plus and is_long)))
+    # Zeros that are only dialled, as in 011 91234-5678.
+    if digits.startswith(b"0") and len(dialled := digits.lstrip(b"0")) >= _SHORTEST_DIALLED:
+        ways.append(_spaced(dialled, whole=False))
+    return Part(re.compile(b"|".join(ways)), [number_of(digits)])
+
+
+def _spaced(digits: bytes, *, whole: bool) -> bytes:
     first, *rest = (bytes([digit]) for digit in digits)
-    if len(digits) <= _LONGEST_WHOLE_NUMBER:
-        first += rb"(?<![0-9]{2})"
     gap = rb"[%b]{0,%d}" % (re.escape(GAPS), LONGEST_GAP)
-    return Part(re.compile(gap.join([first, *rest]) + rb"(?![0-9])"), [number_of(digits)])
+    return gap.join([first + rb"(?<![0-9]{2})" * whole, *rest]) + rb"(?![0-9])"
 
 
 def _phrase(folded: bytes) -> Part:
