@@ -28,7 +28,7 @@ WORD = re.compile(rb"[a-z\x80-\xff]+|[0-9]+")
 # Every text has this on each side, so that no term joins two texts and any eight bytes can be read at once.
 _MARGIN = bytes(8)
 # These are the fewest characters of base64 that can hold a handle, and the bytes that they decode to.
-_SHORTEST_BASE64, _SHORTEST_DECODED = 8, 6
+_SHORTEST_BASE64, SHORTEST_DECODED = 8, 6
 
 
 class Kind(IntEnum):
@@ -157,7 +157,7 @@ def _in_base64(texts: Sequence[tuple[int, bytes]]) -> Iterator[tuple[int, bytes]
         decoded = binascii.a2b_base64(b"A" * lead + encoded + b"A" * (8 - (lead + len(encoded)) % 4))
         # Text may have a terminal's colours, and the two Latin-1 characters that come with a pasted number.
         is_text = _within(np.frombuffer(decoded, np.uint8), b" ~", b"\t\r", b"\x1b", b"\xa0", b"\xad")
-        begins, stops = _runs(is_text, _SHORTEST_DECODED)
+        begins, stops = _runs(is_text, SHORTEST_DECODED)
         rows = owners[np.searchsorted(run_ends, (begins + 2) * 4 // 3 - lead, "right")]
         for row, begin, stop in zip(rows.tolist(), begins.tolist(), stops.tolist(), strict=True):
             text = decoded[begin:stop].decode("latin-1")

@@ -29,6 +29,10 @@ WRITTEN = {
     Handle("app_user_id", "4815162342"): ["4815162342"],
     Handle("system_id", "550e8400-e29b-41d4-a716-446655440000"): ["550e8400-e29b-41d4-a716-446655440000"],
     Handle("gov_id_hmac", "529.982.247-25"): ["529.982.247-25", "52998224725"],
+    Handle("phone_e164", "+3545551234"): ["+354 555 1234", "00354 (0) 5551234"],
+    Handle("email", "joão.silva@example.com"): ["joão.silva@example.com", "JOÃO.Silva@example.com"],
+    Handle("app_user_id", "maria.souza-conceição"): ["maria.souza-conceição"],
+    Handle("org_registry_hmac", "NL123456789B01"): ["NL123456789B01", "nl 1234.56.789.b01"],
 }
 NEIGHBOURS = [
     *(
@@ -122,10 +126,9 @@ def test_index_finds_base64_that_follows_a_line_which_decodes_to_letters():
 @pytest.mark.parametrize(
     "handle",
     [
-        Handle("email", "joão@example.com"),
+        Handle("app_user_id", "conceição"),
         Handle("anon_id", "a1b2c3d4"),
         Handle("org_registry_hmac", "12ABC34501DE35"),
-        Handle("phone_e164", "+3545551234"),
     ],
 )
 def test_every_row_is_read_for_a_handle_that_the_index_cannot_narrow(handle):

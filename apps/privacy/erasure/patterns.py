@@ -9,6 +9,7 @@ from phonenumbers import PhoneNumberFormat
 
 from apps.conversations.handles import Handle
 from apps.conversations.identity import DOCUMENT_TYPES, bare_document, valid_phone
+from apps.search.terms import NUMBER_DIGITS
 
 # Anything shorter could be someone else's number or word.
 _SHORTEST_NATIONAL_NUMBER, _SHORTEST_NUMERIC_ID, _SHORTEST_ID = 9, 10, 6
@@ -67,10 +68,12 @@ class _Phone(Pattern):
         trunk = rf"0[ (-]{{0,2}}(?:[1-9]{{2}}{_GAP})?" if code == "55" else "0[ ()-]{0,2}"
         ways = [rf"(?P<abroad>(?:\+ ?|00 ?|0)?{_spaced(code)}{_GAP}(?:0{_GAP})?{_spaced(national)})"]
         ways += [f"(?:{trunk})?{_spaced(form)}" for form in dict.fromkeys(at_home)]
+        # A short number is only matched after its country code, and is much rarer with it.
+        abroad = [national] if len(national) >= NUMBER_DIGITS else [code + national, f"{code}0{national}"]
         super().__init__(
             # The digits must not be part of a longer number, or of one with decimals.
             rf"(?<![0-9])(?<!(?<![0-9])0\.)(?:{'|'.join(ways)})(?![0-9]|\.(?!0+(?![0-9]))[0-9]{{1,4}}(?![0-9]))",
-            [national, *at_home],
+            [*abroad, *at_home],
             [form[-4:] for form in printed],
             has_gaps=True,
         )
