@@ -16,7 +16,6 @@ from apps.conversations.selectors import alias_groups, belonging_to, is_held
 from apps.spaces.models import Space
 from apps.turns.models import Turn
 from apps.turns.storage.retention import (
-    CLOCKS,
     expires_at,
     live_messages,
     live_turns,
@@ -106,29 +105,39 @@ def _unless_held(row: Mapping[str, Any], expiry: datetime) -> list[datetime]:
     return [] if row["held"] else [expiry]
 
 
+def _expiry(space: Space, row: Mapping[str, Any], kept_since: datetime | None) -> datetime:
+    clocks = {
+        "kept_since": kept_since,
+        "complaint_at": row["complaint_at"],
+        "last_run_at": row["last_run_at"],
+    }
+    return expires_at(Turn(arrived_at=row["arrived"], **clocks), space.recording)
+
+
 def _add_turns(space: Space, summaries: dict[UUID, Summary]) -> dict[UUID, list[datetime]]:
     """Returns when the kept turns of each conversation and task expire, which its messages wait for."""
     kept_until = defaultdict(list)
-    facts = ("cohort__flag_set", "cohort__agent", "cohort__source__name", *CLOCKS)
-    turns = (
-        live_turns(space).filter(belonging_to(list(summaries))).values(*_OWNERS, *facts, held=is_held(space))
-    )
-    for row in turns.annotate(
+    facts = ("cohort__flag_set", "cohort__agent", "cohort__source__name", "complaint_at", "last_run_at")
+    turns = live_turns(space).filter(belonging_to(list(summaries)))
+    # Each turn may have been kept at a moment of its own, so grouping by that would give a row for each.
+    groups = turns.values(*_OWNERS, *facts, held=is_held(space), kept=Q(kept_since__isnull=False))
+    for row in groups.annotate(
         count=Count("id", filter=Q(parent_turn_id="")),
         inner=Count("id", filter=Q(parent_turn_id__gt="")),
         first=Min("started_at"),
         last=Max("started_at"),
         arrived=Min("arrived_at"),
+        first_kept=Min("kept_since"),
+        last_kept=Max("kept_since"),
     ):
-        oldest = Turn(arrived_at=row["arrived"], **{name: row[name] for name in CLOCKS})
-        expiry = expires_at(oldest, space.recording)
-        if oldest.kept_since:
+        expiry = _expiry(space, row, row["first_kept"])
+        if row["kept"]:
             for key in (row["conversation_id"], row["task_id"]):
-                kept_until[key].append(expiry)
+                kept_until[key].append(_expiry(space, row, row["last_kept"]))
         for summary in _owners(summaries, row):
             summary.turns += row["count"]
             summary.sub_turns += row["inner"]
-            summary.kept_turns += row["count"] if oldest.kept_since else 0
+            summary.kept_turns += row["count"] if row["kept"] else 0
             summary.flags = _joined(summary.flags, *row["cohort__flag_set"].split(","))
             summary.agents = _joined(summary.agents, row["cohort__agent"])
             summary.sources = _joined(summary.sources, row["cohort__source__name"])

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress, islice
 from typing import Any
 from uuid import UUID
 
@@ -11,12 +12,11 @@ import numpy as np
 
 from apps.audit.actors import Actor
 from apps.conversations.selectors import alias_groups, with_aliases
-from apps.core.chunks import in_chunks
+from apps.core.chunks import in_weighed_chunks
 from apps.search.finder import Finder
 from apps.search.matching import Found
 from apps.search.results import Results, Step, collect
 from apps.search.tables import MESSAGES, TURNS
-from apps.search.terms import Array
 from apps.search.walking import FEW_TURNS, leads_in
 from apps.spaces.models import Space
 from apps.turns.queries.conversations import search_conversations
@@ -24,7 +24,9 @@ from apps.turns.queries.gists import record_listing
 from apps.turns.queries.search import TurnFilter
 from apps.turns.storage.retention import live_turns
 
-_LISTED_AT_ONCE, _OPENED_AT_ONCE, _ROWS_AT_ONCE = 150, 30, 60
+_LISTED_AT_ONCE, _ROWS_AT_ONCE = 150, 60
+# Between looks at the clock, so many conversations are opened, or fewer if they may need so many rows.
+_OPENED_AT_ONCE, _MOST_ROWS = 30, 1000
 
 
 def find_conversations(
@@ -47,7 +49,10 @@ def _steps(finder: Finder, wanted: TurnFilter, cursor: str | None) -> Iterator[S
     while True:
         page = search_conversations(finder.space, wanted, cursor, _LISTED_AT_ONCE)
         cursors, sieve = dict(zip(page.items, page.cursors, strict=True)), _Sieve(finder, page.items)
-        chunks = list(in_chunks(sieve.possible(), _OPENED_AT_ONCE)) or [[]]
+        rows = sieve.possible()
+        chunks = list(in_weighed_chunks(rows, rows.__getitem__, size=_OPENED_AT_ONCE, weight=_MOST_ROWS)) or [
+            []
+        ]
         for chunk in chunks:
             reached = page.next_cursor or "" if chunk is chunks[-1] else cursors[chunk[-1]]
             yield Step(reached, None, partial(sieve.confirm, chunk, cursors))
@@ -70,25 +75,28 @@ class _Sieve:
         self._finder = finder
         groups = alias_groups(keys)
         listed = {alias: key for key in keys for alias in groups[key]}
+        self._parts = range(len(finder.parts))
         # By conversation, the turns and the messages that may have a part, each with which parts.
-        self._turns: dict[UUID, dict[int, Array]] = {key: {} for key in keys}
-        said = finder.possible_messages(listed)
-        self._messages = {
-            key: {
-                message: said[key][message].parts
-                for message in sorted(said[key], key=lambda one: said[key][one].occurred_at)
-            }
-            for key in keys
-        }
+        self._turns: dict[UUID, dict[int, set[int]]] = {key: {} for key in keys}
+        self._messages: dict[UUID, dict[UUID, set[int]]] = {key: {} for key in keys}
+        for key, said in finder.possible_messages(listed).items():
+            for message, possible in sorted(said.items(), key=lambda pair: pair[1].occurred_at):
+                self._messages[key][message] = set(compress(self._parts, possible.parts))
         turns = live_turns(finder.space).filter(conversation_id__in=listed)
-        owners = dict(sorted(turns.values_list("id", "conversation_id")))
-        for row, parts in zip(owners, finder.turns.may_have(np.array(list(owners))), strict=True):
-            self._turns[listed[owners[row]]][row] = parts
+        # The ids alone are much cheaper to fetch, and often rule out most of the turns.
+        ids = np.fromiter(turns.values_list("id", flat=True), np.int64)
+        table = finder.turns.may_have(ids)
+        some = table.any(axis=1)
+        parts = dict(zip(ids[some].tolist(), table[some].tolist(), strict=True))
+        for rows in TURNS.numbered(finder.space, sorted(parts)):
+            for row, alias in sorted(rows.values_list("id", "conversation_id")):
+                if alias in listed:
+                    self._turns[listed[alias]][row] = set(compress(self._parts, parts[row]))
 
-    def possible(self) -> list[UUID]:
-        """The conversations of which the index cannot rule out a match."""
-        tables = {key: [*turns.values(), *self._messages[key].values()] for key, turns in self._turns.items()}
-        return [key for key, table in tables.items() if np.any(table, axis=0).all()]
+    def possible(self) -> dict[UUID, int]:
+        """The conversations of which the index cannot rule out a match, each with how many rows may be read."""
+        rows = {key: [*turns.values(), *self._messages[key].values()] for key, turns in self._turns.items()}
+        return {key: len(own) for key, own in rows.items() if set().union(*own).issuperset(self._parts)}
 
     def confirm(self, keys: Sequence[UUID], cursors: dict[UUID, str]) -> list[tuple[UUID, str, Found]]:
         finder, found = self._finder, {key: Found() for key in keys}
@@ -102,21 +110,19 @@ class _Sieve:
             finder.read_turns({row: turns[row] for row in hints if hints[row] - turns[row].parts})
         return [(key, cursors[key], found[key]) for key in keys if finder.is_whole(found[key])]
 
-    def _take(self, unread: dict[UUID, dict[Any, Array]], found: dict[UUID, Found]) -> dict[Any, list[UUID]]:
+    def _take(
+        self, unread: dict[UUID, dict[Any, set[int]]], found: dict[UUID, Found]
+    ) -> dict[Any, list[UUID]]:
         """The next rows that may have a part which their conversation still lacks, each with its conversations.
 
         One row is often enough, so a conversation gets more at once only when few others still need any.
         """
-        lacking = {key: sorted(set(range(len(self._finder.parts))) - found[key].parts) for key in found}
-        useful = {
-            key: [row for row, parts in unread[key].items() if parts[lacking[key]].any()]
-            for key in found
-            if lacking[key]
-        }
-        share = max(1, _ROWS_AT_ONCE // max(1, sum(map(bool, useful.values()))))
+        needy = [key for key in found if unread[key] and not self._finder.is_whole(found[key])]
+        share = max(1, _ROWS_AT_ONCE // max(1, len(needy)))
         taken = defaultdict(list)
-        for key, rows in useful.items():
-            for row in rows[:share]:
+        for key in needy:
+            useful = (row for row, parts in unread[key].items() if not parts <= found[key].parts)
+            for row in list(islice(useful, share)):
                 del unread[key][row]
                 taken[row].append(key)
         return taken

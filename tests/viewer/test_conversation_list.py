@@ -186,3 +186,12 @@ def test_a_list_takes_no_query_for_each_row(world, complaint, name):
         world.agent.send_events(message(conversation_id=f"c{number}"))
         fail(world, "No such order", tool=f"tool_{number}", conversation_id=f"c{number}")
     assert queries() <= few + 1
+
+
+def test_a_conversation_expires_with_the_turn_that_was_kept_first(world):
+    world.agent.send(turn(flags=["error"]))
+    [alone] = search(world.agent)["items"]
+    with after(days=2):
+        world.agent.send(turn(flags=["error"]))
+        [both] = search(world.agent)["items"]
+    assert (both["turns"], both["expires_at"]) == (2, alone["expires_at"])
