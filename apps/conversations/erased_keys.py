@@ -5,14 +5,17 @@ A date is not enough to tell: an agent that sends an item a second time often gi
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from typing import Any
 from uuid import UUID
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from apps.conversations.models import Conversation, ErasedKey
 from apps.conversations.selectors import Anchor
 from apps.core.chunks import in_chunks
 from apps.core.db import bulk
+from apps.core.db.compiled import Compiled
 from apps.spaces.models import Space
 
 
@@ -37,5 +40,9 @@ def was_erased(anchor: Anchor, marked: Mapping[UUID, Conversation]) -> bool:
 def among(keys: Iterable[UUID]) -> set[UUID]:
     """Returns those of the keys that were erased. With no keys, it makes no query."""
     now = timezone.now()
-    found = (ErasedKey.objects.filter(id__in=chunk, expires_at__gt=now) for chunk in in_chunks(keys))
-    return {key for rows in found for key in rows.values_list("id", flat=True)}
+    return {key for chunk in in_chunks(keys) for (key,) in _remembered(set(chunk), now)}
+
+
+@Compiled
+def _remembered(keys: set[UUID], now: datetime) -> QuerySet[Any, Any]:
+    return ErasedKey.objects.filter(id__in=keys, expires_at__gt=now).values_list("id")

@@ -77,7 +77,7 @@ class HandleMark(Marked):
 
 
 class ErasedKey(models.Model):
-    """The keyed hash of a turn or message that was erased. See `erased_keys`."""
+    """The keyed hash of an erased turn or message, or of what marks a recalled copy of one. See `erased_keys`."""
 
     id = models.UUIDField(primary_key=True)
     # An erased conversation keeps its row, and so its `erased_at`, for as long as it has any of these.

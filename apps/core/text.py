@@ -3,6 +3,9 @@ from django.utils.translation import gettext as _
 from apps.core.errors import Invalid
 from apps.core.masking import mask_text
 
+# What stands in the place of text that an erasure took out.
+ERASED = "[erased]"
+
 
 def clean_reason(text: str, field: str = "reason") -> str:
     """Free text from a person, trimmed and masked."""

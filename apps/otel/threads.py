@@ -28,6 +28,7 @@ from apps.otel.parts import Part
 from apps.otel.spans import moment
 from apps.otel.talk import SHORT, SPEAKERS, Line, LineRole
 from apps.spaces.models import Source, Space
+from apps.turns.ingest.recalled import without_removed_packs
 
 _LONGEST_TEXT = 200_000
 # A span's messages are dated within this of its start and its end.
@@ -192,6 +193,9 @@ class Threads:
 
     def _store(self, events: list[Event]) -> None:
         now, keep_text = timezone.now(), self._space.recording.otlp_mode_of(self._source.id) == "stored"
+        for content in (event.content for event in events):
+            if content and content.text:
+                content.text = without_removed_packs(self._space, content.text)
         store_items(
             self._source, [prepare_item(self._space, event, now) for event in events], keep_text=keep_text
         )

@@ -273,8 +273,8 @@ def _drop_from_messages(source: Source, ids: list[UUID], damage: Damage[Any]) ->
     changed = [(message, item) for message, item in damage.readable(free, _item_without_text) if item]
     rewrite_messages(source.space, changed, cause="value_drop", actor=ACTOR)
     # Also for those that an earlier drop emptied, since a hold may have kept their copies then.
-    for key, traces in recalled_copies.traces_of(source.space, free).items():
-        recalled_copies.remove_copies(source.space, key, traces, cause="value_drop", actor=ACTOR)
+    for key, marks in recalled_copies.traces_of(source.space, free).items():
+        recalled_copies.remove_copies(source.space, key, marks, cause="value_drop", actor=ACTOR)
     return len(changed)
 
 

@@ -15,10 +15,10 @@ from apps.core.db.locks import lock_content
 from apps.core.errors import Invalid
 from apps.privacy import batches, pii_extra
 from apps.privacy.detection import NameFinder, name_finder
-from apps.privacy.digests import replace_digests
 from apps.privacy.erasure import replacements
 from apps.privacy.placeholders import with_placeholders
 from apps.spaces.models import Space
+from apps.turns.ingest.digests import replace_digests
 from apps.turns.ingest.preparation import Prepared, prepare
 from apps.turns.models import Turn
 from apps.turns.records.frames import Frame, open_contents, open_frame

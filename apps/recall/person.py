@@ -29,6 +29,10 @@ class Person:
         self._handles = set(_spellings(subject, reader))
         self._looked_up: set[UUID] = set()
 
+    @property
+    def handles(self) -> frozenset[Handle]:
+        return frozenset(self._handles)
+
     def new_keys(self) -> set[UUID]:
         """The keys of the handles whose conversations have not been asked for yet."""
         keys = {key for handle in self._handles for key in link_keys(self._space, handle, None).names}

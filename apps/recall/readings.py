@@ -20,6 +20,8 @@ from apps.turns.storage.retention import live_messages
 # A turn is dated by its agent's clock, and a receipt by ours.
 _CLOCKS_DIFFER = timedelta(seconds=1)
 _MOST_READS = 20
+# An erasure looks further, since a wrong guess costs it only time.
+_MOST_SKEW, _LONG_TURN = timedelta(minutes=1), timedelta(minutes=30)
 
 
 class Origin(Struct):
@@ -67,6 +69,21 @@ def reads_during(space: Space, turn: Turn, record: TurnRecord) -> list[TurnRead]
     return _with_origins(space, sorted(latest.values(), key=lambda receipt: receipt.seq)[:_MOST_READS])
 
 
+def conversations_during(space: Space, read: Receipt) -> set[UUID]:
+    """For a read that named no conversation or task: those in which its source had a turn running."""
+    turns = space.turns.filter(
+        cohort__source_id=read.detail["source_id"],
+        started_at__range=(read.at - _LONG_TURN, read.at + _MOST_SKEW),
+    )
+    return {
+        conversation
+        for conversation, started_at, latency in turns.values_list(
+            "conversation_id", "started_at", "latency_ms"
+        )
+        if latency is None or latency / 1000 >= (read.at - _MOST_SKEW - started_at).total_seconds()
+    }
+
+
 def _with_origins(space: Space, receipts: list[Receipt]) -> list[TurnRead]:
     stored = {
         str(row[0]): row[1:]
@@ -99,15 +116,10 @@ class Reader(Struct):
 def readers_of(
     space: Space, handle_keys: Collection[UUID], conversation_keys: Collection[UUID]
 ) -> list[Reader]:
-    """Those who asked by one of these handles, or who got a message of these conversations by a joined handle."""
+    """Those who read about one of these handles, or who got a message of these conversations by another."""
     if not space.version_of("policy"):
         return []
-    targets = [f"handle:{key}" for key in handle_keys]
-    receipts = {
-        one.seq: one
-        for one in Receipt.objects.filter(chain_id=space.id, target__in=targets)
-        if one.action == READ
-    }
+    receipts = {one.seq: one for one in reads_of(space, handle_keys)}
     messages = Message.objects.filter(conversation_id__in=conversation_keys)
     own = set(map(str, messages.values_list("id", flat=True)))
     receipts |= {

@@ -43,16 +43,18 @@ def record(
 ) -> None:
     ask, space = decision.ask, decision.ask.reader.space
     # Other receipts of the space wait from `write_receipt` to the commit, so everything else is done before.
-    target = f"handle:{customer_of(space, normalised(ask.subject)).key}"
+    asked_by = customer_of(space, normalised(ask.subject)).key
     ids = [str(verdict.event.id) for verdict in items]
     keys = {key for verdict in items for key in (verdict.event.conversation, verdict.event.task)}
+    # Once these conversations have expired, only a joined handle leads an erasure or an export to the read.
+    keys |= {customer_of(space, handle).key for handle in decision.handles} - {asked_by}
     with atomic_in_few_round_trips():
         receipt = write_receipt(
             space.id,
             action,
             kind=Receipt.Kind.QUALITY,
             actor=actor,
-            target=target,
+            target=f"handle:{asked_by}",
             detail=detail,
             item_ids=ids,
             conversation_key=ask.place.key if ask.place else None,
@@ -60,14 +62,15 @@ def record(
         link_receipt(receipt, keys)
 
 
-def reads_of(space: Space, conversation_keys: Collection[UUID]) -> list[Receipt]:
-    """The reads that were made in these conversations and tasks, or that released something from them."""
+def reads_of(space: Space, subjects: Collection[UUID]) -> list[Receipt]:
+    """The reads that were about these handles, or were made in or released from these conversations and tasks."""
     found = {}
-    for keys in in_chunks(conversation_keys):
+    for keys in in_chunks(subjects):
         linked = ReceiptLink.objects.filter(key__in=keys).values("seq")
-        direct = Receipt.objects.filter(chain_id=space.id, conversation_key__in=keys).values("seq")
+        made_in = _chain(space).filter(conversation_key__in=keys).values("seq")
+        asked_by = _chain(space).filter(target__in=[f"handle:{key}" for key in keys]).values("seq")
         # The action is compared here. Given it, the database may choose to read every receipt of recall.
-        for receipt in _chain(space).filter(seq__in=linked.union(direct)):
+        for receipt in _chain(space).filter(seq__in=linked.union(made_in, asked_by)):
             if receipt.action == READ:
                 found[receipt.seq] = receipt
     return [found[seq] for seq in sorted(found)]

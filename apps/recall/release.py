@@ -64,6 +64,8 @@ class Verdict(msgspec.Struct, gc=False):
 class Decision:
     ask: Ask
     level: Level
+    # The subject, and those that were joined to it.
+    handles: frozenset[Handle]
     # The newest first.
     verdicts: list[Verdict]
     # It covers the events after this.
@@ -127,7 +129,8 @@ def decide(ask: Ask, policy: Policy, *, as_if_proved: bool = False, with_older: 
             verdicts.append(
                 judge.verdict_on(event) if is_current(event) else Verdict(event, withheld="too_old")
             )
-    return Decision(ask, level, verdicts, max(since, loader.cut_at or since), now, end.at if end else None)
+    covered_since = max(since, loader.cut_at or since)
+    return Decision(ask, level, person.handles, verdicts, covered_since, now, end.at if end else None)
 
 
 def _is_since(end: Recorded | None, event: Recorded) -> bool:

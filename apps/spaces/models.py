@@ -1,3 +1,4 @@
+from datetime import datetime
 from typing import Any
 from uuid import uuid4
 from zoneinfo import ZoneInfo
@@ -57,8 +58,8 @@ class Space(models.Model):
     phone_region = models.CharField(max_length=2, blank=True)
     # The overview counts days in this zone. Seals always cover UTC days.
     time_zone = models.CharField(max_length=64, default="UTC", db_default="UTC")
-    # The version and body of each type of document in force. They are copied here so that intake can read
-    # them in the same query as the key.
+    # The version, body and starting time of each type of document in force. They are copied here so that intake
+    # can read them in the same query as the key.
     in_force = models.JSONField(default=dict)
     # When the two-person rule came into force here. The access app sets it, and nothing ever clears it.
     two_person_since = models.DateTimeField(null=True)
@@ -89,6 +90,9 @@ class Space(models.Model):
 
     def version_of(self, document_type: str) -> int:
         return self.in_force.get(document_type, {}).get("version", 0)
+
+    def changed_after(self, document_type: str, moment: datetime) -> bool:
+        return self.in_force.get(document_type, {}).get("since", 0) > moment.timestamp()
 
     @cached_property
     def recording(self) -> documents.Recording:

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from apps.audit.actors import system
 from apps.conversations import erased_keys
-from apps.conversations.customers import links_of
+from apps.conversations.customers import all_keys_of, links_of
 from apps.conversations.items import StoredItem
 from apps.conversations.models import ERASURE_MEMORY, Message
 from apps.conversations.receipt_links import link_request
@@ -186,9 +186,11 @@ def _erase_recalled_copies(erasure: Erasure) -> int:
     """They count as mentions. Returns how many of them a hold keeps."""
     space, kept = erasure.space, 0
     reach = list(erasure.reach.values_list("key", flat=True))
-    for key, traces in recalled_copies.traces_of_deleted(space, reach).items():
+    for key, marks in recalled_copies.traces_of_deleted(
+        space, [*reach, *all_keys_of([erasure.target_key])]
+    ).items():
         with locked_batch(space.id):
-            changed, held = recalled_copies.remove_copies(space, key, traces, cause="erasure", actor=ACTOR)
+            changed, held = recalled_copies.remove_copies(space, key, marks, cause="erasure", actor=ACTOR)
             if changed:
                 link_request(space.id, "privacy.forget", [key], request_id=erasure.id)
             _add(erasure, Counter(mentions=changed))

@@ -24,7 +24,6 @@ from apps.core.chunks import in_chunks
 from apps.core.damage import readable
 from apps.otel.parts import decode_parts
 from apps.privacy.batches import locked_batch
-from apps.privacy.digests import replace_digests
 from apps.privacy.erasure import replacements
 from apps.privacy.erasure.encodings import readings
 from apps.privacy.erasure.index_terms import index_terms
@@ -34,6 +33,7 @@ from apps.privacy.models import Erasure, Mention
 from apps.search.lookup import ids_that_may_have
 from apps.search.tables import MESSAGES, READ_AT_ONCE, TURNS, Table
 from apps.spaces.models import Space
+from apps.turns.ingest.digests import replace_digests
 from apps.turns.ingest.preparation import prepare
 from apps.turns.models import Turn
 from apps.turns.queries.relatives import owners_of

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection
 
-from apps.privacy.erasure.spellings import ERASED
+from apps.core.text import ERASED
 from apps.replay.models import Scenario, Step
 from apps.replay.scenarios import forget_assertions
 from apps.turns.models import Turn

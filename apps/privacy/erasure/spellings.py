@@ -11,11 +11,10 @@ from apps.conversations.handles import Handle
 from apps.conversations.identity import spellings
 from apps.core.classified import Rule, rewrite
 from apps.core.json_values import map_json
+from apps.core.text import ERASED
 from apps.privacy.erasure import encodings
 from apps.privacy.erasure.encodings import Edit
 from apps.privacy.erasure.patterns import Pattern, pattern_of
-
-ERASED = "[erased]"
 
 
 class Spelling:

@@ -15,9 +15,10 @@ def put_in_force(space: Space, document_type: str, document: object, diff_id: UU
     """Applies an approved diff's document and returns its version. `space` must come from `lock_documents`."""
     version = max((entry["version"] for entry in space.in_force.values()), default=0) + 1
     body = documents.as_json(document)
-    DocumentVersion.objects.create(
+    stored = DocumentVersion.objects.create(
         space=space, type=document_type, version=version, body=body, diff_id=diff_id
     )
-    in_force = {**space.in_force, document_type: {"version": version, "body": body}}
+    entry = {"version": version, "body": body, "since": stored.created_at.timestamp()}
+    in_force = {**space.in_force, document_type: entry}
     Space.objects.filter(id=space.id).update(in_force=in_force)
     return version

@@ -27,6 +27,7 @@ from apps.turns.ingest.admission import admit, announce_flagged, erased_before
 from apps.turns.ingest.enrichment import inheriting_details
 from apps.turns.ingest.parents import ensure_parents, limit_cohorts
 from apps.turns.ingest.preparation import Prepared, prepare, record_columns
+from apps.turns.ingest.recalled import leave_out_removed
 from apps.turns.ingest.redaction import redact
 from apps.turns.ingest.revising import lock_turns, revise_turns
 from apps.turns.models import IndexEntry, Turn, TurnBody, UngroupedTurn
@@ -104,6 +105,7 @@ def store_new(space: Space, prepared: Sequence[Prepared]) -> Outcome:
         for turn_id, turn in first.items():
             is_wanted = turn_id not in resent and admit(space, turn, marked, now)
             (wanted if is_wanted else outcome.discarded).append(turn)
+        leave_out_removed(space, wanted)
         any_kept = any(turn.kept_reason for turn in wanted)
         kept_at = chain_of(space.id).on_open_day(now) if any_kept else now
 

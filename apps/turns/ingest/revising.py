@@ -14,6 +14,7 @@ from apps.conversations.selectors import marked_conversations
 from apps.core.damage import readable
 from apps.spaces.models import Space
 from apps.turns.ingest.admission import admit, announce_flagged
+from apps.turns.ingest.recalled import leave_out_removed
 from apps.turns.models import Turn
 from apps.turns.records.frames import open_body, open_frame
 from apps.turns.records.record import KEEPING_FLAGS
@@ -49,6 +50,11 @@ def revise_turns(space: Space, rewrites: Sequence[Rewrite], *, cause: str, actor
     for rewrite in rewrites:
         rewrite.new.kept_reason = ""
         (wanted if admit(space, rewrite.new, marked, now) else erased).append(rewrite)
+    # A hold keeps the recalled events that a stored turn already has, and a late span must not take them away.
+    held = (
+        one.turn for one in wanted if any(key in marked and marked[key].held for key in one.new.anchor.keys)
+    )
+    leave_out_removed(space, (rewrite.new for rewrite in wanted), held)
     rewrite_turns(space, wanted, cause=cause, actor=actor)
 
     to_keep = [rewrite for rewrite in wanted if _has_new_reason_to_stay(rewrite)]
