@@ -10,9 +10,12 @@ import msgspec
 from django.db.models import QuerySet, Subquery
 
 from apps.conversations.customers import links_of
-from apps.conversations.items import StoredItem
+from apps.conversations.identity import link_keys
+from apps.conversations.intake import handles_of
+from apps.conversations.items import Event, StoredItem
 from apps.conversations.models import HandleLink, HandleMark, Message
 from apps.conversations.selectors import decrypt_message
+from apps.core.chunks import in_chunks
 from apps.core.crypto.vault import Unreadable
 from apps.core.db.compiled import Compiled
 from apps.spaces.models import Source, Space
@@ -22,6 +25,7 @@ logger = logging.getLogger(__name__)
 # A read looks at no more than this many rows for each set of handles, the newest first.
 MOST_EVENTS = 5000
 
+_OF_A_SOURCE = ("id", "name", "first_name", "vendor", "verification_ceiling", "revoked_at")
 _decode = msgspec.json.Decoder(StoredItem).decode
 
 
@@ -57,10 +61,8 @@ class Loader:
         if len(rows) == MOST_EVENTS:
             self.cut_at = max(rows[-1][5], self.cut_at or self._since)
         if unknown := {row[3] for row in rows if row[3].int not in self._sources}:
-            for source_id, name, first_name, vendor in _sources(unknown):
-                self._sources[source_id.int] = Source(
-                    id=source_id, name=name, first_name=first_name, vendor=vendor
-                )
+            for row in _sources(unknown):
+                self._sources[row[0].int] = Source(**dict(zip(_OF_A_SOURCE, row, strict=True)))
         vault = self._space.vault
         for message_id, conversation, task, source_id, kind, at, arrived_at, payload, *erasures in rows:
             if message_id.int in self._loaded:
@@ -84,6 +86,29 @@ class Loader:
                 item,
             )
 
+    def mark_erased_under_other_handles(self, events: list[Recorded]) -> None:
+        """In a task with no conversation, only the mark on a handle tells of an erasure, and it may be on any."""
+        keys = [
+            (event, key)
+            for event in events
+            if isinstance(item := event.item, Event) and item.task_id and not item.conversation_id
+            if len(handles := handles_of(item)) > 1
+            for handle in handles
+            for key in link_keys(self._space, handle, event.author.id_scope).names
+        ]
+        erased_at = {
+            key: at for chunk in in_chunks({key for _event, key in keys}) for key, at in _erasures(set(chunk))
+        }
+        for event, key in keys:
+            event.erased |= key in erased_at and min(event.at, event.arrived_at) <= erased_at[key]
+
+
+@Compiled
+def _erasures(handle_keys: set[UUID]) -> QuerySet[Any, Any]:
+    return HandleMark.objects.filter(id__in=handle_keys, erased_at__isnull=False).values_list(
+        "id", "erased_at"
+    )
+
 
 @Compiled
 def _rows(handle_keys: set[UUID], since: datetime) -> QuerySet[Any, Any]:
@@ -101,7 +126,7 @@ def _rows(handle_keys: set[UUID], since: datetime) -> QuerySet[Any, Any]:
 
 @Compiled
 def _sources(ids: set[UUID]) -> QuerySet[Any, Any]:
-    return Source.objects.filter(id__in=ids).values_list("id", "name", "first_name", "vendor")
+    return Source.objects.filter(id__in=ids).values_list(*_OF_A_SOURCE)
 
 
 @Compiled

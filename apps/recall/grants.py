@@ -37,8 +37,10 @@ def trusts(policy: Policy, reader: Source, author: Source) -> bool:
     """Whether the author's `identify` and `verify` count in the reader's reads.
 
     Another vendor's count only if the reader may read that vendor's events too. Otherwise one vendor could make
-    the other's agent take one customer for another.
+    the other's agent take one customer for another. A source may have been revoked for doing just that.
     """
+    if author.revoked_at:
+        return False
     if reader.id == author.id or not author.vendor or same_vendor(reader, author):
         return True
     return any(rule.origin == "any" and rule.purpose in reader.purposes for rule in policy.rules)

@@ -193,6 +193,8 @@ def _narrowed(ask: Ask, filters: Filters) -> tuple[Decision, list[Verdict], dict
     """The decision, what it releases that passes the filters, and the members that both listings have."""
     require_navigation(ask.reader)
     since, until = (_moment(getattr(filters, name), f"filters.{name}") for name in ("since", "until"))
+    if since and until and since > until:
+        raise Invalid("filters.since", "later than `until`")
     decision = decide(replace(ask, with_expired=bool(filters.show_expired)), ask.reader.space.policy)
     channels = {as_name(channel).casefold() for channel in filters.channels}
     about = filters.object and reference_of(filters.object)

@@ -68,7 +68,7 @@ class Person:
         # Most events of a conversation name the same handles, so each group of them is judged once.
         groups: dict[object, list[Recorded]] = defaultdict(list)
         for event in events:
-            item = event.item
+            item, event.is_own = event.item, False
             named = (
                 tuple(item.handles)
                 if isinstance(item, Event) and not item.subjects

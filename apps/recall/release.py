@@ -84,8 +84,8 @@ class Decision:
         return sum(verdict.withheld == "verification" for verdict in self.verdicts)
 
 
-def capped(requested: str, reader: Source) -> Level:
-    ceiling = reader.verification_ceiling
+def capped(requested: str, source: Source) -> Level:
+    ceiling = source.verification_ceiling
     return (
         Level(requested, ceiling, "source_ceiling")
         if above(requested, ceiling)
@@ -111,6 +111,10 @@ def decide(ask: Ask, policy: Policy, *, as_if_proved: bool = False, with_older: 
         person.join([event for event in events if event.kind == "identify" and is_believed(event)])
     events.sort(key=lambda event: (event.at, event.arrived_at, event.id.int), reverse=True)
     person.mark_own(events)
+    if with_older:
+        # A real read does not load the older ones, so they must not settle whose the newer ones are.
+        person.mark_own([event for event in events if event.at > since])
+    loader.mark_erased_under_other_handles(events)
 
     place = ask.place.key if ask.place else None
     end = next((event for event in events if event.kind in _ENDS and event.conversation == place), None)
@@ -138,7 +142,7 @@ def _is_since(end: Recorded | None, event: Recorded) -> bool:
     return end is None or event.at > end.at or event.arrived_at > end.arrived_at
 
 
-def _level(ask: Ask, proofs: Iterable[Verification]) -> Level:
+def _level(ask: Ask, proofs: Iterable[str]) -> Level:
     """The least of what was asked for, what was proved and the reader's ceiling. `no_customer` needs no proof."""
     level = capped(ask.verification, ask.reader)
     if ask.verification == "no_customer":
@@ -154,13 +158,14 @@ def _is_recallable(event: Recorded) -> bool:
     return event.kind in RECALLED_KINDS and getattr(event.item, "canonical_type", None) != "customer.seen"
 
 
-def _proofs(session: Iterable[Recorded], now: datetime) -> Iterator[Verification]:
+def _proofs(session: Iterable[Recorded], now: datetime) -> Iterator[str]:
+    """Each is worth no more than its source's ceiling, which may have been lowered since."""
     for event in session:
         item, until = event.item, event.at + PROOF_LASTS
         if isinstance(item, Verify) and now < _aware(item.valid_until or until):
-            yield item.level
+            yield capped(item.level, event.author).effective
         elif isinstance(item, Event) and item.verification_hint not in (None, "no_customer") and now < until:
-            yield item.verification_hint
+            yield capped(item.verification_hint, event.author).effective
 
 
 def _aware(moment: datetime) -> datetime:

@@ -263,6 +263,8 @@ def test_filters_are_applied_or_reported(world):
         history(world.chat, "timeline", filters={"mood": "sad"}).json()["detail"]
         == "body.filters.mood: unknown field"
     )
+    backwards = {"since": minutes_ago(10), "until": minutes_ago(60)}
+    assert "later than `until`" in history(world.chat, "timeline", filters=backwards).json()["detail"]
     assert history(world.chat, "timeline", about=BOB).json()["about_unlinked"]
 
 

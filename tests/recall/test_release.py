@@ -152,6 +152,24 @@ def test_a_level_counts_only_where_for_whom_and_while_it_was_proved(world):
     assert everything_told(world.chat, verification="V2") == set()
 
 
+def test_a_source_vouches_for_no_more_than_it_may_now(world):
+    company(
+        world,
+        rule(kinds=["message"], level="V2"),
+        rule(kinds=["action"], level="V1"),
+        rule(kinds=["system_event"]),
+    )
+    login = agent(world, "Login", vendor=None)
+    event = said("secret-email", "mail", ANA_EMAIL, kind="system_event", canonical_type="mail.sent")
+    send(world.voice, said("secret-message"), action("credit", "secret-action"), event)
+    send(login, verify("V2"), item("identify", handles=[ANA, ANA_EMAIL]))
+    assert everything_told(world.chat, verification="V2") == {"message", "action", "email"}
+    world.api().request("PATCH", f"/v1/sources/{login.source.id}", {"verification_ceiling": "V1"})
+    assert everything_told(world.chat, verification="V2") == {"action", "email"}
+    world.api().post(f"/v1/sources/{login.source.id}/revoke", {"reason": "It vouched for anyone"})
+    assert everything_told(world.chat, verification="V2") == set()
+
+
 def test_no_customer_opens_only_the_rules_that_name_it_or_need_no_proof(world):
     company(world, rule(kinds=["message"], level="V1"), rule(kinds=["action"], level="no_customer"))
     office = agent(world, "Back office", audience="internal_agent", verification_ceiling="no_customer")
@@ -233,6 +251,15 @@ def test_what_was_erased_is_gone_from_the_next_read_even_if_a_hold_keeps_it(worl
     run_erasures()
     send(world.voice, said("secret-afterwards"))
     assert everything_told(world.chat) == left | {"afterwards"}
+
+
+def test_what_was_erased_from_a_shared_task_is_gone_by_its_other_handle_too(world):
+    company(world)
+    hers = said("secret-in-task", None, task_id="nightly", handles=[ANA, ANA_EMAIL])
+    send(world.voice, hers, said("secret-his", "his", BOB, task_id="nightly"))
+    assert everything_told(world.chat, ANA_EMAIL) == {"in-task"}
+    world.api().post("/v1/forget", {"target": "handle", "handle": ANA})
+    assert (everything_told(world.chat, ANA_EMAIL), everything_told(world.chat, BOB)) == (set(), {"his"})
 
 
 def test_text_that_was_dropped_or_never_kept_is_not_recalled(world):

@@ -59,6 +59,15 @@ def test_it_gives_each_reason_and_the_very_pack_of_a_real_read(world):
         assert simulated(world, **reader)["items"] == []
 
 
+def test_an_event_that_is_too_old_for_a_real_read_does_not_sway_it(world):
+    company(world, history_days=1)
+    send(world.voice, said("Yesterday", occurred_at=ago(hours=25)), handoff("Names nobody"))
+    send(world.voice, said("Today", "later"))
+    found = simulated(world, source_id=str(world.chat.source.id), conversation_id="now", view="full")
+    assert found["pack"] == context(world.chat)["text"]
+    assert [one["withheld"] for one in found["items"]] == [None, "other_people", "too_old"]
+
+
 def test_it_tries_a_pending_diff_and_an_imagined_reader_and_changes_nothing(world):
     company(world, rule("source"))
     send(world.voice, said("Hello"), said("A note", visibility="internal"))
