@@ -11,7 +11,7 @@ from uuid import UUID
 import numpy as np
 
 from apps.audit.actors import Actor
-from apps.conversations.selectors import alias_groups, with_aliases
+from apps.conversations.selectors import alias_groups, belonging_to, with_aliases
 from apps.core.chunks import in_weighed_chunks
 from apps.search.finder import Finder
 from apps.search.matching import Found
@@ -24,6 +24,7 @@ from apps.turns.queries.gists import record_listing
 from apps.turns.queries.search import TurnFilter
 from apps.turns.storage.retention import live_turns
 
+_OWNERS = ("conversation_id", "task_id")
 _LISTED_AT_ONCE, _ROWS_AT_ONCE = 150, 60
 # Between looks at the clock, so many conversations are opened, or fewer if they may need so many rows.
 _OPENED_AT_ONCE, _MOST_ROWS = 30, 1000
@@ -65,8 +66,8 @@ def _few_leads(finder: Finder) -> set[UUID] | None:
     own, said = finder.leads(across_turns=True)
     if len(own) + len(said) > FEW_TURNS:
         return None
-    of_turns = leads_in(finder, TURNS, finder.turns, own, "conversation_id")
-    of_messages = leads_in(finder, MESSAGES, finder.messages, said, "conversation_id", "task_id")
+    of_turns = leads_in(finder, TURNS, finder.turns, own, *_OWNERS)
+    of_messages = leads_in(finder, MESSAGES, finder.messages, said, *_OWNERS)
     return None if of_turns is None or of_messages is None else with_aliases(of_turns | of_messages)
 
 
@@ -82,15 +83,15 @@ class _Sieve:
         for key, said in finder.possible_messages(listed).items():
             for message, possible in sorted(said.items(), key=lambda pair: pair[1].occurred_at):
                 self._messages[key][message] = set(compress(self._parts, possible.parts))
-        turns = live_turns(finder.space).filter(conversation_id__in=listed)
+        turns = live_turns(finder.space).filter(belonging_to(list(listed)))
         # The ids alone are much cheaper to fetch, and often rule out most of the turns.
         ids = np.fromiter(turns.values_list("id", flat=True), np.int64)
         table = finder.turns.may_have(ids)
         some = table.any(axis=1)
         parts = dict(zip(ids[some].tolist(), table[some].tolist(), strict=True))
         for rows in TURNS.numbered(finder.space, sorted(parts)):
-            for row, alias in sorted(rows.values_list("id", "conversation_id")):
-                if alias in listed:
+            for row, *owners in sorted(rows.values_list("id", *_OWNERS)):
+                for alias in listed.keys() & owners:
                     self._turns[listed[alias]][row] = set(compress(self._parts, parts[row]))
 
     def possible(self) -> dict[UUID, int]:
@@ -105,9 +106,13 @@ class _Sieve:
                 for key in taken[said.message.id]:
                     found[key].add(said.found)
         while taken := self._take(self._turns, found):
-            turns = {row: found[key] for row, [key] in taken.items()}
+            # A turn may be in both a conversation and a task. It is searched for what either lacks.
+            turns = {row: Found(set.intersection(*(found[key].parts for key in taken[row]))) for row in taken}
             hints = finder.hints_in_turns(list(turns))
             finder.read_turns({row: turns[row] for row in hints if hints[row] - turns[row].parts})
+            for row, owners in taken.items():
+                for key in owners:
+                    found[key].add(turns[row])
         return [(key, cursors[key], found[key]) for key in keys if finder.is_whole(found[key])]
 
     def _take(

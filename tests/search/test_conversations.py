@@ -1,7 +1,7 @@
 import pytest
 
 from apps.audit.models import Receipt
-from apps.conversations.selectors import conversation_key
+from apps.conversations.selectors import conversation_key, task_key
 from apps.search.indexing import update_all
 from tests.support.privacy import ago
 from tests.support.records import message, turn
@@ -50,6 +50,15 @@ def test_words_may_be_anywhere_in_a_conversation(world, monkeypatch, indexed, fe
         ]
     assert [names[key] for key in every_page(world, "zebra", flags=["error"])] == ["d"]
     assert every_page(world, "zebra okapi") == []
+
+
+def test_a_task_is_searched_with_the_turns_of_its_conversations(world):
+    world.agent.send(
+        turn(task_id="task", result="giraffe"), turn(conversation_id=None, task_id="task", result="zebra")
+    )
+    assert every_page(world, "giraffe zebra") == [str(task_key(world.space, "task"))]
+    update_all(least=1)
+    assert len(every_page(world, "giraffe")) == 2
 
 
 def test_search_gives_excerpts_and_one_receipt_to_those_who_may_read(world):

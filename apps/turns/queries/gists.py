@@ -113,13 +113,15 @@ def record_listing(
 
 def open_records(space: Space, row_ids: Collection[int]) -> dict[Turn, tuple[TurnRecord, list[Failed]]]:
     """Each readable turn's record and failures. It loads few columns, and values only for the turns that failed."""
-    turns = Turn.objects.filter(id__in=row_ids).select_related("body")
-    with_frames = turns.only("turn_id", "started_at", "conversation_id", "task_id", "body__frame")
-    frames = readable(with_frames, lambda turn: open_frame(space.vault, turn.turn_id, turn.body.frame))
-    records = {turn: frame.record for turn, frame in frames}
+    turns = Turn.objects.filter(id__in=row_ids)
+    with_frames = turns.only("turn_id", "started_at", "conversation_id", "task_id").annotate(
+        frame=F("body__frame")
+    )
+    frames = readable(with_frames, lambda turn: open_frame(space.vault, turn.turn_id, turn.frame or b""))
+    records: dict[Turn, TurnRecord] = {turn: frame.record for turn, frame in frames}
     failed = turns.filter(id__in=[turn.id for turn, record in records.items() if "error" in record.flags])
     # One turn's values can take megabytes, so they are not all held at once.
-    with_values = failed.only("turn_id", "body__contents").iterator(10)
+    with_values = failed.select_related("body").only("turn_id", "body__contents").iterator(10)
     failures = dict(readable(with_values, lambda turn: open_failures(space.vault, turn, records[turn])))
     return {turn: (record, failures.get(turn, [])) for turn, record in records.items()}
 
