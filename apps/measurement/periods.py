@@ -36,10 +36,14 @@ class Period:
 
     def condition(self) -> Q:
         (first_day, first_minute), (last_day, end_minute) = self.edges[0], self.edges[-1]
-        return (
-            Q(day__range=(first_day, last_day))
-            & (Q(day__gt=first_day) | Q(minute__gte=first_minute))
-            & (Q(day__lt=last_day) | Q(minute__lt=end_minute))
+        if first_day == last_day:
+            return Q(day=first_day, minute__gte=first_minute, minute__lt=end_minute)
+        within = Q(day__range=(first_day, last_day))
+        # Each of these three is one range of an index on the day and the minute.
+        return within & (
+            Q(day=first_day, minute__gte=first_minute)
+            | Q(day__gt=first_day, day__lt=last_day)
+            | Q(day=last_day, minute__lt=end_minute)
         )
 
     def step_of(self, day: date, minute: int) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import accumulate
-from operator import add, attrgetter, not_
+from operator import add, not_
 from typing import Any
 from uuid import UUID
 
@@ -70,6 +70,17 @@ class Totals:
         self.unpriced_models |= part.unpriced_models
         for model, used in part.models.items():
             self.models[model].add(used)
+
+    def add_usage(self, usage: Usage, rates: Rates | None, *, reports_cost: bool) -> None:
+        for column in TOKEN_COLUMNS:
+            self.counts[column] += getattr(usage, column)
+        if reports_cost:
+            return
+        if rates:
+            self.estimated_usd += rates.usd(usage)
+            self.counts["priced_calls"] += usage.calls
+        else:
+            self.unpriced_models.add(usage.model)
 
     def _of_top_level(self, name: str) -> int:
         return self.counts[name if self.counts["turns"] else f"sub_{name}"]
@@ -199,7 +210,7 @@ class Scope:
     def unpriced_models(self, period: Period) -> set[str]:
         """Returns the models that have no price and were called in turns that reported no cost."""
         usage = self._priced_usage(period, Q(), ())
-        return {model for _key, model, reports_cost, rates in usage if not (reports_cost or rates)}
+        return {used.model for _key, used, rates, reports_cost in usage if not (reports_cost or rates)}
 
     def costs(self, period: Period, *by: str) -> dict[tuple[Any, ...], Totals]:
         """Like `totals`, with only what the cost is worked out from."""
@@ -220,28 +231,28 @@ class Scope:
         self, period: Period, only: Q, by: tuple[str, ...], names: tuple[str, ...] = _ALL_SUMS
     ) -> dict[tuple[Any, ...], Totals]:
         found = self._counts(period, only, by, names)
-        for (key, model, reports_cost, rates), days in self._priced_usage(period, only, by).items():
-            used = _token_totals(model, days, rates, reports_cost=reports_cost)
-            found[key].add(used)
-            found[key].models[model].add(used)
+        for key, usage, rates, reports_cost in self._priced_usage(period, only, by):
+            found[key].add_usage(usage, rates, reports_cost=reports_cost)
+            if names == _ALL_SUMS:
+                found[key].models[usage.model].add_usage(usage, rates, reports_cost=reports_cost)
         return {key: totals for key, totals in found.items() if totals.turns}
 
     def _priced_usage(
         self, period: Period, only: Q, by: tuple[str, ...]
-    ) -> dict[tuple[Any, ...], list[Usage]]:
-        """Each day's tokens, gathered by their group, their model and the price that it had on that day."""
+    ) -> Iterator[tuple[tuple[Any, ...], Usage, Rates | None, bool]]:
+        """Yields a key, a model's tokens of one day, their price then, and whether their turns reported a cost."""
         groups = (*(_GROUPS[name] for name in by), "cohort__reports_cost", "day", *TOKEN_KEY)
         # Rows are added up before they are priced, because a pending one may take back what another has.
         added: dict[tuple[Any, ...], list[int]] = defaultdict(lambda: [0] * len(TOKEN_COLUMNS))
         for group, step, sums in self._sums(period, only, groups, TOKEN_COLUMNS):
             added[group, step] = list(map(add, added[group, step], sums))
-        gathered = defaultdict(list)
+        known: dict[tuple[Any, ...], Rates | None] = {}
         for ((*key, reports_cost, day, model, input_over), step), sums in added.items():
             if any(sums):
-                usage = Usage(model, input_over, *sums)
-                rates = rates_of(self.space.measurement.prices, usage, day)
-                gathered[(*key, *step), model, reports_cost, rates].append(usage)
-        return gathered
+                usage, priced = Usage(model, input_over, *sums), (model, input_over, day)
+                if priced not in known:
+                    known[priced] = rates_of(self.space.measurement.prices, usage, day)
+                yield (*key, *step), usage, known[priced], reports_cost
 
     def _sums(
         self, period: Period, only: Q, groups: tuple[str, ...], names: tuple[str, ...]
@@ -270,17 +281,6 @@ class Scope:
     def _replayable(self) -> Q:
         """Under the pins required now, as in the turn list."""
         return where_blockers(self.space.cohorts.all(), self.space.recording.required_pins, not_, "cohort__")
-
-
-def _token_totals(model: str, days: list[Usage], rates: Rates | None, *, reports_cost: bool) -> Totals:
-    used = Totals(Counter({column: sum(map(attrgetter(column), days)) for column in TOKEN_COLUMNS}))
-    if reports_cost:
-        return used
-    if rates:
-        used.estimated_usd, used.counts["priced_calls"] = sum(map(rates.usd, days)), used.counts["calls"]
-    else:
-        used.unpriced_models.add(model)
-    return used
 
 
 @cache

@@ -60,6 +60,7 @@ class Score(models.Model):
         indexes = [
             models.Index(fields=["space", "created_at", "id"], name="score_by_time"),
             models.Index(fields=["grade", "bad", "created_at"], name="score_by_grade"),
+            models.Index(fields=["grade", "value"], name="score_by_value"),
             models.Index(fields=["slot"], name="score_by_slot"),
             models.Index(fields=["turn"], name="score_by_turn"),
             models.Index(fields=["conversation"], name="score_by_conversation"),

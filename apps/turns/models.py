@@ -369,6 +369,7 @@ class RecentTotal(TurnSums):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["cohort", "day", "minute"], name="one_total_a_slot")]
+        indexes = [models.Index(fields=["day", "minute"], name="recent_totals_by_time")]
 
 
 class RecentTokens(TokenSums):
@@ -380,6 +381,7 @@ class RecentTokens(TokenSums):
                 fields=["cohort", "day", "minute", "model", "input_over"], name="one_token_count_a_slot"
             )
         ]
+        indexes = [models.Index(fields=["day", "minute"], name="recent_tokens_by_time")]
 
 
 class DailyOmission(models.Model):

@@ -174,6 +174,10 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="score",
+            index=models.Index(fields=["grade", "value"], name="score_by_value"),
+        ),
+        migrations.AddIndex(
+            model_name="score",
             index=models.Index(fields=["slot"], name="score_by_slot"),
         ),
         migrations.AddIndex(

@@ -139,4 +139,12 @@ class Migration(migrations.Migration):
             model_name="recenttotal",
             constraint=models.UniqueConstraint(fields=("cohort", "day", "minute"), name="one_total_a_slot"),
         ),
+        migrations.AddIndex(
+            model_name="recenttotal",
+            index=models.Index(fields=["day", "minute"], name="recent_totals_by_time"),
+        ),
+        migrations.AddIndex(
+            model_name="recenttokens",
+            index=models.Index(fields=["day", "minute"], name="recent_tokens_by_time"),
+        ),
     ]
