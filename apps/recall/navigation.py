@@ -198,17 +198,18 @@ def _narrowed(ask: Ask, filters: Filters) -> tuple[Decision, list[Verdict], dict
     decision = decide(replace(ask, with_expired=bool(filters.show_expired)), ask.reader.space.policy)
     channels = {as_name(channel).casefold() for channel in filters.channels}
     about = filters.object and reference_of(filters.object)
+    kinds = set(filters.item_kinds) & set(_ITEM_KINDS.values())
     passing = [
         verdict
         for verdict in decision.released
         if (not since or verdict.event.at >= since)
         and (not until or verdict.event.at <= until)
         and (not channels or (channel_of(verdict.event) or "").casefold() in channels)
-        and (not filters.item_kinds or _ITEM_KINDS[verdict.event.kind] in filters.item_kinds)
+        and (not kinds or _ITEM_KINDS[verdict.event.kind] in kinds)
         and (not about or about in map(reference_of, getattr(verdict.event.item, "object_refs", ())))
     ]
     ignored = [name for name in _NOT_APPLIED if getattr(filters, name)]
-    ignored += [f"item_kinds:{kind}" for kind in sorted(set(filters.item_kinds) - set(_ITEM_KINDS.values()))]
+    ignored += [f"item_kinds:{kind}" for kind in sorted(set(filters.item_kinds) - kinds)]
     window = Window(max(decision.since, since or decision.since), min(decision.now, until or decision.now))
     facts = {"withheld": decision.withheld, "as_of": decision.now, "window": window, "ignored": ignored}
     return decision, passing, facts

@@ -251,6 +251,7 @@ def test_filters_are_applied_or_reported(world):
     assert listed(channels=["chat"]) == (["New"], [])
     assert listed(object={"type": "invoice", "namespace": "erp", "id": "1"}) == (["credit"], [])
     assert listed(item_kinds=["action", "fact"]) == (["credit"], ["item_kinds:fact"])
+    assert listed(item_kinds=["fact"]) == (["New", "credit", "Old"], ["item_kinds:fact"])
     unapplied = {
         "when": "ontem",
         "categories": ["a"],
