@@ -15,7 +15,7 @@ from apps.measurement.periods import SLOT, Period
 from apps.measurement.totals import Scope, Totals
 from apps.problems.models import Occurrence
 from apps.problems.selectors import first_seen_between
-from apps.scores.meaning import stored_name
+from apps.scores.meaning import REVIEW, stored_name
 from apps.spaces.documents import AlertRule
 from apps.spaces.models import Space
 from apps.turns.storage.totals import LATENCY_COLUMNS, SLOT_MINUTES
@@ -88,6 +88,9 @@ def _of_scores(space: Space, rule: AlertRule, since: datetime, until: datetime) 
     }
     scores = space.scores.filter(created_at__gte=since, created_at__lt=until, replaced=False)
     scores = scores.filter(**{column: value for column, value in wanted.items() if value})
+    if not rule.score:
+        # Colleagues choose what they review, often the bad turns of an incident that is over.
+        scores = scores.exclude(grade__name=REVIEW)
     by = ("cohort__source_id",) if rule.per_source else ()
     minutes = scores.values_list(*by, TruncMinute("created_at", tzinfo=UTC))
     for *source, at, count, bad in minutes.annotate(

@@ -11,13 +11,15 @@ KNOWN_NAMES = (FEEDBACK, OUTCOME, REVIEW)
 
 BAD_LABELS = frozenset(
     {
-        *("bad", "negative", "thumbs_down", "down", "dislike", "👎"),
+        *("bad", "negative", "thumbs_down", "down", "dislike"),
         *("fail", "failed", "failure", "incorrect", "wrong", "hallucinated", "toxic", "unsafe"),
         *("irrelevant", "not_relevant", "unhelpful", "not_helpful"),
         *("unresolved", "not_resolved", "abandoned"),
         *("ruim", "negativo", "falhou", "incorreto", "não_resolvido", "nao_resolvido", "abandonado"),
     }
 )
+_SEPARATORS = re.compile(r"[\s_-]+")
+_BAD_SPELLINGS = {_SEPARATORS.sub("", label) for label in BAD_LABELS}
 
 
 def stored_name(name: str) -> str:
@@ -30,7 +32,9 @@ def is_bad(name: str, value: float | None, label: str) -> bool:
     is_negative = value is not None and value < 0
     if not label:
         return is_negative
-    return re.sub(r"[\s-]+", "_", label.casefold()) in BAD_LABELS or (name == FEEDBACK and is_negative)
+    # The emoji often comes with a skin tone.
+    says_bad = "👎" in label or _SEPARATORS.sub("", label.casefold()) in _BAD_SPELLINGS
+    return says_bad or (name == FEEDBACK and is_negative)
 
 
 def is_thumbs_down(score: Score) -> bool:

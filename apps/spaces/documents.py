@@ -216,7 +216,7 @@ class AlertRule(Document):
     per_source: bool = True
     source_id: UUID | None = None
     agent: OptionalName = ""
-    # The name of the scores that count. If it is empty, they all do.
+    # The name of the scores that count. If it is empty, all but `review` do.
     score: OptionalName = ""
     enabled: bool = True
     emails: Annotated[list[Email], Meta(max_length=20)] = []

@@ -269,3 +269,12 @@ def test_rule_counts_the_current_scores_of_its_name(scene):
         given(scene.world.agent, of, name, value=value)
     scene.run()
     assert list(Alert.objects.values_list("value", "count")) == [(50, 2)]
+
+
+@pytest.mark.parametrize(("name", "told"), [("", []), ("review", ["started"])])
+def test_reviewing_bad_turns_alerts_only_a_rule_that_asks_for_reviews(scene, name, told):
+    scene.watch("bad_scores", threshold=0, score=name)
+    scene.world.agent.send(sent := turn())
+    given(scene.world.api(), sent, "review", label="bad")
+    scene.run()
+    assert scene.told == told

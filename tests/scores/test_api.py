@@ -77,6 +77,8 @@ def test_thumbs_down_cannot_keep_a_turn_for_ever(world):
     ("members", "bad", "keeps"),
     [
         ({"name": "Feedback", "label": "Thumbs down"}, True, True),
+        ({"name": "feedback", "label": "thumbsDown"}, True, True),
+        ({"name": "feedback", "label": "👎🏽"}, True, True),
         ({"name": "feedback", "value": 1, "bad": True}, True, True),
         ({"name": "feedback", "value": 0}, False, False),
         ({"name": "relevance", "label": "FAIL", "value": 0.2}, True, False),

@@ -83,7 +83,7 @@ class RuleForm(ProposalForm):
     )
     score = forms.CharField(
         label=_("Name of the scores"),
-        help_text=_("Such as feedback, or empty for all."),
+        help_text=_("Such as feedback, or empty for all but review."),
         max_length=256,
         required=False,
     )
