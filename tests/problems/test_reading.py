@@ -54,6 +54,13 @@ def test_a_problems_turns_show_that_problem_and_not_their_first_failure(world):
     assert shown == {"tool": "Order 1 not found", "agent": "price"}
 
 
+def test_a_problems_page_shows_the_end_of_a_long_traceback(world):
+    fail(world, "Traceback (most recent call last):\n" + "  File shop.py\n" * 60 + "KeyError: price")
+    [problem] = problems()
+    html = world.pages().get(f"/s/acme-sandbox/problems/{problem.id}/").text
+    assert "KeyError: price" in html.partition("Why it failed")[2].partition("</section>")[0]
+
+
 def test_an_expired_error_is_not_shown_even_before_the_sweep(world):
     fail(world, "No address for maria")
     [problem] = problems()
