@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from apps.conversations.intake import handles_of
 from apps.conversations.items import Event, Handoff, StoredItem
 from apps.search.folding import fold, source_of
 from apps.search.query import Part
@@ -21,7 +22,7 @@ MOST_EXCERPTS = 3
 _BEFORE, _LENGTH = 50, 160
 _SPACE = re.compile(r"[\s\x00-\x1f]")
 
-Place = Literal["message", "arguments", "result", "error", "prompt", "call", "value"]
+Place = Literal["message", "handle", "arguments", "result", "error", "prompt", "call", "value"]
 _PLACES: dict[str, Place] = {"args": "arguments", "result_model": "result", "result_ui": "result"}
 _encode = msgspec.json.Encoder().encode
 
@@ -124,6 +125,9 @@ def passages_of_message(item: StoredItem) -> Iterator[Passage]:
         done = (item.action.result, item.action.operation) if item.action else ()
         for value in filter(None, (*said, *done, item.fields, item.canonical_type, item.object_refs)):
             yield Passage("message", item.speaker.role, value)
+        if item.voice and item.voice.ani:
+            yield Passage("handle", "", item.voice.ani)
+    yield from (Passage("handle", "", handle.value) for handle in handles_of(item))
 
 
 def passages_of_turn(opened: OpenTurn) -> Iterator[Passage]:

@@ -7,9 +7,10 @@ from playwright.sync_api import expect
 
 from apps.audit.models import Receipt
 from apps.core.models import Stash
+from apps.search.indexing import update_all
 from tests.support.browser import layout_faults, screenshot, sign_in
-from tests.support.privacy import Officer, after
-from tests.support.records import message, turn
+from tests.support.privacy import SOMEONE_ELSE, Officer, after
+from tests.support.records import PHONE, message, turn
 
 TURNS = "/s/acme-sandbox/turns/"
 
@@ -43,6 +44,21 @@ def test_results_keep_filters_and_paging_with_no_text_in_an_address(world):
     assert pages.post(f"{TURNS}-/export/?{query}", {"format": "csv"}).status_code == 422
     assert pages.get(f"{TURNS}{first.context['rows'][0][0].turn.turn_id}/?{query}").status_code == 200
     assert "search=" not in address_of(type_in(pages, "", query))
+
+
+def test_a_customers_phone_finds_their_conversation_though_nobody_wrote_it(world):
+    world.agent.send_events(
+        message("Hello"), message("Hello", conversation_id="other", handles=[SOMEONE_ELSE])
+    )
+    update_all(least=1)
+    found = type_in(world.pages(), PHONE.removeprefix("+55"), list="conversations")
+    assert len(found.context["rows"]) == 1 and f"+55<mark>{PHONE[3:]}</mark>" in found.text
+
+
+def test_a_call_is_found_by_the_callers_number(world, found):
+    world.agent.send_events(message("Hello", voice={"ani": "+351912345678"}))
+    world.agent.send(turn(turn_id="call"))
+    assert found("912 345 678") == ["call"]
 
 
 def test_search_is_lost_to_other_people_and_after_an_erasure(world):

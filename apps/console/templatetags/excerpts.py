@@ -13,6 +13,7 @@ from apps.search.matching import Excerpt
 register = template.Library()
 
 _PLACES = {
+    "handle": _("Customer's contact"),
     "arguments": _("Arguments"),
     "result": _("Result"),
     "error": _("Error"),

@@ -5,6 +5,7 @@ This decrypts, so a list of gists leaves one receipt, which is committed before 
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any
 from uuid import UUID
 
 from django.db import transaction
@@ -114,7 +115,7 @@ def record_listing(
 def open_records(space: Space, row_ids: Collection[int]) -> dict[Turn, tuple[TurnRecord, list[Failed]]]:
     """Each readable turn's record and failures. It loads few columns, and values only for the turns that failed."""
     turns = Turn.objects.filter(id__in=row_ids)
-    with_frames = turns.only("turn_id", "started_at", "conversation_id", "task_id").annotate(
+    with_frames: Any = turns.only("turn_id", "started_at", "conversation_id", "task_id").annotate(
         frame=F("body__frame")
     )
     frames = readable(with_frames, lambda turn: open_frame(space.vault, turn.turn_id, turn.frame or b""))
