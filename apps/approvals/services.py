@@ -1,4 +1,5 @@
 from typing import Any
+from uuid import UUID, uuid5
 
 import msgspec
 from django.db import transaction
@@ -27,9 +28,19 @@ from apps.webhooks.services import follow_document
 
 
 class AlreadyInForce(Conflict):
+    """It carries a diff that is never stored, whose id stands for that version of the document."""
+
     def __init__(self, unsaved: Diff) -> None:
         super().__init__(_("These settings are already in force."))
+        unsaved.id, unsaved.applied_version = _id_in_force(unsaved.space, unsaved.type), unsaved.base_version
         self.unsaved = unsaved
+
+
+def refuse_what_is_in_force(space: Space, diff_id: UUID, person: Person) -> None:
+    """Raises `AlreadyInForce` again for the id that it gave, so that "propose, then approve" is safe to repeat."""
+    for document_type in policy.writable_types(person, space):
+        if diff_id == _id_in_force(space, document_type):
+            _draft_of(space, document_type, space.document(document_type), person)
 
 
 def draft(space: Space, document_type: str, body: object, *, author: Person) -> Diff:
@@ -192,6 +203,10 @@ def _draft_of(space: Space, document_type: str, document: Any, author: Person) -
     diff = draft(space, document_type, documents.as_json(document), author=author)
     _require_a_change(diff)
     return diff
+
+
+def _id_in_force(space: Space, document_type: str) -> UUID:
+    return uuid5(space.id, f"{document_type}:{space.version_of(document_type)}")
 
 
 def _require_a_change(diff: Diff) -> None:

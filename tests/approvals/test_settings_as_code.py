@@ -8,6 +8,7 @@ import pytest
 
 from apps.access.models import User
 from apps.approvals.models import Diff
+from apps.audit.models import Receipt
 from tests.approvals.diffs import approve, edit, path_of
 from tests.support.installation import ROOT
 from tests.support.sign_in import apply_requests
@@ -62,13 +63,21 @@ def test_a_service_account_reads_no_turns_and_never_becomes_a_person(world):
 def test_what_is_in_force_or_pending_makes_no_new_diff(world):
     api, before = world.api(), Diff.objects.count()
     same = edit(api, world.space)
-    assert (same.status_code, same.json()["status"], same.json()["diff_id"]) == (200, "unchanged", None)
+    assert (same.status_code, same.json()["status"]) == (200, "unchanged")
+    version, receipts = world.space.version_of("recording"), Receipt.objects.count()
+    assert api.get(path_of(same)).json()["status"] == "unchanged"
+    assert api.post(path_of(same, "approve")).json()["applied_version"] == version
+    assert api.post(path_of(same, "reject")).status_code == 409
+    assert (world.space.version_of("recording"), Receipt.objects.count()) == (version, receipts)
     first, again = (edit(api, world.space, kept_days=60) for _ in range(2))
     assert (first.status_code, again.status_code, again.json()) == (201, 200, first.json())
     assert Diff.objects.count() == before + 1
 
     api.post(path_of(first, "reject"))
-    assert edit(api, world.space, kept_days=60).status_code == 201
+    changed = edit(api, world.space, kept_days=60)
+    assert changed.status_code == 201
+    api.post(path_of(changed, "approve"))
+    assert api.post(path_of(same, "approve")).status_code == 404
 
 
 @pytest.mark.one_database

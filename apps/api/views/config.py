@@ -15,6 +15,7 @@ from apps.approvals.changes import Change, changes_between, is_sensitive
 from apps.approvals.consequences import Consequences, consequences_of
 from apps.approvals.models import Comment, Diff, Standing
 from apps.core.db.paging import paginate
+from apps.core.errors import Forbidden
 from apps.core.wire import Name, Wire
 from apps.spaces import documents
 from apps.spaces.selectors import document_history
@@ -91,7 +92,7 @@ class VersionOut(Struct):
 
 
 class DiffOut(Struct):
-    diff_id: UUID | None
+    diff_id: UUID
     space_id: UUID
     type: str
     status: str
@@ -178,6 +179,10 @@ def _diff_out(diff: Diff) -> DiffOut:
     )
 
 
+def _unchanged_out(same: services.AlreadyInForce, status: str = "unchanged") -> DiffOut:
+    return structs.replace(_diff_out(same.unsaved), status=status)
+
+
 def _approvers_out(diff: Diff) -> list[ApproverOut]:
     return [ApproverOut(user.id, user.email) for user in policy.approvers(diff)] if diff.is_open else []
 
@@ -187,6 +192,7 @@ def comment_out(comment: Comment) -> CommentOut:
 
 
 def _diff(caller: Caller, diff_id: UUID) -> Diff:
+    services.refuse_what_is_in_force(caller.space, diff_id, caller.person)
     return selectors.diff_for(caller.person, caller.space, diff_id)
 
 
@@ -245,7 +251,7 @@ class Diffs(ApiView):
         """Propose a whole new document. Members that are left out take their defaults.
 
         A document that is already pending gets 200 with that diff. One that is in force gets 200 with the
-        status `unchanged` and no `diff_id`.
+        status `unchanged`. Nothing is stored for it, and approving its `diff_id` succeeds and does nothing.
         """
         try:
             diff = services.propose(
@@ -257,7 +263,7 @@ class Diffs(ApiView):
                 author=caller.person,
             )
         except services.AlreadyInForce as same:
-            return Reply(structs.replace(_diff_out(same.unsaved), diff_id=None, status="unchanged"), 200)
+            return Reply(_unchanged_out(same), 200)
         return Reply(_diff_out(diff), 200 if diff.was_already_waiting else 201)
 
 
@@ -275,7 +281,10 @@ class OneDiff(ApiView):
     @route(Action.CONFIGURE)
     def get(self, caller: Caller, diff_id: UUID) -> DiffOut:
         """One diff, with its changes in plain words."""
-        return _diff_out(_diff(caller, diff_id))
+        try:
+            return _diff_out(_diff(caller, diff_id))
+        except services.AlreadyInForce as same:
+            return _unchanged_out(same)
 
 
 class DiffConsequences(ApiView):
@@ -310,7 +319,12 @@ class Approve(ApiView):
     @route(Action.CONFIGURE)
     def post(self, caller: Caller, diff_id: UUID) -> DiffOut:
         """Put a pending diff in force."""
-        return _diff_out(services.approve(_diff(caller, diff_id), approver=caller.person))
+        try:
+            return _diff_out(services.approve(_diff(caller, diff_id), approver=caller.person))
+        except services.AlreadyInForce as same:
+            if refusal := policy.why_not_approver(caller.person, same.unsaved):
+                raise Forbidden(refusal) from None
+            return _unchanged_out(same, "applied")
 
 
 class Reject(ApiView):
