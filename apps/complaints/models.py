@@ -4,8 +4,10 @@ from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
+from apps.access.models import User
 from apps.conversations.models import Conversation
 from apps.core.db.fields import EncryptedTextField
+from apps.core.mail import QueuedMail
 from apps.spaces.models import Space
 
 
@@ -62,3 +64,13 @@ class Referral(models.Model):
     @property
     def is_readable(self) -> bool:
         return bool(self.readable_until and self.readable_until > timezone.now())
+
+
+class ReferralMail(QueuedMail):
+    """An e-mail that waits to be sent. Its text is made when it is sent, from the referral as it is then."""
+
+    referral = models.ForeignKey(Referral, models.CASCADE, related_name="mails")
+    recipient = models.ForeignKey(User, models.CASCADE, related_name="+")
+
+    def __str__(self) -> str:
+        return f"referral {self.referral_id}"

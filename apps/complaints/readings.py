@@ -12,6 +12,7 @@ from apps.access.gate import Person
 from apps.access.rules import Action
 from apps.audit.models import Receipt
 from apps.audit.services import write_receipt
+from apps.complaints import mail
 from apps.complaints.models import Referral
 from apps.complaints.referrals import record
 from apps.conversations.items import Event
@@ -52,7 +53,9 @@ def grant(reading: Referral, *, hours: int = DEFAULT_HOURS, reviewer: Person) ->
         status=Referral.Status.DONE, closed_at=now, granted_by=reviewer.actor.label, readable_until=until
     ):
         raise Conflict(_("This referral was already answered."))
-    record(reading, "reading.granted", reviewer.actor, email=reading.referred_by, until=until.isoformat())
+    mail.tell_referrer(reading)
+    reader = {"email": reading.referred_by, "reader_id": reading.reader_id}
+    record(reading, "reading.granted", reviewer.actor, until=until.isoformat(), **reader)
 
 
 @transaction.atomic

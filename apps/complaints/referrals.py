@@ -12,6 +12,7 @@ from apps.access.gate import Person
 from apps.access.rules import Action
 from apps.audit.actors import Actor
 from apps.audit.services import write_receipt
+from apps.complaints import mail
 from apps.complaints.models import Referral
 from apps.complaints.summaries import summarise
 from apps.core.db.locks import lock_content
@@ -44,6 +45,7 @@ def refer(space: Space, key: UUID, kind: str, *, reason: str, ticket: str = "", 
     )
     if not created:
         raise Conflict(_("The same referral is already waiting for security."))
+    mail.tell_security(referral)
     record(referral, "referral.made", actor, ticket_note(ticket, reason))
     return referral
 
@@ -55,6 +57,7 @@ def decline(referral: Referral, *, reason: str, actor: Actor) -> None:
         status=Referral.Status.DECLINED, closed_at=timezone.now(), declined_by=actor.label, answer=reason
     ):
         raise Conflict(_("This referral was already answered."))
+    mail.tell_referrer(referral)
     record(referral, "referral.declined", actor, reason)
 
 

@@ -10,7 +10,7 @@ Choice = Literal["keep", "remove"]
 
 
 class Right(Struct):
-    # A role, or a key's scope.
+    # A role, a key's scope, or `read_one_conversation`.
     name: str
     # A space's slug, or null for the whole organisation.
     space: str | None
@@ -21,6 +21,8 @@ class Right(Struct):
     granted_at: datetime | None = None
     # The second person, where it took one.
     approved_by: str | None = None
+    # When a leave to read ends.
+    until: datetime | None = None
 
 
 class LastUse(Struct):
@@ -60,7 +62,14 @@ class Gap(Struct):
     """Something that the list leaves out or cannot know."""
 
     code: Literal[
-        "no_roles", "damaged_receipts", "unexplained_roles", "restored", "last_use", "before_start", "scim"
+        "no_roles",
+        "damaged_receipts",
+        "unexplained_roles",
+        "restored",
+        "last_use",
+        "before_start",
+        "scim",
+        "pending_requests",
     ]
     count: int = 1
 

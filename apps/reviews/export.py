@@ -79,7 +79,7 @@ def _csv_rows(entry: Entry) -> Iterator[tuple[object, ...]]:
             *(entry.kind, entry.id, entry.name, entry.holder, right.name),
             "whole organisation" if right.space is None else right.space,
             *(right.source, right.granted_by, _time(right.granted_at), right.approved_by),
-            *(_time(entry.expires_at), last_use),
+            *(_time(right.until or entry.expires_at), last_use),
             *(decision.choice, decision.by, _time(decision.at), decision.own_access, decision.outcome),
         )
 

@@ -1,5 +1,6 @@
 """Lists everyone and everything that has access, now or at the end of an earlier UTC day."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import date, datetime, timedelta
 from typing import Any
@@ -11,9 +12,10 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from apps.access.models import AccessRequest, Consent, Grant, PersonalToken, User
+from apps.access.models import AccessRequest, Grant, PersonalToken, User
 from apps.audit.models import Receipt
 from apps.audit.uses import earlier_uses
+from apps.complaints.models import Referral
 from apps.core.crypto.vault import ORGANISATION
 from apps.core.days import day_of, start_of
 from apps.core.db.locks import lock
@@ -55,6 +57,7 @@ class _Stocktaking:
     def inventory(self) -> Inventory:
         entries = [*self._people_and_their_tokens(), *self._source_keys()]
         restores = Receipt.objects.filter(chain_id=ORGANISATION, action="backup.restored")
+        undecided = Q(decided_at=None) | Q(decided_at__gte=self._until)
         counts: dict[Any, int] = {
             "before_start": not any(user.created_at < self._until for user in self._users.values()),
             "no_roles": sum(not account.roles for account in self._active.values()),
@@ -62,6 +65,7 @@ class _Stocktaking:
             "damaged_receipts": self._history.damaged,
             "unexplained_roles": self._unexplained(),
             "scim": bool(settings.SCIM_TOKENS) and not self._day,
+            "pending_requests": AccessRequest.objects.filter(undecided, created_at__lt=self._until).count(),
             "restored": restores.filter(at__gte=self._until).count(),
         }
         at = self._until - timedelta(microseconds=1) if self._day else self._until
@@ -92,7 +96,7 @@ class _Stocktaking:
         ).order_by("created_at", "id")
 
     def _people_and_their_tokens(self) -> Iterator[Entry]:
-        issuers = self._history.token_issuers()
+        issuers, leaves = self._history.token_issuers(), self._leaves_to_read()
         tokens: dict[str, list[PersonalToken]] = {}
         for token in self._tokens:
             tokens.setdefault(str(token.user_id), []).append(token)
@@ -101,11 +105,31 @@ class _Stocktaking:
             if rights and user.is_service:
                 yield Entry("service_account", user_id, account.email, rights, self._service_use(user))
             elif rights:
-                yield Entry(
-                    "person", user_id, account.email, rights, self._last_use(user_id, user.last_login)
-                )
+                last_use = self._last_use(user_id, user.last_login)
+                yield Entry("person", user_id, account.email, rights + leaves[user_id], last_use)
             for token in tokens.get(user_id, ()):
                 yield self._token(token, account, rights, issuers.get(str(token.id)))
+
+    def _leaves_to_read(self) -> dict[str, list[Right]]:
+        """By reader. They come from receipts, because a referral is deleted with its conversation."""
+        acts = Receipt.objects.filter(
+            chain_id__in=self._slugs,
+            action__in=["reading.granted", "reading.ended"],
+            at__lt=self._until,
+        )
+        last_acts = {receipt.target: receipt for receipt in acts.order_by("seq") if not receipt.fault()}
+        open_now = Referral.objects.filter(readable_until__gt=self._until).values_list("id", flat=True)
+        targets = last_acts if self._day else [f"referral:{one}" for one in open_now]
+        leaves = defaultdict(list)
+        for act in filter(None, map(last_acts.get, targets)):
+            if (
+                "until" in act.detail
+                and (until := datetime.fromisoformat(act.detail["until"])) >= self._until
+            ):
+                space = self._slugs[act.chain_id]
+                leave = Right("read_one_conversation", space, None, act.actor_label, act.at, until=until)
+                leaves[act.detail["reader_id"]].append(leave)
+        return leaves
 
     def _service_use(self, account: User) -> LastUse:
         """It never signs in, so this is the last use of any token that it has had."""
@@ -143,8 +167,7 @@ class _Stocktaking:
         issues = Receipt.objects.filter(chain_id__in=Space.objects.values("id"), action="key.issued")
         issuers = {receipt.target: receipt.actor_label for receipt in issues if not receipt.fault()}
         created = dict(Key.objects.values_list("id", "created_at"))
-        consents = Consent.objects.filter(request__key__isnull=False)
-        approvers = dict(consents.values_list("request__key_id", "given_by__email"))
+        approvers = dict(AccessRequest.objects.exclude(key=None).values_list("key_id", "decided_by_label"))
         entries = []
         for key in self._keys:
             source, issuer = self._sources[key.source_id], issuers.get(f"key:{key.id}")

@@ -4,6 +4,7 @@ from itertools import groupby
 from typing import Any
 
 from django.utils.translation import gettext_lazy as _
+from msgspec import structs
 
 from apps.reviews.entries import Entry, Gap, Right
 
@@ -27,6 +28,10 @@ _GAPS = {
         "SCIM is on. Its token can add and deactivate people and give the mapped roles. It is not listed, because "
         "only the operator can change it."
     ),
+    "pending_requests": _(
+        "Requests that were waiting for a second person: %(count)s. Their roles and keys gave no access yet, and "
+        "are not listed."
+    ),
     "restored": _(
         "A backup was restored after that day. Changes made between the backup and its restore are not known."
     ),
@@ -43,11 +48,10 @@ def right_name(right: Right) -> str:
 
 def row_of(entry: Entry) -> dict[str, Any]:
     """Rights that were given together share a line."""
-    together = groupby(
-        entry.rights, lambda right: (right.space, right.granted_by, right.granted_at, right.approved_by)
-    )
-    rights = [
-        {"names": ", ".join(map(right_name, same)), "space": space, "by": by, "at": at, "approver": approver}
-        for (space, by, at, approver), same in together
-    ]
+    together = [list(same) for _given, same in groupby(entry.rights, _how_given)]
+    rights = [{"names": ", ".join(map(right_name, same)), "given": same[0]} for same in together]
     return {"entry": entry, "kind": KINDS[entry.kind], "rights": rights}
+
+
+def _how_given(right: Right) -> Right:
+    return structs.replace(right, name="", source=None)

@@ -1,9 +1,16 @@
 import pytest
+from django.core import mail
+from django.db.models import BinaryField, Value
+from django.utils import timezone
 
+from apps.audit.actors import operator
 from apps.audit.models import Receipt
-from apps.complaints.models import Referral
+from apps.complaints.mail import send_due
+from apps.complaints.models import Referral, ReferralMail
 from apps.conversations.selectors import conversation_key
 from apps.privacy.erasure import run_erasures
+from apps.privacy.sweep import sweep
+from apps.reviews.inventory import take_inventory
 from tests.support.records import CARD, message, turn
 from tests.support.sign_in import later
 
@@ -76,6 +83,52 @@ def test_a_declined_or_own_request_is_never_granted(desk):
     assert desk.security.post(f"{desk.reading}/grant").status_code == 409
     assert [one["status"] for one in desk.support.get("/v1/readings").json()["items"]] == ["declined"]
     assert read(desk.support, desk).status_code == 403
+
+
+@pytest.mark.parametrize("act", ["grant", "decline"])
+def test_security_hears_of_a_request_and_the_asker_of_the_answer(desk, settings, act):
+    def sent():
+        mail.outbox.clear()
+        send_due()
+        return {one.to[0]: one.subject + one.body for one in mail.outbox}
+
+    settings.EMAIL_HOST, asker = "127.0.0.1", desk.person("review")
+    asked = desk.api(asker).post("/v1/readings", ASK).json()
+    told = sent()
+    assert sorted(address[:5] for address in told) == ["admin", "secur"]
+    answer = {"reason": "The ticket says enough"} if act == "decline" else {}
+    desk.security.post(f"/v1/readings/{asked['reading_id']}/{act}", answer)
+    [(address, text)] = sent().items()
+    assert address == asker.email and f"was {act}" in text
+    assert desk.pages(asker).get(text.split()[-1]).status_code == 200
+    for private in (ASK["reason"], "disputed", "says enough"):
+        assert private not in text + told[desk.admin.email]
+
+
+def test_the_access_review_lists_a_leave_while_it_lasts(desk):
+    def leaves(day=None):
+        [entry] = [one for one in take_inventory(day).entries if one.id == str(desk.asker.id)]
+        return [(right.space, right.granted_by) for right in entry.rights if right.until]
+
+    assert leaves() == []
+    granted, day = desk.security.post(f"{desk.reading}/grant", {"hours": 24}).json(), timezone.now().date()
+    listed = [("acme-sandbox", granted["decided_by_label"])]
+    assert leaves() == listed
+    assert "read_one_conversation" in desk.pages().get("/people/access/").text
+    with later(hours=24, minutes=1):
+        assert (leaves(), leaves(day)) == ([], listed)
+    desk.security.post(f"{desk.reading}/end")
+    with later(days=2):
+        assert leaves(day) == []
+
+
+def test_a_damaged_referral_and_its_mail_expire_with_the_conversation(desk, settings):
+    settings.EMAIL_HOST = "127.0.0.1"
+    desk.security.post(f"{desk.reading}/grant")
+    Referral.objects.update(reason=Value(b"damaged", BinaryField()))
+    with later(days=9):
+        sweep(desk.space, actor=operator())
+    assert not Referral.objects.exists() and not ReferralMail.objects.exists()
 
 
 def test_a_tasks_grant_does_not_reach_its_conversations(desk):

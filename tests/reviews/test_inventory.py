@@ -14,9 +14,11 @@ from apps.access.services import people, tokens
 from apps.audit.actors import Actor, operator
 from apps.audit.models import DayOfUse, Receipt
 from apps.audit.uses import note_use
+from apps.reviews.entries import Gap
 from apps.reviews.inventory import take_inventory
 from apps.spaces.models import Key
 from apps.spaces.services import keys
+from tests.support.sign_in import apply_requests
 from tests.support.tampering import guards_off
 
 DAY = timedelta(days=1)
@@ -165,6 +167,7 @@ def test_what_waits_for_a_second_person_is_listed_only_from_its_approval(world, 
     tokens.revoke_token(robot.tokens.get(), actor=operator())
     clock.shift(DAY)
     assert entry(key_id, asked_on) is entry(robot.id, asked_on) is None
+    assert Gap("pending_requests", 2) in take_inventory(asked_on).gaps
     for day in (asked_on + DAY, None):
         rights = [*entry(key_id, day).rights, *entry(robot.id, day).rights]
         assert {(one.granted_by, one.approved_by) for one in rights} == {(world.admin.email, reviewer.email)}
@@ -173,3 +176,7 @@ def test_what_waits_for_a_second_person_is_listed_only_from_its_approval(world, 
             asked_on + DAY,
         )
     assert gaps() == set()
+
+    overridden = admin.post(f"/v1/sources/{source.id}/keys", {"scopes": ["admin"]}).json()["key"]["key_id"]
+    apply_requests()
+    assert entry(overridden).rights[0].approved_by == operator().label

@@ -1,3 +1,5 @@
+import django.db.models.deletion
+from django.conf import settings
 from django.db import migrations, models
 
 
@@ -6,6 +8,7 @@ class Migration(migrations.Migration):
         ("complaints", "0002_export_referrals"),
         ("conversations", "0012_messages_by_time"),
         ("spaces", "0007_two_person_rule"),
+        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
     operations = [
@@ -48,5 +51,35 @@ class Migration(migrations.Migration):
                 fields=("conversation", "kind", "reader_id"),
                 name="one_waiting_referral",
             ),
+        ),
+        migrations.CreateModel(
+            name="ReferralMail",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("due_at", models.DateTimeField(db_index=True)),
+                ("attempts", models.PositiveSmallIntegerField(default=0)),
+                (
+                    "recipient",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "referral",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="mails",
+                        to="complaints.referral",
+                    ),
+                ),
+            ],
+            options={"abstract": False},
         ),
     ]
