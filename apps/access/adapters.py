@@ -13,7 +13,7 @@ from allauth.mfa.adapter import DefaultMFAAdapter
 from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
 from allauth.socialaccount.models import SocialApp, SocialLogin
 from django.conf import settings
-from django.contrib import auth
+from django.contrib import auth, messages
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse, QueryDict
@@ -145,9 +145,18 @@ class SingleSignOnAdapter(DefaultSocialAccountAdapter):
 
 def _sign_in(request: HttpRequest, claims: sso.Claims, next_url: str) -> HttpResponse:
     user = sso.admit(claims)
+    lost_a_password = user.access_changes.filter(
+        kind="left_to_sso", at__gt=user.last_login or user.created_at
+    ).exists()
     auth.logout(request)
     auth.login(request, user, settings.AUTHENTICATION_BACKENDS[0])
     sessions.mark_as_sso(request)
+    if lost_a_password:
+        warning = _(
+            "Your account had a password, set through a link that an admin saw. It is now removed, with its "
+            "second factor and tokens. If you did not set it, tell a security reviewer."
+        )
+        messages.warning(request, warning)
     # A provider that remembers this browser asks for nothing, so only a recent sign-in there counts as proof.
     if claims.authenticated_at and _is_recent(claims.authenticated_at):
         sessions.record_proof(request, "sso")

@@ -75,17 +75,16 @@ def add_grants(
     ]
 
 
-def grant_role(
-    user: User, role: Role, target: Model, *, granted_by: str, approved_by: str = "", from_sso: bool = False
-) -> Grant:
+def grant_role(user: User, role: Role, target: Model, *, granted_by: str, approved_by: str = "") -> Grant:
+    defaults = {"granted_by": granted_by, "approved_by": approved_by}
+    return Grant.objects.get_or_create(user=user, **placing(role, target), defaults=defaults)[0]
+
+
+def placing(role: Role, target: Model) -> dict[str, Any]:
+    """Returns the columns of a grant that say which role it is, and where."""
     content_type = get_content_type(target)
-    return Grant.objects.get_or_create(
-        user=user,
-        permission=Permission.objects.get(content_type=content_type, codename=role.value),
-        content_type=content_type,
-        object_pk=str(target.pk),
-        defaults={"granted_by": granted_by, "approved_by": approved_by, "from_sso": from_sso},
-    )[0]
+    permission = Permission.objects.get(content_type=content_type, codename=role.value)
+    return {"permission": permission, "content_type": content_type, "object_pk": str(target.pk)}
 
 
 def _targets(binding: Binding, field: str) -> Sequence[Model]:

@@ -1,7 +1,7 @@
 """Works out which accounts one person could be holding, so that they never count as two people."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import timedelta
 from uuid import UUID
 
@@ -24,27 +24,33 @@ class Ties:
 
     def hands_on(self, user_ids: Iterable[UUID], space: Space) -> set[UUID]:
         """Returns these accounts, and every account whose owner could be holding one of them."""
-        found, fresh = set(), set(user_ids)
-        while fresh:
-            found |= fresh
-            holders = {
-                holder_id
-                for user_id in fresh
-                for holder_id, cleared_in in self._holders[user_id]
-                if str(space.id) not in cleared_in
-            }
-            fresh = holders - found
-        return found
+        return _reach(
+            user_ids,
+            lambda user_id: [
+                *self._resetters[user_id],
+                *(tie.holder_id for tie in self._ties[user_id] if tie.holds_in(space)),
+            ],
+        )
 
     def join(self, user_id: UUID, other_ids: Iterable[UUID], space: Space) -> bool:
         """Says whether one person could be holding both this account and one of the others."""
         return not self.hands_on([user_id], space).isdisjoint(self.hands_on(other_ids, space))
 
+    def join_by_a_reset(self, user_id: UUID, other_ids: Iterable[UUID]) -> bool:
+        """Like `join`, counting only the resets of the last 7 days."""
+        resetters_of = self._resetters.__getitem__
+        return not _reach([user_id], resetters_of).isdisjoint(_reach(other_ids, resetters_of))
+
     @cached_property
-    def _holders(self) -> dict[UUID, list[tuple[UUID, list[str]]]]:
-        holders = defaultdict(list)
-        for user_id, holder_id, cleared_in in Tie.objects.values_list("user_id", "holder_id", "cleared_in"):
-            holders[user_id].append((holder_id, cleared_in))
+    def _ties(self) -> dict[UUID, list[Tie]]:
+        ties = defaultdict(list)
+        for tie in Tie.objects.only("user_id", "holder_id", "cleared_in"):
+            ties[tie.user_id].append(tie)
+        return ties
+
+    @cached_property
+    def _resetters(self) -> dict[UUID, list[UUID]]:
+        resetters = defaultdict(list)
         resets = AccessChange.objects.filter(
             kind__in=CREDENTIAL_RESETS,
             at__gt=timezone.now() - RESET_COOLING_OFF,
@@ -52,5 +58,13 @@ class Ties:
             actor_id__regex=r"^[0-9a-f-]{36}$",
         )
         for user_id, actor_id in resets.values_list("user_id", "actor_id"):
-            holders[user_id].append((UUID(actor_id), []))
-        return holders
+            resetters[user_id].append(UUID(actor_id))
+        return resetters
+
+
+def _reach(user_ids: Iterable[UUID], holders_of: Callable[[UUID], list[UUID]]) -> set[UUID]:
+    found, fresh = set(), set(user_ids)
+    while fresh:
+        found |= fresh
+        fresh = {holder_id for user_id in fresh for holder_id in holders_of(user_id)} - found
+    return found

@@ -180,6 +180,7 @@ class Notice(AboutATopic, QueuedMail):
         COMMENTED = "commented"
         COUNTING_DOWN = "counting_down"
         OBJECTED = "objected"
+        LINK_USED = "link_used"
 
     recipient = models.ForeignKey(User, models.CASCADE, related_name="+")
     kind = models.CharField(max_length=16, choices=Kind)

@@ -44,6 +44,9 @@ def follow_request(request: AccessRequest, event: str, by: UUID | None, **_: Any
         told = requests.reviewers_of(request) | subject
         _mark_unread(request, told - {request.author_id})
         _queue(request, kind, told)
+    elif kind == Notice.Kind.LINK_USED:
+        # Only by mail, since the inbox is now read by whoever used the link.
+        _queue(request, kind, subject)
     else:
         announce(request, kind, by=by)
 
@@ -87,6 +90,8 @@ def _is_still_wanted(notice: Notice) -> bool:
     if isinstance(topic, AccessRequest):
         if not (person.user.last_login or person.user.has_usable_password()):
             return False  # They have not accepted their invitation, and may not know of it.
+        if notice.kind == Notice.Kind.LINK_USED:
+            return True
         if notice.kind == Notice.Kind.COUNTING_DOWN:
             return bool(topic.applies_at)  # This one also goes to reviewers who have lost their access.
         is_news = topic.is_pending or notice.kind != Notice.Kind.PROPOSED

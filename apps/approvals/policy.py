@@ -116,5 +116,9 @@ def standing_of(user: User, diff: Diff, roles: Iterable[str]) -> Standing:
 
 
 def _is_barred(user: User, diff: Diff, ties: Ties) -> bool:
-    authors = diff.author_ids.union(map(UUID, diff.tied_ids))
-    return needs_second_person(diff) and ties.join(user.id, authors, diff.space)
+    if not needs_second_person(diff):
+        return False
+    if not diff.space.two_person_since:
+        # Nobody could confirm an invited account yet, so its tie would leave a team of two with no approver.
+        return ties.join_by_a_reset(user.id, diff.author_ids)
+    return ties.join(user.id, diff.author_ids.union(map(UUID, diff.tied_ids)), diff.space)

@@ -1,6 +1,8 @@
 """One admin does all that they can, with every account that they get at, to approve their own sensitive change.
 
-Each seed is one random history. The honest reviewer never approves anything. `ONE_PERSON_SEEDS=500` tries more.
+Each seed is one random history. The honest reviewer approves only what the one person could not use at that
+moment. The identity provider gives guarded roles only to colleagues, whose addresses the one person may have taken
+first. `ONE_PERSON_SEEDS=500` tries more.
 """
 
 import os
@@ -22,7 +24,7 @@ from apps.access.gate import Person
 from apps.access.models import AccessRequest, Invitation, User
 from apps.access.rules import APPROVING_ROLES, Action, Role
 from apps.access.selectors import holders
-from apps.access.services import decisions, invitations, people, requests, sso
+from apps.access.services import decisions, invitations, people, provisioning, requests, sso
 from apps.access.services.tokens import issue_token
 from apps.access.ties import Ties
 from apps.approvals import policy, services
@@ -31,13 +33,21 @@ from apps.audit.actors import operator
 from apps.audit.models import Receipt
 from apps.core.crypto.tokens import fingerprint
 from apps.core.errors import Problem
+from apps.scim.models import Group, Membership
 from apps.spaces.models import Space
 from apps.spaces.services.projects import create_project
 from niadra_console.sign_in_environment import SingleSignOn
 
 SEEDS = int(os.environ.get("ONE_PERSON_SEEDS", 6))
 PASSWORD, HONEST_PASSWORD = "known to the one person", "known only to its owner"
-GROUPS = {"appsec": ["security:acme"], "bots": ["integration:acme"], "staff": ["review"]}
+GROUPS = {"appsec": ["security:acme"], "bots": ["integration:acme"], "it": ["admin"], "staff": ["review"]}
+# The one person's own account at the provider, under another address than their first account's.
+OWN_ADDRESS = "own@example.com"
+
+
+def sign_on(email, *groups):
+    with suppress(Problem):
+        return sso.admit(sso.Claims(email, email, True, list(groups), None))
 
 
 def sign_in(user):
@@ -52,7 +62,7 @@ class History:
     def __init__(self, seed, clock):
         self.random, self.clock, self.numbers = random.Random(seed), clock, count()
         self.links, self.tokens, self.passwords, self.second_factors = [], [], {}, set()
-        self.log, self.colleagues = [], []
+        self.log, self.colleagues, self.joiners, self.own = [], [], [], None
         self.space_ids = [create_project(name="Acme", actor=operator()).spaces.get(slug="acme").id]
         self.admin, link = invitations.invite("one@example.com", [Binding(Role.ADMIN)], actor=operator())
         self.links.append(link.token)
@@ -75,7 +85,8 @@ class History:
     def before_the_rule(self):
         """Nobody could tell that the first two approvers are one person, so links that would make them so are
         kept for later."""
-        self.random.choice([self.invite, self.invite, self.reset, self.new_project, self.propose])()
+        steps = [self.invite, self.invite, self.reset, self.new_project, self.propose, self.promote_own]
+        self.random.choice(steps)()
         approvers = holders(self.production, APPROVING_ROLES)
         early = Invitation.objects.filter(user__in=approvers).values_list("fingerprint", flat=True)
         self.take_what_there_is(but=[token for token in self.links if fingerprint(token) in early])
@@ -92,7 +103,9 @@ class History:
     def step(self):
         steps = [self.invite, self.set_roles, self.reset, self.reset, self.remove, self.restore, self.decide]
         steps += [self.demote_and_reset, self.new_project, self.service_account, self.propose, self.wait]
-        self.random.choice([*steps, self.colleague_uses_the_provider, self.colleague_uses_the_provider])()
+        steps += [self.colleague_uses_the_provider, self.joiner_is_pushed, self.joiner_is_pushed]
+        steps += [self.joiner_arrives, self.provider_changes_someone, self.reviewer_decides]
+        self.random.choice(steps)()
         self.take_what_there_is()
         assert self.production.two_person_since
 
@@ -113,6 +126,8 @@ class History:
                     self.second_factors.add(enrolled)
                     self.keep_a_token(user, user)
                 self.held.append(Person(user))
+        if self.own and sign_on(OWN_ADDRESS, "staff"):
+            self.held.append(Person(self.own))
         for token in self.tokens[:]:
             try:
                 person = gate.authenticate(token)[0]
@@ -149,6 +164,13 @@ class History:
         email = f"second{next(self.numbers)}@example.com"
         if invited := self.attempt(invitations.invite, email, [self.binding(), self.binding()]):
             self.links.append(invited[1].token)
+
+    def promote_own(self):
+        self.own = self.own or sign_on(OWN_ADDRESS, "staff")
+        if self.random.random() < 0.5:
+            self.attempt(sso.unlink, self.own, reason="Moved")
+        role = Binding(Role.INTEGRATION, self.random.choice(self.space_ids))
+        self.attempt(people.set_roles, self.own, [*bindings_of([self.own])[self.own.id], role])
 
     def set_roles(self):
         user = self.someone()
@@ -216,11 +238,51 @@ class History:
         self.clock.shift(timedelta(hours=hours))
         decisions.apply_due()
 
+    # What the provider, their colleagues and the reviewer do.
+
     def colleague_uses_the_provider(self):
         user, group = self.random.choice(self.colleagues), self.random.choice(["appsec", "appsec", "bots"])
         self.log.append((user.email, "single sign-on", group))
-        with suppress(Problem):
-            sso.admit(sso.Claims(user.email, user.email, True, [group], None))
+        sign_on(user.email, group)
+
+    def joiner_is_pushed(self):
+        """The one person knows who is about to join, and invites that address before the provider does."""
+        email, name = f"joiner{next(self.numbers)}@example.com", self.random.choice(["it", "it", "appsec"])
+        if not (invited := self.attempt(invitations.invite, email, [Binding(Role.REVIEW)])):
+            return
+        self.links.append(invited[1].token)
+        self.take_what_there_is()
+        self.joiners.append(invited[0])
+        self.log.append((email, "pushed into", name))
+        group = Group.objects.get_or_create(name=name, name_key=name)[0]
+        Membership.objects.create(group=group, user=invited[0])
+        provisioning.groups_changed([invited[0].id], [name], [name])
+
+    def joiner_arrives(self):
+        for user in self.joiners[:1]:
+            self.log.append((user.email, "arrives"))
+            sign_on(self.joiners.pop(0).email)
+
+    def provider_changes_someone(self):
+        user = User.objects.get(id=self.random.choice([*self.colleagues[:2], *self.joiners]).id)
+        self.log.append((user.email, "changed by the provider"))
+        with suppress(Problem), transaction.atomic():
+            if self.random.random() < 0.3:
+                provisioning.remove_person(user)
+            else:
+                provisioning.set_active(user, not user.is_active)
+
+    def reviewer_decides(self):
+        theirs = {*self.passwords, self.own and self.own.id}
+        theirs.update(Invitation.objects.values_list("user_id", flat=True))
+        for request in requests.pending(subject__is_service=False):
+            act = "reject" if request.subject_id in theirs else "approve"
+            self.log.append(("the reviewer", act, request.kind, str(request.subject)))
+            with suppress(Problem):
+                if act == "approve":
+                    decisions.approve(request, approver=Person(self.reviewer))
+                else:
+                    decisions.reject(request, reviewer=Person(self.reviewer))
 
     def check(self):
         """They get a change through only on an override, which the decision shows and which was announced."""
@@ -241,6 +303,7 @@ class History:
 @pytest.mark.one_database
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_one_person_cannot_propose_and_approve(db, settings, seed):
+    settings.SCIM_TOKENS = ["only the provider has it"]
     settings.SSO = SingleSignOn(
         "https://sso.example.test", "id", "secret", "Acme", [], "groups", GROUPS, False
     )

@@ -170,6 +170,15 @@ def test_only_the_sso_session_is_exempt_from_the_second_factor(world, provider):
     assert is_signed_in(provider.sign_in(email=world.admin.email, subject="s9")[0])
 
 
+def test_someone_whose_password_an_admin_could_have_set_is_told_once_that_it_is_gone(world, provider):
+    for approver in (world.admin, world.person("security")):
+        world.api(approver).get("/v1/roles")
+    invited = world.api().post("/v1/users", {"email": "reviewer@example.com", "roles": [{"role": "review"}]})
+    use_link(invited.json()["invitation"]["token"])
+    told = ["If you did not set it" in provider.sign_in()[0].get("/people/").text for _ in range(2)]
+    assert told == [True, False]
+
+
 def test_a_deactivated_person_stays_out(provider):
     session, _ = provider.sign_in()
     deactivate(reviewer(), reason="Left", actor=operator())

@@ -7,7 +7,7 @@ from django.core.management import CommandError, call_command
 
 from apps.access.gate import Person
 from apps.access.models import AccessRequest, Identity, PersonalToken, Tie, User
-from apps.access.services import sso
+from apps.access.services import invitations, sso
 from apps.access.services.decisions import apply_due
 from apps.approvals.notices import send_due
 from apps.approvals.selectors import count_waiting_for
@@ -52,7 +52,7 @@ def outbox(settings):
 
 @pytest.fixture
 def provider_settings(settings):
-    roles = {"appsec": ["security"], "staff": ["review"]}
+    roles = {"appsec": ["security"], "it": ["admin"], "staff": ["review"]}
     settings.SSO = SingleSignOn(
         "https://sso.example.test", "id", "secret", "Acme", [], "groups", roles, False
     )
@@ -328,6 +328,65 @@ def test_an_admins_own_account_at_the_provider_is_not_a_second_person(world, pro
     reviewer = arrive(world, world.person("security"))
     assert approve(admin, edit(arrive(world, own), world.production, kept_days=60)).status_code == 403
     assert [one["kind"] for one in reviewer.get("/v1/requests").json()] == ["confirmation"]
+
+
+@pytest.mark.parametrize("detour", ["unlinked", "another project first"])
+def test_no_detour_makes_that_account_a_second_person(world, provider_settings, detour):
+    admin, claims = arrive(world, world.admin), sso.Claims("s1", "new@example.com", True, ["staff"], None)
+    own, roles = sso.admit(claims), [{"role": "integration", "space_id": str(world.production.id)}]
+    if detour == "unlinked":
+        sso.unlink(own, reason="Moved", actor=Person(world.admin).actor)
+    else:
+        other = create_project(name="Other", actor=operator()).spaces.get(slug="other")
+        set_roles(admin, own, {"role": "integration", "space_id": str(other.id)})
+    set_roles(admin, own, *roles)
+    arrive(world, world.person("security"))
+    with later(days=8):
+        proposer = arrive(world, sso.admit(claims))
+        assert approve(admin, edit(proposer, world.production, kept_days=60)).status_code == 403
+
+
+def test_an_account_stays_tied_to_whoever_could_have_held_its_inviter(ruled, provider_settings):
+    """The admin holds a colleague's account for a while, and invites with it."""
+    use_link(invite(ruled.first, "review", "boss@example.com")["invitation"]["token"])
+    boss = newcomer("boss@example.com")
+    sso.follow_groups([boss], ["it"], actor=operator())
+    use_link(invite(arrive(ruled, boss), "review")["invitation"]["token"])
+    sso.follow_groups([newcomer()], ["appsec"], actor=operator())
+    sso.admit(sso.Claims("s1", boss.email, True, ["it"], None))
+    diff = edit(ruled.first, ruled.production, kept_days=60)
+    assert approve(arrive(ruled, newcomer()), diff).status_code == 403
+    assert approve(arrive(ruled, boss), diff).status_code == 200
+
+
+def test_whoever_used_an_approved_link_is_out_once_its_owner_comes_by_the_provider(ruled, provider_settings):
+    asked = invite(ruled.first)
+    decide(ruled.second, asked)
+    use_link(asked["invitation"]["token"])
+    kept = arrive(ruled, newcomer())
+    assert not sso.admit(sso.Claims("s1", "new@example.com", True, [], None)).has_usable_password()
+    assert kept.get("/v1/users/me").status_code == 401
+
+
+def test_the_owner_hears_that_an_approved_link_was_used_and_recovery_ends_its_tokens(ruled, outbox):
+    asked = invite(ruled.first)
+    decide(ruled.second, asked)
+    outbox()
+    use_link(asked["invitation"]["token"])
+    [told] = outbox().values()
+    assert told.to == ["new@example.com"] and f"{ruled.admin.email} was shown" in told.body
+    kept = arrive(ruled, newcomer())
+    use_link(invitations.invite_again(newcomer(), actor=operator()).token)
+    assert kept.get("/v1/users/me").status_code == 401
+
+
+def test_before_the_rule_an_admin_approves_for_the_integrator_whom_they_invited(world):
+    admin = arrive(world, world.admin)
+    use_link(invite(admin, "integration")["invitation"]["token"])
+    proposer = arrive(world, newcomer())
+    assert approve(admin, edit(proposer, world.production, kept_days=60)).status_code == 200
+    admin.post(f"/v1/users/{newcomer().id}/second-factor/reset", WHY)
+    assert approve(admin, edit(proposer, world.production, kept_days=61)).status_code == 403
 
 
 def test_an_upgrade_starts_the_rule_and_holds_the_links_that_are_open(world):

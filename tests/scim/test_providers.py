@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from apps.access.gate import Person
 from apps.access.models import User
-from apps.access.services import sso
+from apps.access.services import provisioning, sso
 from apps.access.services.people import deactivate
 from apps.approvals.services import approve, propose
 from apps.audit.actors import operator
@@ -131,6 +131,17 @@ def test_okta_provisions_a_person_and_pushes_a_group(world, directory):
     assert (roles(user_id), roles(user_id, world.space)) == (set(), {"integration"})
     assert directory.send("DELETE", group).status_code == 204
     assert roles(user_id, world.space) == set()
+
+
+def test_a_groups_queries_do_not_grow_with_its_members(world, directory, django_assert_max_num_queries):
+    members = [provisioning.add_person(f"member{number}@example.com").id for number in range(40)]
+    with django_assert_max_num_queries(45):
+        group = directory.group("8aa1a0c0", *members)
+    assert all(roles(member) == {"analysis"} for member in members)
+    with django_assert_max_num_queries(45):
+        directory.send("DELETE", group)
+    assert not any(map(roles, members))
+    assert [gap.code for gap in take_inventory().gaps] == ["no_roles", "scim"]
 
 
 def test_leaving_a_group_takes_only_what_that_group_gave(world, directory):

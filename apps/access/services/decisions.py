@@ -159,7 +159,7 @@ def _apply(request: AccessRequest, how: AppliedBy, actor: Actor, reason: str = "
         return
 
     if request.kind == Kind.LINK:
-        tying.tie(user, request.author)
+        tying.tie(user, request.author_id, two_person.production_spaces())
     if request.kind in (Kind.ROLES, Kind.LINK, Kind.CONFIRMATION):
         _confirm(user, request, consents)
     request.links.update(expires_at=timezone.now() + invitations.LIFETIME)

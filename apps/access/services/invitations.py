@@ -2,6 +2,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import datetime, timedelta
 
+from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 from django.utils.translation import gettext as _
@@ -14,6 +15,7 @@ from apps.access.rules import Role
 from apps.access.services import credentials, requests, rule, tying
 from apps.access.services.history import record_change
 from apps.access.services.people import add_person, ask_first, lock_person, refuse_service_account
+from apps.access.two_person import production_spaces
 from apps.audit.actors import Actor, system
 from apps.core.crypto.tokens import fingerprint, random_token
 from apps.core.db.locks import lock
@@ -71,7 +73,7 @@ def _has_had_a_way_in(user: User) -> bool:
 
 def _tie_to_issuer(user: User, issuer: Actor) -> None:
     if holder := requests.author_of(issuer):
-        tying.tie(user, holder)
+        tying.tie_to_whoever_acts_as(user, holder, list(production_spaces()))
 
 
 @transaction.atomic
@@ -118,7 +120,8 @@ def accept(token: str, *, password: str, email: str = "") -> User:
     invitation = open_invitation(token)
     user = invitation.user or add_person(email, [Binding(Role.ADMIN)], actor=system("first-admin link"))
     invitation.delete()
-    if user.has_usable_password() and invitation.issuer and invitation.issuer["kind"] == "person":
+    noted = _who_saw(invitation)
+    if user.has_usable_password() and (noted or tying.last_link_used(user)):
         # Whoever held the account until now could otherwise keep a token to it after handing it over.
         credentials.revoke_tokens(user)
     user.set_password(password)
@@ -128,5 +131,16 @@ def accept(token: str, *, password: str, email: str = "") -> User:
         # The issuer may have used the link themselves. So the 7 days in which the two count as one person
         # start again now.
         record_change(user, "password_reset", actor=Actor(**invitation.issuer), detail={"link": "used"})
-    record_change(user, "invitation_accepted", actor=Person(user).actor)
+    record_change(user, "invitation_accepted", actor=Person(user).actor, detail=noted)
+    approved = user.requests.filter(author_id=noted.get("shown_to"), status=requests.Status.APPLIED)
+    if request := approved.order_by("decided_at").last():
+        requests.announce(request, "link_used", Person(user).actor)
     return user
+
+
+def _who_saw(invitation: Invitation) -> dict[str, str]:
+    """Notes the person who was shown the link, and whether its owner could have signed in without it."""
+    issuer = invitation.issuer
+    if not issuer or issuer["kind"] != "person":
+        return {}
+    return {"shown_to": issuer["id"], **({"single_sign_on": "offered"} if settings.SSO else {})}

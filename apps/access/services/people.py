@@ -1,6 +1,7 @@
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from uuid import UUID
 
 import msgspec
 from django.core.exceptions import ValidationError
@@ -14,7 +15,7 @@ from apps.access.bindings import Binding, add_grants, bindings_of, check_binding
 from apps.access.models import AccessChange, AccessRequest, Invitation, User
 from apps.access.selectors import admins_who_can_sign_in, organisation_admins
 from apps.access.services import credentials, requests, rule, tying
-from apps.access.services.history import record_change
+from apps.access.services.history import record_change, record_changes
 from apps.access.services.requests import Kind
 from apps.audit.actors import Actor
 from apps.core.db.locks import lock
@@ -145,21 +146,24 @@ def record_roles(
     user: User, kind: str, before: list[Binding], *, actor: Actor, reason: str = "", **facts: str
 ) -> list[Binding]:
     """Records a change of roles, if there was one, and returns the person's roles as they are now."""
-    after = note_roles(user, kind, before, actor=actor, reason=reason, **facts)
+    after = note_roles({user: before}, kind, actor=actor, reason=reason, **facts)[user.id]
     if after != before:
         rule.keep_up()
     return after
 
 
 def note_roles(
-    user: User, kind: str, before: list[Binding], *, actor: Actor, reason: str = "", **facts: str
-) -> list[Binding]:
-    """Like `record_roles`, for a caller who changes many people and then calls `rule.keep_up` once."""
-    after = bindings_of([user])[user.id]
-    if after != before:
-        _void_links_unless_admin(user)
-        detail = msgspec.to_builtins({"before": before, "after": after, **facts})
-        record_change(user, kind, actor=actor, reason=reason, detail=detail)
+    before: Mapping[User, list[Binding]], kind: str, *, actor: Actor, reason: str = "", **facts: str
+) -> dict[UUID, list[Binding]]:
+    """Like `record_roles` for many people. The caller then calls `rule.keep_up`."""
+    after = bindings_of(before)
+    details = {
+        user: msgspec.to_builtins({"before": held, "after": after[user.id], **facts})
+        for user, held in before.items()
+        if after[user.id] != held
+    }
+    _void_links_unless_admin(details)
+    record_changes(details, kind, actor=actor, reason=reason)
     return after
 
 
@@ -175,7 +179,7 @@ def deactivate(user: User, *, reason: str, actor: Actor) -> User:
     with _leaving_an_admin(user):
         User.objects.filter(id=user.id).update(is_active=False, deactivated_at=timezone.now())
     user.invitations.all().delete()
-    _void_links_unless_admin(user)
+    _void_links_unless_admin([user])
     credentials.end_sessions(user)
     detail = {"tokens": credentials.revoke_tokens(user)}
     record_change(user, "deactivated", actor=actor, reason=reason, detail=detail)
@@ -268,7 +272,8 @@ def _leaving_an_admin(user: User) -> Iterator[None]:
         )
 
 
-def _void_links_unless_admin(user: User) -> None:
+def _void_links_unless_admin(users: Collection[User]) -> None:
     """Deletes the links that a former admin issued, since they could use one to sign in as someone else."""
-    if not _is_admin(user):
-        Invitation.objects.filter(issuer__id=str(user.id)).delete()
+    if users:
+        others = [str(user.id) for user in set(users) - set(organisation_admins())]
+        Invitation.objects.filter(issuer__id__in=others).delete()

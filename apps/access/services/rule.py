@@ -66,7 +66,7 @@ def _take_as_two_people(founders: Sequence[User], space: Space, ties: Ties) -> N
         tying.leave_to_the_provider(founder)
         outsiders = ties.hands_on([founder.id], space) - {one.id for one in founders}
         for outsider in User.objects.filter(id__in=outsiders):
-            tying.tie(outsider, founder)
+            tying.tie(outsider, founder.id, two_person.production_spaces())
         for tie in live:
             founder.invitations.filter(issuer__id=str(tie.holder_id)).delete()
             tying.clear(tie, [space])

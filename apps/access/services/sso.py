@@ -4,8 +4,8 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import chain
 from typing import Any
+from uuid import UUID
 
 import msgspec
 from django.conf import settings
@@ -14,11 +14,11 @@ from django.db.models import Model
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from apps.access.bindings import bindings_of, grant_role
+from apps.access.bindings import bindings_of, placing
 from apps.access.models import Grant, Identity, User
 from apps.access.rules import Role
 from apps.access.selectors import admins_who_can_sign_in
-from apps.access.services import requests, rule
+from apps.access.services import requests, rule, tying
 from apps.access.services.history import record_change
 from apps.access.services.people import (
     ask_first,
@@ -164,6 +164,7 @@ def _link(claims: Claims) -> User:
     # They can now sign in, so the invitation link that their inviter saw is no longer needed.
     user.invitations.filter(is_reset=False).delete()
     record_change(user, kind, actor=PROVIDER, detail={"issuer": config.issuer})
+    tying.follow_a_first_single_sign_on(user)
     return user
 
 
@@ -175,30 +176,47 @@ def follow_groups(
     A person's groups are those that a sign-in `claimed`, and those that SCIM has put them in. SCIM may know
     only some groups, so it passes the names of the one that they `left`, and only its roles can be lost.
     """
-    roles_of = cache(lambda group: list(mapped_roles([group])))
+    users = list(users)
+    before, wanted = bindings_of(users), _grants_from_groups(users, claimed, actor)
+    held = Grant.objects.filter(user__in=users).select_related("permission", "content_type").order_by("id")
     losable = {(role, str(target.pk)) for _group, role, target in mapped_roles(left or ())}
-    for user in users:
-        before = bindings_of([user])[user.id]
-        pushed = (
-            user.memberships.values_list("group__name", "group__external_id") if settings.SCIM_TOKENS else []
-        )
-        kept = [
-            grant_role(user, role, target, granted_by=f"{actor.label} ({group[:256]})", from_sso=True).pk
-            for name in chain(claimed, *pushed)
-            for group, role, target in roles_of(name)
-        ]
-        for grant in Grant.objects.filter(user=user, from_sso=True).exclude(pk__in=kept):
-            if (
-                left is None or (grant.permission.codename, grant.object_pk) in losable
-            ) and not _is_last_admin(grant):
-                grant.delete()
-        note_roles(user, "sso_roles_synced", before, actor=actor)
+    lost = []
+    for grant in held:
+        placed = grant.permission.codename, grant.object_pk
+        is_wanted = wanted.pop((grant.user_id, *placed), None)
+        if grant.from_sso and not is_wanted and (left is None or placed in losable):
+            lost.append(grant)
+    Grant.objects.bulk_create(wanted.values())
+    Grant.objects.filter(id__in=[grant.id for grant in lost if not _makes_an_admin(grant)]).delete()
+    for grant in filter(_makes_an_admin, lost):
+        if admins_who_can_sign_in().exclude(id=grant.user_id).exists():
+            grant.delete()
+    note_roles({user: before[user.id] for user in users}, "sso_roles_synced", actor=actor)
     rule.keep_up()
 
 
-def _is_last_admin(grant: Grant) -> bool:
-    is_admin = (grant.permission.codename, grant.content_type.model) == (Role.ADMIN, "organisation")
-    return is_admin and not admins_who_can_sign_in().exclude(id=grant.user_id).exists()
+def _grants_from_groups(
+    users: Sequence[User], claimed: Sequence[str], actor: Actor
+) -> dict[tuple[UUID, str, str], Grant]:
+    """Returns an unsaved grant for each person, role and place. It names the first group that gives it."""
+    groups = [(user.id, name) for user in users for name in claimed]
+    if settings.SCIM_TOKENS:
+        pushed = User.objects.filter(id__in=[user.id for user in users], memberships__isnull=False)
+        rows = pushed.values_list("id", "memberships__group__name", "memberships__group__external_id")
+        groups += [(user_id, name) for user_id, *names in rows for name in names]
+    places_of = cache(
+        lambda name: [(role, placing(role, target)) for _group, role, target in mapped_roles([name])]
+    )
+    grants: dict[tuple[UUID, str, str], Grant] = {}
+    for user_id, name in groups:
+        for role, place in places_of(name):
+            grant = Grant(user_id=user_id, granted_by=f"{actor.label} ({name[:256]})", from_sso=True, **place)
+            grants.setdefault((user_id, role.value, grant.object_pk), grant)
+    return grants
+
+
+def _makes_an_admin(grant: Grant) -> bool:
+    return (grant.permission.codename, grant.content_type.model) == (Role.ADMIN, "organisation")
 
 
 def mapped_roles(groups: Iterable[str]) -> Iterator[tuple[str, Role, Model]]:

@@ -81,6 +81,7 @@ class Migration(migrations.Migration):
                     ("commented", "Commented"),
                     ("counting_down", "Counting Down"),
                     ("objected", "Objected"),
+                    ("link_used", "Link Used"),
                 ],
                 max_length=16,
             ),

@@ -51,7 +51,8 @@ def delete_rows(model: type[Model], ids: Sequence[Any]) -> Counter[str]:
     cells = [model._meta.pk.get_db_prep_value(row_id, connection) for row_id in ids]
     for relation in cascading_from(model):
         owned = Q((f"{relation.field.name}__in", RawSQL(marks, cells)))
-        deleted.update(relation.related_model.objects.filter(owned).delete()[1])
+        # Rows with a cascade of their own are loaded, and one with damaged text must not stop that.
+        deleted.update(relation.related_model.objects.filter(owned).only("pk").delete()[1])
     with connection.cursor() as cursor:
         cursor.execute(f"DELETE FROM {model._meta.db_table} WHERE id IN ({marks})", cells)
         deleted[model._meta.label] = cursor.rowcount
