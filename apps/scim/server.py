@@ -55,8 +55,16 @@ class _Handler(ScimHandler):
         patch_op: "scim.PatchOp[Any]",
         conditions: Any,
     ) -> scim.Resource[Any]:
-        for operation in patch_op.operations or []:
-            _remove_members_by_id(operation)
+        for number, operation in enumerate(patch_op.operations or []):
+            if not (leaving := _members_to_remove(operation)):
+                continue
+            # Entra ID sends `"$ref": null` beside the id. The library would compare that too, and remove nobody.
+            operation.value = [{"value": one} for one in leaving]
+            if number == 0 and resource_type.name == "Group":
+                # It would also compare each of them with each member, which takes seconds in a large group.
+                group: Any = self.storage.get(resource_type, resource_id)
+                staying = [member.value for member in group.members or [] if member.value not in leaving]
+                operation.op, operation.value = operation.Op.replace_, [{"value": one} for one in staying]
         try:
             return super().patch_resource(resource_type, resource_id, patch_op, conditions)
         except NoAddress as refusal:
@@ -64,17 +72,14 @@ class _Handler(ScimHandler):
             raise scim.MutabilityException(detail=refusal.detail) from None
 
 
-def _remove_members_by_id(operation: "scim.PatchOperation[Any]") -> None:
-    """Entra ID sends `"$ref": null` beside the id. The library would compare that too, and remove nobody."""
-    if (
-        operation.op == operation.Op.remove
-        and operation.value
-        and str(operation.path).lower().endswith("members")
-    ):
-        sent = operation.value if isinstance(operation.value, list) else [operation.value]
-        if not all(isinstance(member, dict) and member.get("value") for member in sent):
-            raise scim.InvalidValueException(detail="Give each member to remove as an object with its value.")
-        operation.value = [{"value": member["value"]} for member in sent]
+def _members_to_remove(operation: "scim.PatchOperation[Any]") -> set[str]:
+    is_about_members = str(operation.path).lower().endswith("members")
+    if not (operation.op == operation.Op.remove and operation.value and is_about_members):
+        return set()
+    sent = operation.value if isinstance(operation.value, list) else [operation.value]
+    if not all(isinstance(member, dict) and member.get("value") for member in sent):
+        raise scim.InvalidValueException(detail="Give each member to remove as an object with its value.")
+    return {str(member["value"]) for member in sent}
 
 
 _handler = _Handler(ScimService(_provider()), Storage())

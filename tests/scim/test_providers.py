@@ -138,8 +138,11 @@ def test_a_groups_queries_do_not_grow_with_its_members(world, directory, django_
     with django_assert_max_num_queries(45):
         group = directory.group("8aa1a0c0", *members)
     assert all(roles(member) == {"analysis"} for member in members)
-    with django_assert_max_num_queries(45):
-        directory.send("DELETE", group)
+    for leaving in (members[:30], members[30:]):
+        removal = {"op": "Remove", "path": "members", "value": [{"value": str(one)} for one in leaving]}
+        assert all(map(roles, leaving))
+        with django_assert_max_num_queries(45):
+            directory.patch(group, removal)
     assert not any(map(roles, members))
     assert [gap.code for gap in take_inventory().gaps] == ["no_roles", "scim"]
 
