@@ -20,7 +20,7 @@ from apps.access.request_summaries import summary_of
 from apps.approvals import policy, requests
 from apps.approvals.models import Diff, Notice, Topic, Unread, about
 from apps.core.links import public_link
-from apps.core.mail import send_queued
+from apps.core.mail import as_message, send_queued
 
 # An author who may approve their own diff usually does so at once, and then nobody needs to hear of it.
 OWN_APPROVAL_GRACE = timedelta(minutes=5)
@@ -108,9 +108,7 @@ def _message(notice: Notice) -> EmailMessage | None:
     topic = notice.topic
     with translation.override(notice.recipient.language):
         text = _about_diff(topic, notice) if isinstance(topic, Diff) else _about_request(topic, notice)
-    # Each template has its subject above a line of three hyphens.
-    subject, _, body = text.partition("\n---\n")
-    return EmailMessage(" ".join(subject.split()), body, to=[notice.recipient.email])
+    return as_message(text, notice.recipient.email)
 
 
 def _about_diff(diff: Diff, notice: Notice) -> str:

@@ -16,7 +16,7 @@ from apps.access.rules import RULES, Action
 from apps.access.selectors import holders
 from apps.complaints.models import Referral, ReferralMail
 from apps.core.links import public_link
-from apps.core.mail import send_queued
+from apps.core.mail import as_message, send_queued
 
 
 def tell_security(referral: Referral) -> None:
@@ -46,8 +46,7 @@ def _message(mail: ReferralMail) -> EmailMessage | None:
         return None
     with translation.override(person.user.language):
         text = render_to_string("complaints/mail.txt", {"referral": referral, "link": public_link(path)})
-    subject, _, body = text.partition("\n")
-    return EmailMessage(subject, body.lstrip(), to=[person.user.email])
+    return as_message(text, person.user.email)
 
 
 def _page_for(person: Person, referral: Referral) -> str | None:

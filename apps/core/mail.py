@@ -28,6 +28,12 @@ class QueuedMail(models.Model):
         abstract = True
 
 
+def as_message(text: str, address: str) -> EmailMessage:
+    """Takes a rendered template, which has its subject above a line of three hyphens."""
+    subject, _, body = text.partition("\n---\n")
+    return EmailMessage(" ".join(subject.split()), body, to=[address])
+
+
 def send_queued(queue: models.QuerySet[Any], write: Callable[[Any], EmailMessage | None]) -> None:
     """Sends those that are due. `write` returns None for one that is no longer wanted."""
     if not settings.EMAIL_HOST:
