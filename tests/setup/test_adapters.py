@@ -167,7 +167,7 @@ def test_conversation_is_four_replayable_turns_everywhere(live_world, program, f
     conversation = text_of(f"conversations/{conversation_key(space, 'c-1')}/")
     assert "Turns 4 Sub-turns 5 Messages 8" in conversation and "≥" not in conversation
     assert text_of("turns/").count("in outer turn") == 5
-    assert text_of("turns/", level="top").count(" replayable ") == 4
+    assert text_of("turns/", level="top").partition(" What happened ")[2].count(" replayable ") == 4
     assert "No turns match" in text_of("turns/", blocker="any")
 
     failed = Turn.objects.get(cohort__flag_set__contains=",error,")
