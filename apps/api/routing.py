@@ -147,8 +147,9 @@ def _serve(contract: Contract, caller: Caller, handler: Callable[..., Any]) -> H
         def answer() -> HttpResponse:
             return _render(handler(**parsed), contract.status)
 
-        has_key = bool(request.headers.get(idempotency.HEADER))
-        if contract.idempotency == "required" or (has_key and contract.idempotency == "optional"):
+        if contract.idempotency == "required" or (
+            contract.idempotency == "optional" and request.headers.get(idempotency.HEADER)
+        ):
             asked = f"{caller.actor.id} {request.method} {request.path} {data.decode('latin-1')}"
             return idempotency.once(caller.space, idempotency.key_of(request), asked, answer)
         return answer()
