@@ -1,7 +1,7 @@
 """Stores the items of a batch of events, in a fixed number of queries."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
@@ -17,7 +17,7 @@ from apps.conversations.customers import link_row
 from apps.conversations.handles import Handle, normalised
 from apps.conversations.identity import LinkKeys, link_keys
 from apps.conversations.items import BatchItem, Event, Heartbeat, StoredItem, Verify
-from apps.conversations.marks import Ties, spread
+from apps.conversations.marks import Ties, query_for_marks, spread
 from apps.conversations.models import Alias, Conversation, HandleLink, Message
 from apps.conversations.permissions import check_item
 from apps.conversations.selectors import (
@@ -29,11 +29,11 @@ from apps.conversations.selectors import (
 from apps.conversations.services import encrypt_message, ensure_conversations
 from apps.core import wire
 from apps.core.classified import drop_text
-from apps.core.classified.masking import mask_struct
+from apps.core.classified.masking import depends_on_card_talk, mask_struct
 from apps.core.db import bulk
 from apps.core.db.compiled import Compiled
 from apps.core.db.locks import lock_content
-from apps.core.db.round_trips import atomic_in_few_round_trips
+from apps.core.db.round_trips import Statement, atomic_in_few_round_trips
 from apps.core.errors import ItemError, Problem, TooLarge
 from apps.core.masking import Counts, mentions_card
 from apps.spaces.models import Key, Source, Space
@@ -43,6 +43,8 @@ MAX_ITEMS = 500
 MAX_ITEM_BYTES = 1_000_000
 CLOCK_SKEW = timedelta(minutes=5)
 CARD_TALK_LASTS = timedelta(minutes=30)
+# Up to this many items are looked through for long numbers, in the hope that none needs the messages before it.
+_QUICKER_THAN_A_QUERY = 4
 
 
 class BatchResult(msgspec.Struct):
@@ -105,26 +107,40 @@ def store_items(source: Source, incoming: Sequence[Incoming], *, keep_text: bool
         for entry in first:
             drop_text(entry.item)
 
-    lock_content(space.id, shared=True)
     handles = {handle for entry in first for handle in entry.handles}
     keys = {handle: link_keys(space, handle, source.id_scope) for handle in handles}
     ties = {entry.id: _ties(space, entry, keys) for entry in first}
-    marked = spread(space, list(ties.values()), now)
-    resent = erased_keys.among(entry.id for entry in first if erased_keys.was_erased(entry.anchor, marked))
-    wanted = [
-        entry
-        for entry in sorted(first, key=lambda entry: entry.id)
-        if entry.id not in resent and not is_straggler(entry.anchor, marked, entry.item.occurred_at, now)
-    ]
-    rows = [_message_row(source, entry, now) for entry in wanted]
-    inserted = {UUID(str(row[0])) for row in bulk.insert_new(Message, rows, returning=["id"])}
-    new = [entry for entry in wanted if entry.id in inserted]
+    rows = {entry.id: _message_row(source, entry, now) for entry in first}
+
+    lock_content(space.id, shared=True)
+    inserted, discarded = set[UUID](), set[UUID]()
+    # Nearly always nothing is held or erased, and the insert can check that by itself.
+    if not any(tie.alias_keys for tie in ties.values()):
+        inserted = _insert(rows, rows, unless=query_for_marks(list(ties.values())))
+    if not inserted:
+        discarded = _erased(first, spread(space, list(ties.values()), now), now)
+        inserted = _insert(rows, rows.keys() - discarded)
+    new = [entry for entry in first if entry.id in inserted]
     ensure_conversations(space, (entry.anchor for entry in new))
     _link(space, new, ties)
 
-    accepted = len(new) + len(first) - len(wanted)
-    masked = sum((Counter(entry.masked) for entry in new), Counter[str]())
+    accepted, masked = len(new) + len(discarded), Counter[str]()
+    for entry in new:
+        masked.update(entry.masked)
     return BatchResult(accepted, len(incoming) - accepted, masked=dict(masked))
+
+
+def _insert(rows: dict[UUID, bulk.Row], ids: Iterable[UUID], unless: Statement | None = None) -> set[UUID]:
+    inserted = bulk.insert_new(Message, [rows[key] for key in sorted(ids)], ["id"], unless)
+    return {key if isinstance(key, UUID) else UUID(key) for (key,) in inserted}
+
+
+def _erased(incoming: list[Incoming], marked: dict[UUID, Conversation], now: datetime) -> set[UUID]:
+    """Those that an erasure has removed already, or would have if they had come in time."""
+    resent = erased_keys.among(entry.id for entry in incoming if erased_keys.was_erased(entry.anchor, marked))
+    return resent | {
+        entry.id for entry in incoming if is_straggler(entry.anchor, marked, entry.item.occurred_at, now)
+    }
 
 
 def _read(raw: msgspec.Raw) -> StoredItem | None:
@@ -150,13 +166,8 @@ def handles_of(item: StoredItem) -> list[Handle]:
 
 def _mask(incoming: list[Incoming]) -> None:
     """In order of time, since a message that speaks of a card changes how the next one is read."""
-    times = [entry.item.occurred_at for entry in incoming]
-    stored = _messages_between(
-        {entry.anchor.key for entry in incoming}, min(times) - CARD_TALK_LASTS, max(times)
-    )
-    repeated = {entry.id for entry in incoming}
     timeline: list[tuple[UUID, datetime, bool | Incoming]] = [
-        *((key, at, mentions) for message_id, key, at, mentions in stored if message_id not in repeated),
+        *_earlier_card_talk(incoming),
         *((entry.anchor.key, entry.item.occurred_at, entry) for entry in incoming),
     ]
     card_talk: dict[UUID, datetime | None] = {}
@@ -171,6 +182,17 @@ def _mask(incoming: list[Incoming]) -> None:
         mask_struct(entry.item, entry.masked, after_card_talk=after_card_talk)
         if is_message:
             card_talk[key] = at if entry.mentions_card else None
+
+
+def _earlier_card_talk(incoming: list[Incoming]) -> list[tuple[UUID, datetime, bool]]:
+    """For each stored message that may come just before one of these, whether it spoke of a card."""
+    if len(incoming) <= _QUICKER_THAN_A_QUERY and not any(depends_on_card_talk(one.item) for one in incoming):
+        return []
+    times, repeated = [entry.item.occurred_at for entry in incoming], {entry.id for entry in incoming}
+    stored = _messages_between(
+        {entry.anchor.key for entry in incoming}, min(times) - CARD_TALK_LASTS, max(times)
+    )
+    return [(key, at, mentions) for message_id, key, at, mentions in stored if message_id not in repeated]
 
 
 @Compiled

@@ -18,6 +18,7 @@ from apps.core.chunks import in_chunks
 from apps.core.db import bulk
 from apps.core.db.compiled import Compiled
 from apps.core.db.locks import lock
+from apps.core.db.round_trips import Statement
 from apps.spaces.models import Space
 
 
@@ -71,12 +72,21 @@ def spread(space: Space, ties: Sequence[Ties], now: datetime) -> dict[UUID, Conv
     """
     if not ties:
         return {}
-    handle_keys = {key for tie in ties for key in tie.handle_keys}
-    marked = _marked_among(handle_keys, {key for tie in ties for key in tie.anchor.keys})
+    handle_keys, conversation_keys = _keys_of(ties)
+    marked = _marked_among(handle_keys, conversation_keys)
     if not marked and not any(tie.alias_keys for tie in ties):
         return {}
     _pass_on(space, ties, HandleMark.objects.in_bulk(handle_keys & {key for (key,) in marked}), now)
     return marked_conversations(tie.anchor for tie in ties)
+
+
+def query_for_marks(ties: Sequence[Ties]) -> Statement:
+    """If this finds nothing and no item has an alias, `spread` has nothing to do."""
+    return _marked_among.statement(*_keys_of(ties))
+
+
+def _keys_of(ties: Sequence[Ties]) -> tuple[set[UUID], set[UUID]]:
+    return {key for tie in ties for key in tie.handle_keys}, {key for tie in ties for key in tie.anchor.keys}
 
 
 @Compiled

@@ -1,3 +1,4 @@
+import random
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -38,6 +39,24 @@ def test_bare_digits_are_a_card_right_after_talk_of_one(world):
     world.agent.send_events(message("Which card?", role="ai_agent"))
     world.agent.send_events(message("4111111111111111"), message("4111111111111111"))
     assert texts()[1:] == ["[withheld:card ****1111]", "4111111111111111"]
+
+
+def test_a_card_in_a_request_of_its_own_is_masked_as_in_a_large_batch(world):
+    """A small request looks up the message before it only if it has a long number."""
+    chance, start = random.Random(3), datetime.now(UTC) - timedelta(minutes=5)
+    marks = ["", "", "", " ", "-", ".", "\u200b", "\xa0"]
+    for number in range(24):
+        digits = chance.choice(["4111111111111111", "4222222222222", "378282246310005"])
+        zero = chance.choice("00０٠")
+        typed = chance.choice(marks).join(chr(ord(zero) + int(digit)) for digit in digits)
+        said = []
+        for padding in (0, 9):
+            where = {"conversation_id": f"{number}-{padding}", "occurred_at": start.isoformat()}
+            world.agent.send_events(message("Which card?", role="ai_agent", **where))
+            where["occurred_at"] = (start + timedelta(seconds=1)).isoformat()
+            answer = world.agent.send_events(message(typed, **where), *(message() for _ in range(padding)))
+            said.append(answer.json()["masked"])
+        assert said == [{"card": 1}] * 2, typed
 
 
 def test_each_item_needs_its_own_scope(world):

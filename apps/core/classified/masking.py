@@ -13,7 +13,7 @@ from msgspec import NODEFAULT, UNSET, Struct
 from apps.core.classified.categories import Category
 from apps.core.classified.shapes import walked_members
 from apps.core.classified.walking import GONE, Rule, rewrite
-from apps.core.masking import Counts, mask_text, mask_value, mentions_card, prescan
+from apps.core.masking import Counts, has_a_long_number, mask_text, mask_value, mentions_card, prescan
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +38,18 @@ def mask_struct(struct: Struct, counts: Counts, *, after_card_talk: bool = False
     masker = _Masker(counts, after_card_talk)
     rewrite(struct, Rule(masker.text, masker.reference))
     return masker.lost_nothing
+
+
+def depends_on_card_talk(struct: Struct) -> bool:
+    """If not, `after_card_talk` makes `mask_struct` withhold nothing more."""
+    texts: list[Any] = []
+
+    def note(value: Any, _name: str) -> Any:
+        texts.append(value)
+        return value
+
+    rewrite(struct, Rule(note, str))
+    return any(isinstance(text, str) and has_a_long_number(text) for text in texts)
 
 
 class _Masker:

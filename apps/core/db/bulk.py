@@ -5,7 +5,7 @@ key, or overlapping batches would deadlock.
 """
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -14,23 +14,30 @@ from django.db import DEFAULT_DB_ALIAS, connection, connections
 from django.db.models import Model
 
 from apps.core.db import round_trips
+from apps.core.db.round_trips import Statement
 
 Row = dict[str, Any]
+_Names = tuple[str, ...]
 
-_SQLITE_MAX_VARIABLES = 32_000
+# Half of SQLite's limit on parameters, so that a condition has room for its own.
+_SQLITE_MAX_VARIABLES = 16_000
 # A COPY takes round trips of its own.
 _BYTES_WORTH_A_COPY = 16_384
 
 
 def insert_new(
-    model: type[Model], rows: Sequence[Row], returning: Sequence[str] = ()
+    model: type[Model], rows: Sequence[Row], returning: Sequence[str] = (), unless: Statement | None = None
 ) -> list[tuple[Any, ...]]:
-    """Inserts the rows that do not exist yet, and returns their `returning` columns as the driver gives them."""
+    """Inserts the rows that do not exist yet, and returns their `returning` columns as the driver gives them.
+
+    If the query `unless` finds anything, none is inserted. That saves asking first.
+    """
+    condition, values = (f"AND NOT EXISTS ({unless[0]})", unless[1]) if unless else ("", ())
     if not returning:
-        _insert(model, rows, "ON CONFLICT DO NOTHING")
+        _insert(model, rows, f"{condition} ON CONFLICT DO NOTHING", values)
         return []
-    statements = _statements(model, rows, f"ON CONFLICT DO NOTHING RETURNING {_names(returning)}")
-    return [row for statement in statements for row in round_trips.query(*statement)]
+    suffix = f"{condition} ON CONFLICT DO NOTHING RETURNING {_names(tuple(returning))}"
+    return [row for one in _statements(model, rows, suffix, values) for row in round_trips.query(*one)]
 
 
 def add_to(
@@ -46,13 +53,17 @@ def add_to(
     """
     if not rows:
         return
-    table = model._meta.db_table
+    _insert(model, rows, _adding(model, tuple(rows[0]), tuple(key), tuple(latest), tuple(first)))
+
+
+@cache
+def _adding(model: Any, columns: _Names, key: _Names, latest: _Names, first: _Names) -> str:
     updates = ", ".join(
-        f'"{name}" = excluded."{name}"' + ("" if name in latest else f' + {table}."{name}"')
-        for name in rows[0]
+        f'"{name}" = excluded."{name}"' + ("" if name in latest else f' + {model._meta.db_table}."{name}"')
+        for name in columns
         if name not in key and name not in first
     )
-    _insert(model, rows, f"ON CONFLICT ({_names(key)}) DO UPDATE SET {updates}")
+    return f"ON CONFLICT ({_names(key)}) DO UPDATE SET {updates}"
 
 
 def set_each(model: type[Model], column: str, values: Mapping[Any, Any]) -> None:
@@ -76,7 +87,7 @@ def copy_in(model: type[Model], rows: Sequence[Row]) -> None:
     if size < _BYTES_WORTH_A_COPY or connection.vendor != "postgresql":
         _insert(model, rows, "")
         return
-    columns = list(rows[0])
+    columns = tuple(rows[0])
     types = {field.column: field.db_type(connection) for field in model._meta.concrete_fields}
     with (
         connection.cursor() as cursor,
@@ -88,27 +99,33 @@ def copy_in(model: type[Model], rows: Sequence[Row]) -> None:
             copy.write_row(tuple(row.values()))
 
 
-def _insert(model: type[Model], rows: Sequence[Row], suffix: str) -> None:
-    for statement in _statements(model, rows, suffix):
+def _insert(model: type[Model], rows: Sequence[Row], suffix: str, values: Sequence[Any] = ()) -> None:
+    for statement in _statements(model, rows, suffix, values):
         round_trips.execute(*statement)
 
 
-def _statements(model: type[Model], rows: Sequence[Row], suffix: str) -> Iterator[tuple[str, list[Any]]]:
-    if rows:
-        sources = _as_recordset if connection.vendor == "postgresql" else _as_values
-        for source, parameters in sources(model, rows):
-            yield f"INSERT INTO {model._meta.db_table} ({_names(rows[0])}) {source} {suffix}", parameters
+def _statements(
+    model: type[Model], rows: Sequence[Row], suffix: str, values: Sequence[Any]
+) -> list[Statement]:
+    """Each source ends in a `WHERE` clause that `suffix` may go on with. `values` are the suffix's parameters."""
+    if not rows:
+        return []
+    sources = _as_recordset if connection.vendor == "postgresql" else _as_values
+    return [
+        (f"INSERT INTO {model._meta.db_table} ({_names(tuple(rows[0]))}) {source} {suffix}", [*own, *values])
+        for source, own in sources(model, rows)
+    ]
 
 
-def _as_recordset(model: type[Model], rows: Sequence[Row]) -> Iterator[tuple[str, list[Any]]]:
+def _as_recordset(model: type[Model], rows: Sequence[Row]) -> Iterator[Statement]:
     """Sends all rows as one JSON parameter, which is many times cheaper to bind than one for each cell."""
     for name in _columns_of_type(model, rows, "BinaryField"):
         rows = [{**row, name: None if row[name] is None else "\\x" + row[name].hex()} for row in rows]
-    source = f"SELECT {_names(rows[0])} FROM json_populate_recordset(NULL::{model._meta.db_table}, %s)"
-    yield source, [msgspec.json.encode(rows).decode()]
+    source = f"SELECT {_names(tuple(rows[0]))} FROM json_populate_recordset(NULL::{model._meta.db_table}, %s)"
+    yield f"{source} WHERE true", [msgspec.json.encode(rows).decode()]
 
 
-def _as_values(model: type[Model], rows: Sequence[Row]) -> Iterator[tuple[str, list[Any]]]:
+def _as_values(model: type[Model], rows: Sequence[Row]) -> Iterator[Statement]:
     database = connections[DEFAULT_DB_ALIAS]
     adapters: dict[str, Any] = {
         **dict.fromkeys(_columns_of_type(model, rows, "UUIDField"), lambda value: value.hex),
@@ -127,7 +144,7 @@ def _as_values(model: type[Model], rows: Sequence[Row]) -> Iterator[tuple[str, l
             for row in chunk
             for name, cell in row.items()
         ]
-        yield f"VALUES {', '.join([placeholders] * len(chunk))}", cells
+        yield f"SELECT * FROM (VALUES {', '.join([placeholders] * len(chunk))}) WHERE true", cells
 
 
 def _columns_of_type(model: type[Model], rows: Sequence[Row], internal_type: str) -> list[str]:
@@ -143,5 +160,6 @@ def _all_columns_of_type(model: Any, internal_type: str) -> list[str]:
     ]
 
 
-def _names(columns: Iterable[str]) -> str:
+@cache
+def _names(columns: _Names) -> str:
     return ", ".join(f'"{column}"' for column in columns)

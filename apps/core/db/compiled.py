@@ -36,7 +36,12 @@ class Compiled:
         self._build = build
 
     def __call__(self, *arguments: Any) -> list[Sequence[Any]]:
-        compiler, pieces, parameters, converters = self._compiled
+        compiler, _pieces, _parameters, converters = self._compiled
+        rows = round_trips.query(*self.statement(*arguments))
+        return list(compiler.apply_converters(rows, converters) if converters else rows)
+
+    def statement(self, *arguments: Any) -> round_trips.Statement:
+        _compiler, pieces, parameters, _converters = self._compiled
         database = connections[DEFAULT_DB_ALIAS]
         sql, values = [pieces[0]], []
         for parameter, piece in zip(parameters, pieces[1:], strict=True):
@@ -48,7 +53,7 @@ class Compiled:
             many = given if isinstance(given, set) else [given]
             values += [_adapted(value, database) for value in many]
             sql += [", ".join(["%s"] * len(many)) or "NULL", piece]
-        return list(compiler.apply_converters(round_trips.query("".join(sql), values), converters))
+        return "".join(sql), values
 
     @cached_property
     def _compiled(self) -> tuple[Any, list[str], Sequence[Any], Any]:

@@ -10,6 +10,8 @@ from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
 
+Statement = tuple[str, Sequence[Any]]
+
 
 class Repeated(str):
     """SQL that runs again and again with other parameters."""
@@ -28,7 +30,10 @@ def execute(sql: str, parameters: Sequence[Any]) -> None:
 
 
 def query(sql: str, parameters: Sequence[Any]) -> list[tuple[Any, ...]]:
-    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
+    database: Any = connections[DEFAULT_DB_ALIAS]
+    if database.vendor == "postgresql" and not (database.queries_logged or database.execute_wrappers):
+        return database.fetch(Repeated(sql), parameters)
+    with database.cursor() as cursor:
         cursor.execute(Repeated(sql), parameters)
         return cursor.fetchall()
 

@@ -59,6 +59,10 @@ def is_issued(digits: bytes) -> bool:
     return _ISSUED.fullmatch(digits) is not None and is_card_number(digits)
 
 
+def has_enough_digits(folded: bytes) -> bool:
+    return any(stretch.count(b"0") >= 13 for stretch in _STRETCH.findall(folded.translate(OUTLINES)))
+
+
 def candidates(folded: bytes, wanted: Callable[[Candidate], bool] = bool) -> Iterator[Candidate]:
     """The runs that pass the check digit and are `wanted`, none overlapping another."""
     outline = folded.translate(OUTLINES)

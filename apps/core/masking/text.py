@@ -122,6 +122,11 @@ def mentions_card(text: str) -> bool:
     return _CARD_WORD.search(fold(text)) is not None
 
 
+def has_a_long_number(text: str) -> bool:
+    """Says whether it has a number that is long enough to be a card's."""
+    return cards.has_enough_digits(visible(text)[1])
+
+
 def _mask_once(text: str, counts: Counts, after_card_talk: bool, is_json: bool) -> str:
     if not (after_card_talk or prescan.is_suspect(text)):
         return text

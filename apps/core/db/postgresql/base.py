@@ -11,13 +11,12 @@ from psycopg.pq import Format
 
 from apps.core.db.postgresql.connection import Connection
 from apps.core.db.postgresql.prepared import PreparedStatements
-from apps.core.db.round_trips import Repeated
+from apps.core.db.round_trips import Repeated, Statement
 
 # A connection that answered this recently is not checked again before a request.
 TRUSTED_SECONDS = 1
 
-_Statement = tuple[str, Sequence[Any]]
-_BEGIN: _Statement = ("BEGIN", ())
+_BEGIN: Statement = ("BEGIN", ())
 
 
 class _Cursor(psycopg.ClientCursor[Any]):
@@ -49,9 +48,10 @@ class DatabaseWrapper(base.DatabaseWrapper):
     Database: Any = SimpleNamespace(**vars(psycopg) | {"connect": Connection.connect})
 
     # A list only inside `atomic_in_few_round_trips`.
-    waiting: list[_Statement] | None = None
+    waiting: list[Statement] | None = None
     is_pooled = False
     _prepared: PreparedStatements | None = None
+    _own_cursor: _Cursor
 
     def init_connection_state(self) -> None:
         super().init_connection_state()
@@ -62,6 +62,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         # Django's loader is written in Python. The driver's gives the same times, since the session is in UTC.
         loader = psycopg.adapters.get_loader(psycopg.adapters.types["timestamptz"].oid, Format.TEXT)
         self.connection.adapters.register_loader("timestamptz", loader)
+        self._own_cursor = self.create_cursor()
 
     def create_cursor(self, name: str | None = None) -> Any:
         if name:
@@ -82,7 +83,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
             self.health_check_done = time.monotonic() - self.connection.answered_at < TRUSTED_SECONDS
         super().close_if_health_check_failed()
 
-    def as_one(self, statements: Sequence[_Statement]) -> _Statement:
+    def as_one(self, statements: Sequence[Statement]) -> Statement:
         if prepared := self._prepared:
             prepared.drop_if_old()
         texts = [
@@ -91,10 +92,19 @@ class DatabaseWrapper(base.DatabaseWrapper):
         ]
         return "; ".join(texts), [parameter for _sql, own in statements for parameter in own]
 
+    def fetch(self, sql: Repeated, parameters: Sequence[Any]) -> list[tuple[Any, ...]]:
+        """Runs a query on one lasting cursor, because making Django's costs as much as the query does."""
+        self.close_if_health_check_failed()
+        if self.connection is None:
+            self.ensure_connection()
+        self.validate_no_broken_transaction()
+        with self.wrap_database_errors:
+            return self._own_cursor.execute(sql, parameters).fetchall()
+
     def send_waiting(self) -> None:
         if self.waiting:
             with self.wrap_database_errors:
-                self.create_cursor().execute(*self.waiting.pop())
+                self._own_cursor.execute(*self.waiting.pop())
 
     def _set_autocommit(self, autocommit: bool) -> None:
         if self.waiting is not None and not autocommit:
