@@ -156,7 +156,10 @@ def _add_messages(
     clocks = {name: Subquery(owner.values(name)) for name in ("promoted_at", "complaint_at")}
     groups = messages.values(*_OWNERS, "source__name", held=is_held(space), **clocks)
     for row in groups.annotate(
-        count=Count("id"), first=Min("occurred_at"), last=Max("occurred_at"), arrived=Min("arrived_at")
+        count=Count("id", filter=Q(kind="message")),
+        first=Min("occurred_at"),
+        last=Max("occurred_at"),
+        arrived=Min("arrived_at"),
     ):
         own = row["conversation_id"]
         keys = summaries[own].keys if own in summaries else {own}

@@ -43,6 +43,6 @@ def test_support_finds_keeps_and_refers_a_conversation(live_world, new_page):
     screenshot(page, "promotions")
 
     page = sign_in(new_page(), live_world.url, live_world.person("security"))
-    page.get_by_role("link", name="Referrals 1").click()
+    page.get_by_role("link", name="Privacy 1").click()
     expect(page.get_by_text("The customer's lawyer wrote.")).to_be_visible()
     screenshot(page, "referrals")
