@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from typing import Annotated, Any
 
 import msgspec
@@ -53,7 +52,6 @@ TOOLS = {
 }
 
 
-@cache
 def input_schema(name: str) -> dict[str, Any]:
     """With no `$ref`, which some models' providers refuse."""
     schema = msgspec.json.schema(TOOLS[name].arguments)

@@ -35,7 +35,8 @@ def items_in(answer):
     return answer.json()["result"]["structuredContent"]["items"]
 
 
-def test_the_official_client_uses_the_three_tools_for_one_customer_only(live_world):
+@pytest.mark.parametrize("mode", ["legacy", "2026-07-28"])
+def test_the_official_client_uses_the_three_tools_for_one_customer_only(live_world, mode):
     world = company(live_world)
     send(world.voice, said("Bob wants a credit too", "his", BOB))
     bobs = str(Message.objects.get().id)
@@ -47,7 +48,7 @@ def test_the_official_client_uses_the_three_tools_for_one_customer_only(live_wor
         headers = {"Authorization": f"Bearer {world.chat.credential}", **token.headers}
         async with (
             httpx2.AsyncClient(headers=headers, trust_env=False, timeout=30) as http,
-            Client(streamable_http_client(url, http_client=http)) as client,
+            Client(streamable_http_client(url, http_client=http), mode=mode) as client,
         ):
             tools = {tool.name: tool.input_schema for tool in (await client.list_tools()).tools}
             assert list(tools) == ["search_customer_history", "get_customer_timeline", "open_history_item"]
@@ -96,6 +97,13 @@ def test_a_token_proves_no_level_and_outlasts_no_erasure(world):
     assert not items_in(rpc(world.chat, token))
 
 
+def test_a_tool_releases_nothing_if_its_receipt_cannot_be_written(world, monkeypatch):
+    send(company(world).voice, said("Hello"))
+    monkeypatch.setattr("apps.recall.receipts.link_receipt", lambda *arguments: 1 / 0)
+    answer = rpc(world.chat, token_for(world.chat))
+    assert answer.json()["result"]["isError"] and "Hello" not in answer.text
+
+
 @pytest.mark.one_database
 def test_what_the_protocol_asks_of_a_server_with_no_streams(world):
     company(world)
@@ -103,6 +111,10 @@ def test_what_the_protocol_asks_of_a_server_with_no_streams(world):
     assert world.chat.get("/mcp").status_code == 405
     notification = {"jsonrpc": "2.0", "method": "notifications/initialized"}
     assert world.chat.post("/mcp", notification, Niadra_Subject_Token=token).status_code == 202
+    nested = world.chat.client.post("/mcp", '{"a":' * 100_000, "application/json")
+    assert nested.status_code == 422
+    foreign = {"Niadra_Subject_Token": token, "Origin": "https://elsewhere.example"}
+    assert world.chat.post("/mcp", notification, **foreign).status_code == 403
     for asked, given in (("2025-06-18", "2025-06-18"), ("1999-01-01", "2025-11-25"), ([], "2025-11-25")):
         assert (
             rpc(world.chat, token, "initialize", protocolVersion=asked).json()["result"]["protocolVersion"]
