@@ -19,6 +19,7 @@ from apps.turns.models import Turn
 from apps.turns.queries.timeline import read_conversation
 from apps.turns.storage.macs import is_authentic, update_turns
 from tests.approvals.test_consequences import forecast
+from tests.scores.support import given, listed
 from tests.support.evidence import case_file, failures_of
 from tests.support.privacy import Officer, after, stored_turn_ids
 from tests.support.records import message, turn
@@ -156,3 +157,17 @@ def test_an_upgrade_finds_the_complaints_that_are_stored_and_signs_no_altered_ro
     found = {row["turn_id"]: (bool(row["complaint_at"]), is_authentic(row)) for row in Turn.objects.values()}
     assert found == {"complaint": (True, True), "review": (False, True), "altered": (True, False)}
     assert Conversation.objects.exclude(complaint_at=None).count() == 2
+
+
+def test_a_complaint_keeps_its_scores_and_the_part_of_its_run_that_arrived_later(world):
+    world.configure("recording", complaint_days=400)
+    world.agent.send(inner := turn(turn_id="inner", agent={"name": "sub", "parent_turn_id": "outer"}))
+    given(world.agent, inner, value=-1, comment="About the turn")
+    given(world.agent, "conversation-1", "tone", value=0, comment="About it all")
+    promote(world, turn_ids=["inner"])
+    world.agent.send(turn(turn_id="outer"))
+    left_after(1)
+    assert left_after(399)[0] == {"inner", "outer"}
+    with after(days=399):
+        assert [one["comment"] for one in listed(world)] == ["About it all", "About the turn"]
+    assert left_after(402)[0] == set()

@@ -35,9 +35,18 @@ def kept_without_family(space: Space, since: datetime) -> list[int]:
     """The row ids of the turns kept since then whose outer turn, or one of whose sub-turns, is not kept."""
     kept = space.turns.filter(kept_since__gt=since, kept_reason__in=_SHARED_REASONS)
     # `kept_at` has no index, so the database has to look these turns up by their links.
-    short = space.turns.filter(kept_at=None)
-    outer = short.filter(turn_id=OuterRef("parent_turn_id"))
-    inner = short.filter(parent_turn_id=OuterRef("turn_id"), parent_turn_id__gt="")
+    return _with_a_relative(kept, among=space.turns.filter(kept_at=None))
+
+
+def complaints_without_family(space: Space, since: datetime) -> list[int]:
+    """The same for turns promoted as complaints, whose relatives must stay as long as they do."""
+    complaints = space.turns.filter(complaint_at__gt=since, kept_since__isnull=False)
+    return _with_a_relative(complaints, among=space.turns.filter(complaint_at=None))
+
+
+def _with_a_relative(kept: QuerySet[Turn], *, among: QuerySet[Turn]) -> list[int]:
+    outer = among.filter(turn_id=OuterRef("parent_turn_id"))
+    inner = among.filter(parent_turn_id=OuterRef("turn_id"), parent_turn_id__gt="")
     found = (kept.filter(Exists(outer), parent_turn_id__gt=""), kept.filter(Exists(inner)))
     return sorted({row_id for turns in found for row_id in turns.values_list("id", flat=True)})
 

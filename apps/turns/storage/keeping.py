@@ -29,7 +29,7 @@ from apps.spaces.models import Space
 from apps.turns.models import IndexEntry, Promotion, Turn
 from apps.turns.records.frames import open_record_json
 from apps.turns.storage import index
-from apps.turns.storage.families import kept_without_family, relatives_of
+from apps.turns.storage.families import complaints_without_family, kept_without_family, relatives_of
 from apps.turns.storage.macs import changing
 from apps.turns.storage.retention import live_messages, live_turns
 
@@ -229,13 +229,17 @@ def keep_families(space: Space, *, within: timedelta) -> None:
 
     Intake cannot, because a sub-turn ends, and so arrives, before the turn around it.
     """
-    for row_ids in in_chunks(kept_without_family(space, timezone.now() - within), _FAMILIES_AT_ONCE):
-        with transaction.atomic():
-            lock_keeping(space)
-            for relatives in in_chunks(
-                relatives_of(Turn.objects.filter(id__in=row_ids), among=space.turns.all())
-            ):
-                keep(space, Turn.objects.filter(id__in=relatives, kept_at=None), Turn.KeptReason.FAMILY)
+    since = timezone.now() - within
+    for find, missing, reason, as_complaint in (
+        (complaints_without_family, Q(complaint_at=None), Turn.KeptReason.PROMOTION, True),
+        (kept_without_family, Q(kept_at=None), Turn.KeptReason.FAMILY, False),
+    ):
+        for row_ids in in_chunks(find(space, since), _FAMILIES_AT_ONCE):
+            with transaction.atomic():
+                lock_keeping(space)
+                relatives = relatives_of(Turn.objects.filter(id__in=row_ids), among=space.turns.all())
+                for ids in in_chunks(relatives):
+                    keep(space, Turn.objects.filter(missing, id__in=ids), reason, as_complaint=as_complaint)
 
 
 def keep(
