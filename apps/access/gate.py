@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from typing import Any
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -15,12 +16,19 @@ from apps.access.services.rule import keep_up
 from apps.audit.actors import Actor
 from apps.audit.uses import note_use
 from apps.core.crypto.tokens import fingerprint
+from apps.core.db.compiled import Compiled
 from apps.core.errors import Forbidden, NotFound, Unauthenticated
 from apps.spaces.models import Key, Source, Space
 from apps.spaces.selectors import all_spaces
 from apps.spaces.services import keys
 
 _WHOLE_ORGANISATION = "organisation"
+
+
+@Compiled
+def _grants_of(user_id: UUID) -> QuerySet[Any, Any]:
+    grants = Grant.objects.filter(user_id=user_id, user__is_active=True)
+    return grants.values_list("permission__codename", "content_type__model", "object_pk")
 
 
 class Person:
@@ -90,8 +98,7 @@ class Person:
     @cached_property
     def _held(self) -> dict[str, set[str]]:
         held = defaultdict(set)
-        grants = Grant.objects.filter(user=self.user, user__is_active=True)
-        for role, model, pk in grants.values_list("permission__codename", "content_type__model", "object_pk"):
+        for role, model, pk in _grants_of(self.user.id):
             held[_WHOLE_ORGANISATION if model == "organisation" else pk].add(role)
         return held
 

@@ -2,7 +2,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import Q, QuerySet, Value
 from django.utils.translation import gettext as _
 
 from apps.access.gate import Person
@@ -12,6 +12,7 @@ from apps.access.ties import Ties
 from apps.approvals import policy, requests
 from apps.approvals.merging import carry_over
 from apps.approvals.models import Comment, Diff, Topic, Unread
+from apps.core.db.compiled import Compiled
 from apps.core.errors import NotFound
 from apps.spaces import documents
 from apps.spaces.models import Space
@@ -48,6 +49,25 @@ class Inbox:
 
 
 def inbox_of(person: Person) -> Inbox:
+    inbox, kinds = Inbox(), {kind for (kind,) in _kinds_with_news(person.user.id)}
+    if "diff" in kinds or "unread" in kinds:
+        _add_diffs(inbox, person)
+    if "request" in kinds or "unread" in kinds:
+        _add_requests(inbox, person)
+    for topics in vars(inbox).values():
+        topics.sort(key=lambda topic: topic.created_at)
+    return inbox
+
+
+@Compiled
+def _kinds_with_news(reader_id: UUID) -> QuerySet[Any, Any]:
+    """Every page counts the inbox, which is usually empty. This shows that at a fraction of the cost."""
+    diffs = Diff.objects.filter(status=Diff.Status.PENDING).values_list(Value("diff"))
+    pending = AccessRequest.objects.filter(status=AccessRequest.Status.PENDING).values_list(Value("request"))
+    return diffs.union(pending, Unread.objects.filter(reader_id=reader_id).values_list(Value("unread")))
+
+
+def _add_diffs(inbox: Inbox, person: Person) -> None:
     spaces = {space.id: space for space in person.spaces}
     marked = Q(id__in=Unread.objects.filter(reader=person.user).values("diff_id"))
     found = Diff.objects.filter(marked | Q(status=Diff.Status.PENDING), space_id__in=spaces)
@@ -57,7 +77,7 @@ def inbox_of(person: Person) -> Inbox:
         if diff.type in policy.readable_types(person, diff.space) and not diff.changes_nothing:
             diffs.append(diff)
 
-    inbox, approvable = Inbox(), set(policy.approvable_by(person, diffs))
+    approvable = set(policy.approvable_by(person, diffs))
     for diff in diffs:
         if diff.is_unread:
             inbox.unread.append(diff)
@@ -65,8 +85,6 @@ def inbox_of(person: Person) -> Inbox:
             inbox.waiting.append(diff)
         else:
             (inbox.stale if diff.is_stale else inbox.others).append(diff)
-    _add_requests(inbox, person)
-    return inbox
 
 
 def _add_requests(inbox: Inbox, person: Person) -> None:
@@ -78,8 +96,6 @@ def _add_requests(inbox: Inbox, person: Person) -> None:
             inbox.unread.append(request)
         else:
             (inbox.waiting if decidable_by(person, request, ties) else inbox.others).append(request)
-    for topics in vars(inbox).values():
-        topics.sort(key=lambda topic: topic.created_at)
 
 
 def count_waiting_for(person: Person) -> int:

@@ -14,9 +14,8 @@ from django.utils import timezone
 from apps.conversations.models import Conversation
 from apps.conversations.selectors import alias_groups, belonging_to, is_held
 from apps.spaces.models import Space
-from apps.turns.models import Turn
 from apps.turns.storage.retention import (
-    expires_at,
+    expiry_of,
     live_messages,
     live_turns,
     message_life,
@@ -106,12 +105,7 @@ def _unless_held(row: Mapping[str, Any], expiry: datetime) -> list[datetime]:
 
 
 def _expiry(space: Space, row: Mapping[str, Any], kept_since: datetime | None) -> datetime:
-    clocks = {
-        "kept_since": kept_since,
-        "complaint_at": row["complaint_at"],
-        "last_run_at": row["last_run_at"],
-    }
-    return expires_at(Turn(arrived_at=row["arrived"], **clocks), space.recording)
+    return expiry_of(space.recording, row["arrived"], kept_since, row["complaint_at"], row["last_run_at"])
 
 
 def _add_turns(space: Space, summaries: dict[UUID, Summary]) -> dict[UUID, list[datetime]]:

@@ -31,7 +31,7 @@ class Tab:
     also: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Entry:
     """A line of the sidebar. It leads to the first of its tabs that the person may open."""
 

@@ -1,4 +1,4 @@
-"""Queries that the ORM turns into SQL once, for the few that every request of an agent makes.
+"""Queries that the ORM turns into SQL once, for the few that nearly every request makes.
 
 Building such a query takes several times as long as running it, and on live traffic that was half of all the work.
 """

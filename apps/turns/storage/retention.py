@@ -47,9 +47,19 @@ def in_sample(conversation_key: UUID, rate: float) -> bool:
 
 def expires_at(turn: Turn, recording: Recording) -> datetime:
     """Returns when the turn expires, not counting any legal hold."""
-    ends = [turn.arrived_at + SHORT_TIER, *promotion_ends(recording, turn.kept_since, turn.complaint_at)]
-    if turn.last_run_at:
-        ends.append(turn.last_run_at + timedelta(days=recording.scenario_days))
+    return expiry_of(recording, turn.arrived_at, turn.kept_since, turn.complaint_at, turn.last_run_at)
+
+
+def expiry_of(
+    recording: Recording,
+    arrived_at: datetime,
+    kept_since: datetime | None,
+    complaint_at: datetime | None,
+    last_run_at: datetime | None,
+) -> datetime:
+    ends = [arrived_at + SHORT_TIER, *promotion_ends(recording, kept_since, complaint_at)]
+    if last_run_at:
+        ends.append(last_run_at + timedelta(days=recording.scenario_days))
     return max(ends)
 
 
