@@ -195,3 +195,11 @@ def test_a_conversation_expires_with_the_turn_that_was_kept_first(world):
         world.agent.send(turn(flags=["error"]))
         [both] = search(world.agent)["items"]
     assert (both["turns"], both["expires_at"]) == (2, alone["expires_at"])
+
+
+def test_the_end_of_a_conversation_is_not_counted_as_a_message(world):
+    ended = {"type": "conversation.ended", "conversation_id": "conversation-1", "idempotency_key": "end"}
+    assert world.agent.send_events(message(), ended | {"occurred_at": ago(seconds=0)}).status_code == 200
+    [found] = search(world.agent)["items"]
+    opened = world.agent.get(f"/v1/conversations/{found['conversation_key']}").json()
+    assert found["messages"] == opened["messages"] == 1
