@@ -8,7 +8,7 @@ from apps.spaces.documents import AlertRule, Alerts, as_json
 DAYS_WATCHED = CARRIER_OUTAGE_DAY + 1
 RULES = Alerts().rules | {
     "errors": AlertRule("errors", threshold=10, window_minutes=1440, min_turns=5),
-    "spend": AlertRule("cost", "Daily spend", threshold=0.5, window_minutes=1440, per_source=False),
+    "spend": AlertRule("cost", "Daily spend", threshold=1.2, window_minutes=1440, per_source=False),
 }
 
 

@@ -9,13 +9,14 @@ from django.core.management import CommandError
 from django.db import transaction
 
 from apps.audit.actors import system
+from apps.audit.uses import note_use
 from apps.conversations.intake import MAX_ITEMS, take_batch
 from apps.core.chunks import in_chunks
 from apps.demo import agents, scores
 from apps.demo.company import SANDBOX, SENDERS, SLUG, Company
 from apps.demo.recorder import Talk
 from apps.otel.intake import take_spans
-from apps.spaces.models import Source
+from apps.spaces.models import Key, Source
 from apps.turns.ingest.enrichment import with_details
 from apps.turns.ingest.intake import MAX_TURNS, take_turns
 from apps.turns.ingest.revising import lock_turns, revise_turns
@@ -55,7 +56,13 @@ class Traffic:
             if sender in ("sales", "orders"):
                 scores.judge(self.company.key(sender, slug).source, started)
         spans = [span for talk in talks("faq", QUESTIONS_A_DAY) for span in agents.answer_question(talk)]
-        _expect_no(take_spans(self.company.key("faq").source, spans).problems)
+        _expect_no(take_spans(self._use_key("faq").source, spans).problems)
+
+    def _use_key(self, sender: str, slug: str = SLUG) -> Key:
+        """Notes the use as the gate would, or the console would report that the key is idle."""
+        key = self.company.key(sender, slug)
+        note_use(key)
+        return key
 
     def talk(self, sender: str, at: datetime, phone: str = "") -> Talk:
         """Starts a conversation with a customer whose phone number or address is reserved for fiction."""
@@ -68,7 +75,7 @@ class Traffic:
         return Talk(self.chance, at, channel, SENDERS[sender].mode, handle)
 
     def send(self, sender: str, talks: Sequence[Talk], slug: str = SLUG) -> None:
-        key = self.company.key(sender, slug)
+        key = self._use_key(sender, slug)
         for items in in_chunks([item for talk in talks for item in talk.messages], MAX_ITEMS):
             _expect_no(take_batch(key, msgspec.json.encode({"items": items})).errors)
         for turns in in_chunks([turn for talk in talks for turn in talk.turns], MAX_TURNS):

@@ -53,6 +53,7 @@ def test_demo_fills_a_month_apart_from_real_data_and_lets_each_role_in(beside_a_
     assert column(demo, recalled) == {1}, "the credit, and nothing that was said on the call"
     assert column(demo, "SELECT status FROM complaints_referral") == {"waiting", "done"}
     assert len(column(demo, "SELECT day FROM evidence_seal")) >= 29
+    assert None not in column(demo, "SELECT last_used_at FROM spaces_key")
 
     assert len(links) == 6
     for role, link in links.items():
