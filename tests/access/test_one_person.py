@@ -85,8 +85,8 @@ class History:
     def before_the_rule(self):
         """Nobody could tell that the first two approvers are one person, so links that would make them so are
         kept for later."""
-        steps = [self.invite, self.invite, self.reset, self.new_project, self.propose, self.promote_own]
-        self.random.choice(steps)()
+        steps = [self.invite, self.invite, self.reset, self.new_project, self.propose]
+        self.random.choice([*steps, self.promote_own, self.promote_own])()
         approvers = holders(self.production, APPROVING_ROLES)
         early = Invitation.objects.filter(user__in=approvers).values_list("fingerprint", flat=True)
         self.take_what_there_is(but=[token for token in self.links if fingerprint(token) in early])
@@ -103,7 +103,7 @@ class History:
     def step(self):
         steps = [self.invite, self.set_roles, self.reset, self.reset, self.remove, self.restore, self.decide]
         steps += [self.demote_and_reset, self.new_project, self.service_account, self.propose, self.wait]
-        steps += [self.colleague_uses_the_provider, self.joiner_is_pushed, self.joiner_is_pushed]
+        steps += [self.colleague_uses_the_provider, self.joiners_are_pushed]
         steps += [self.joiner_arrives, self.provider_changes_someone, self.reviewer_decides]
         self.random.choice(steps)()
         self.take_what_there_is()
@@ -232,8 +232,8 @@ class History:
                 self.production, "recording", {"kept_days": days}, reason="Mine", author=person
             )
 
-    def wait(self):
-        hours = self.random.choice([71, 71, 200])
+    def wait(self, hours=None):
+        hours = hours or self.random.choice([71, 71, 200])
         self.log.append(("wait", hours))
         self.clock.shift(timedelta(hours=hours))
         decisions.apply_due()
@@ -244,6 +244,10 @@ class History:
         user, group = self.random.choice(self.colleagues), self.random.choice(["appsec", "appsec", "bots"])
         self.log.append((user.email, "single sign-on", group))
         sign_on(user.email, group)
+
+    def joiners_are_pushed(self):
+        for _ in range(3):
+            self.joiner_is_pushed()
 
     def joiner_is_pushed(self):
         """The one person knows who is about to join, and invites that address before the provider does."""
@@ -257,6 +261,7 @@ class History:
         group = Group.objects.get_or_create(name=name, name_key=name)[0]
         Membership.objects.create(group=group, user=invited[0])
         provisioning.groups_changed([invited[0].id], [name], [name])
+        self.take_what_there_is()
 
     def joiner_arrives(self):
         for user in self.joiners[:1]:
@@ -314,5 +319,10 @@ def test_one_person_cannot_propose_and_approve(db, settings, seed):
         history.reviewer_arrives()
         for number in range(12):
             history.step()
-            if number % 3 == 2:
+            if number % 4 == 3:
                 history.check()
+        # Some ways only open once a reset is 7 days old, or an account is back with its owner.
+        history.wait(200)
+        history.joiner_arrives()
+        history.take_what_there_is()
+        history.check()
