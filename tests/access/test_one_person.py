@@ -294,8 +294,9 @@ class History:
         with transaction.atomic():
             for person in self.held:
                 self.proposal_by(person)
+            ties = Ties()
             for diff, person in product(Diff.objects.select_related("space", "author"), self.held):
-                if not policy.why_not_approver(person, diff):
+                if not policy.why_not_approver(person, diff, ties):
                     overrides = services.approve(diff, approver=person).standing.overrides
                     assert overrides, "\n".join(map(str, [*self.log, (diff.author, person.user)]))
                     break
