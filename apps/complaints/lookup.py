@@ -5,19 +5,16 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from uuid import UUID
 
-from django.db import transaction
 from django.db.models import F, Window
 from django.db.models.functions import Coalesce, RowNumber
 from django.utils.translation import gettext as _
 
 from apps.audit.actors import Actor
-from apps.audit.models import Receipt
-from apps.audit.services import write_receipt
 from apps.complaints.summaries import Summary, summarise
 from apps.conversations.customers import keys_by_customer, links_of
-from apps.conversations.receipt_links import link_receipt
 from apps.core.errors import Invalid
 from apps.spaces.models import Space
+from apps.turns.queries.gists import record_listing
 from apps.turns.queries.resolver import resolve
 
 MAX_PER_CUSTOMER = 100
@@ -53,23 +50,8 @@ def look_up_rows(space: Space, rows: Sequence[Sequence[str]], *, actor: Actor) -
         for row in rows
     ]
     matched = sorted({summary.key for finding in chosen for summary in finding.conversations})
-    _record(space, len(rows), matched, actor)
+    record_listing(space, "conversations.looked_up", matched, actor=actor, asked=len(rows))
     return chosen
-
-
-@transaction.atomic
-def _record(space: Space, asked: int, matched: list[UUID], actor: Actor) -> None:
-    receipt = write_receipt(
-        space.id,
-        "conversations.looked_up",
-        kind=Receipt.Kind.QUALITY,
-        actor=actor,
-        target="conversations",
-        conversation_key=matched[0] if len(matched) == 1 else None,
-        item_ids=[str(key) for key in matched],
-        detail={"asked": asked, "found": len(matched)},
-    )
-    link_receipt(receipt, matched)
 
 
 def _find(space: Space, texts: Sequence[str]) -> dict[str, Finding]:

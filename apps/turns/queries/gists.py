@@ -96,7 +96,13 @@ def read_conversation_gists(
 
 @transaction.atomic
 def record_listing(
-    space: Space, action: str, keys: Sequence[UUID], also: Iterable[UUID | None] = (), *, actor: Actor
+    space: Space,
+    action: str,
+    keys: Sequence[UUID],
+    also: Iterable[UUID | None] = (),
+    *,
+    actor: Actor,
+    **detail: int,
 ) -> None:
     """Writes the receipt of a list of conversations. Audit also finds it from the keys in `also`."""
     receipt = write_receipt(
@@ -107,7 +113,7 @@ def record_listing(
         target="conversations",
         conversation_key=keys[0] if len(keys) == 1 else None,
         item_ids=[str(key) for key in keys],
-        detail={"found": len(keys)},
+        detail={**detail, "found": len(keys)},
     )
     link_receipt(receipt, [*keys, *also])
 
