@@ -1,4 +1,4 @@
-"""Runs migrations on a database that has no data yet, in a fraction of the time that `migrate` takes.
+"""Runs migrations in a fraction of the time that `migrate` takes.
 
 After each operation Django builds again the class of every model that is related to the changed one, however
 distantly, which here means nearly all of them. Most operations need only their own model and those that it
@@ -47,16 +47,12 @@ def build_schema(targets: list[Key] | None = None) -> ProjectState:
     return state
 
 
-def check_deferred_constraints() -> None:
-    """PostgreSQL will not alter a table while the checks of an earlier migration's rows are still deferred."""
-    if connection.vendor == "postgresql":
-        connection.check_constraints()
-
-
 def _apply(executor: MigrationExecutor, state: ProjectState, migration: Any) -> ProjectState:
     state.apps  # noqa: B018 - builds the classes first, as `migrate` does, which decides the order of columns
     state = executor.apply_migration(state, migration)
-    check_deferred_constraints()
+    # PostgreSQL will not alter a table while the checks of an earlier migration's rows are still deferred.
+    if connection.vendor == "postgresql":
+        connection.check_constraints()
     return state
 
 

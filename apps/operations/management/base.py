@@ -5,12 +5,11 @@ from typing import Any
 
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError, call_command
-from django.core.management.commands import migrate
 from django.db import DatabaseError, NotSupportedError, connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 
 from apps.core.crypto.vault import ORGANISATION, has_data_keys, vault_of
-from apps.core.db.migrating import build_schema, check_deferred_constraints
+from apps.core.db.migrating import build_schema
 from apps.core.db.planner import keep_jit_off_behind_a_pooler
 from apps.core.db.pooling import is_pooled
 from apps.core.db.timeouts import lift_server_timeouts
@@ -56,17 +55,11 @@ def prepare_database() -> None:
             vault_of(ORGANISATION)  # Refuses the wrong master key before anything is changed.
         keep_jit_off_behind_a_pooler()
         call_command("createcachetable", verbosity=0)
-        if not installed:
-            build_schema()
         executor = MigrationExecutor(connection)
         if executor.migration_plan(executor.loader.graph.leaf_nodes()) or not installed:
-            call_command(_Migrate(), verbosity=0, interactive=False)
-
-
-class _Migrate(migrate.Command):
-    def migration_progress_callback(self, action: str, migration: Any = None, fake: bool = False) -> None:
-        if action == "apply_success":
-            check_deferred_constraints()
+            build_schema()
+            # It has nothing left to apply, but sends the signals that make permissions and the organisation.
+            call_command("migrate", verbosity=0, interactive=False)
 
 
 @contextmanager
