@@ -4,6 +4,7 @@ from unittest.mock import patch
 
 import pytest
 from django.conf import settings
+from django.core.cache import cache
 from django.db import connection
 from django.test import TransactionTestCase
 from django.utils import timezone
@@ -107,6 +108,8 @@ def _flush_past_the_guards():
         with guards_off(), patch.object(connection.ops, "sql_flush", _deletes):
             flush(case)
         vault_of.cache_clear()
+        # Its table is no model's, and the sign-ins that it counts would add up to the rate limit.
+        cache.clear()
 
     TransactionTestCase._fixture_teardown = unguarded_flush
 

@@ -134,7 +134,7 @@ def drop_the_call(world, sender=None):
     [
         (erase_the_call, "now", {}),
         (erase_the_call, None, {}),
-        (erase_the_call, "now", {"conversation_id": "call", "started_at": ago(days=-0.001)}),
+        (erase_the_call, "now", {"conversation_id": "call"}),
         (drop_the_call, "now", {"conversation_id": "elsewhere"}),
     ],
 )
@@ -145,6 +145,9 @@ def test_a_turn_that_arrives_afterwards_is_stored_without_its_copies(world, remo
     send(world.voice, said("secret-later", "later", BOB))
     record["blobs"]["b:4"] = blob(context(world.chat, BOB)["text"])
     record["reads"].append({"surface": "pack", "blob": "b:4"})
+    if members.get("conversation_id") == "call":
+        # One that began before the erasure would be discarded whole.
+        members = members | {"started_at": ago(days=-0.001)}
     stored = store(world, record | members)()
     assert "secret-call" not in stored and "Be brief." in stored and "secret-later" in stored
     with after(days=1):

@@ -16,7 +16,7 @@ def test_an_edit_changes_only_what_is_sent_and_leaves_one_receipt(world):
         edited = patch(world, source, name=" Voice agent ", vendor=None, purposes=["b", "a", "b"]).json()
     assert (edited["name"], edited["vendor"], edited["purposes"]) == ("Voice agent", None, ["a", "b"])
     assert (edited["channel"], edited["critical"]) == ("voice", True)
-    assert world.api().get(f"/v1/sources/{source.id}").json() == edited
+    assert world.api().get(f"/v1/sources/{source.id}").json() | {"request_id": None} == edited
     assert Receipt.objects.get(action="source.edited").detail.keys() == {"name", "vendor", "purposes"}
 
 
