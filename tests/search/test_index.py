@@ -162,6 +162,9 @@ def test_segment_of_large_turns_ends_early_and_loses_none(world, found, monkeypa
 def test_job_ends_while_turns_keep_arriving(world, monkeypatch):
     arriving, merge = [turn() for _turn in range(5)], indexing._Index.merge
     world.agent.send(turn())
+    # Earlier tests have used up ids, which the first run would take for a backlog.
+    update_all(least=1)
+    world.agent.send(turn())
     monkeypatch.setattr(
         indexing._Index, "merge", lambda index: (merge(index), arriving and world.agent.send(arriving.pop()))
     )

@@ -133,7 +133,7 @@ def test_a_dry_run_agrees_with_intake_and_writes_nothing(world, plain_sql):
         page = pages.post(
             f"/s/acme-sandbox/sources/{world.source.id}/dry-run/", {"record": json.dumps(batch)}
         )
-    assert {query["sql"].split()[0] for query in captured} == {"SELECT"}
+    assert {query["sql"].lstrip("(").split()[0] for query in captured} == {"SELECT"}
     assert "as masking would leave it" in page.text
 
     assert CARD not in json.dumps(results[0]["masked"]["b:2"])
