@@ -46,6 +46,8 @@ class WebServer(BaseApplication):
             "worker_class": Worker,
             "pre_fork": Worker.give_slot,
             "asgi_lifespan": "off",
+            # The C parser drops the connection when a large request arrives right behind the last answer.
+            "http_parser": "python",
             # The SDK reuses a connection for up to 120 seconds, and must be the one to close it.
             "keepalive": 130,
             "graceful_timeout": SHUTDOWN_SECONDS - 2,

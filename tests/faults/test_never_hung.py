@@ -68,6 +68,14 @@ def test_bodies_arrive_whole_however_they_are_framed_and_a_cut_one_stores_nothin
     assert httpx.get(f"{installation.url}/readyz", timeout=90).status_code == 200
     assert installation.ask("SELECT count(*) FROM turns_turn") == [(3,)]
 
+    # A quick sender's next request can arrive before the server has finished with the last one.
+    large = body() + b" " * 300_000
+    sent = f"POST /v1/turns HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: {headers['Authorization']}\r\n"
+    first = f"{sent}Content-Length: {len(large)}\r\n\r\n".encode() + large
+    with socket.create_connection(("127.0.0.1", port_of(installation)), 90) as quick:
+        quick.sendall(first + first.replace(b"Host:", b"Connection: close\r\nHost:"))
+        assert quick.makefile("rb").read().count(b"HTTP/1.1 200") == 2
+
 
 @pytest.mark.postgresql
 def test_frozen_database_spools_and_the_console_goes_on_answering(cluster, tmp_path):  # noqa: F811

@@ -56,8 +56,6 @@ class Worker(gasgi.ASGIWorker):
 
     def init_process(self) -> None:
         gasgi.ASGIProtocol = _Connection
-        # gunicorn would note the result on our subclass, look for it on its own class, and parse in Python.
-        ASGIProtocol._check_h1c_protocol_available()
         self.balance: Balance = self.app.balance
         self.balance.slot = self.slot
         # Each connection is an open file, and the usual limit of 1,024 is easy to fill.
