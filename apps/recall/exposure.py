@@ -108,8 +108,8 @@ def _counts(space: Space, *policies: Policy) -> list[_Counts]:
     starts = [start_of_history(space, policy, now) for policy in policies]
     totals = {f"total{number}": Count("id", filter=_since(start)) for number, start in enumerate(starts)}
     recent = space.messages.filter(_since(min(starts)), kind__in=RECALLED_KINDS)
-    rows = list(recent.values("source_id", "kind").annotate(**totals))
-    return [{(row["source_id"], row["kind"]): row[total] for row in rows} for total in totals]
+    rows = list(recent.values_list("source_id", "kind").annotate(**totals))
+    return [{(source, kind): counts[n] for source, kind, *counts in rows} for n in range(len(policies))]
 
 
 def _since(start: datetime) -> Q:

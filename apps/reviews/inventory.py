@@ -113,7 +113,7 @@ class _Stocktaking:
     def _leaves_to_read(self) -> dict[str, list[Right]]:
         """By reader. They come from receipts, because a referral is deleted with its conversation."""
         acts = Receipt.objects.filter(
-            chain_id__in=self._slugs,
+            chain_id__in=[space_id for space_id in self._slugs if space_id],
             action__in=["reading.granted", "reading.ended"],
             at__lt=self._until,
         )

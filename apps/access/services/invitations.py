@@ -132,8 +132,8 @@ def accept(token: str, *, password: str, email: str = "") -> User:
         # start again now.
         record_change(user, "password_reset", actor=Actor(**invitation.issuer), detail={"link": "used"})
     record_change(user, "invitation_accepted", actor=Person(user).actor, detail=noted)
-    approved = user.requests.filter(author_id=noted.get("shown_to"), status=requests.Status.APPLIED)
-    if request := approved.order_by("decided_at").last():
+    approved = user.requests.filter(status=requests.Status.APPLIED).order_by("decided_at")
+    if noted and (request := approved.filter(author__pk=noted["shown_to"]).last()):
         requests.announce(request, "link_used", Person(user).actor)
     return user
 

@@ -71,7 +71,7 @@ def follow_a_first_single_sign_on(user: User) -> None:
     """
     link = last_link_used(user)
     if link.get("single_sign_on"):
-        unconfirmed = user.ties.filter(holder_id=link["shown_to"]).first()
+        unconfirmed = user.ties.filter(holder__pk=link["shown_to"]).first()
         if not unconfirmed or unconfirmed.cleared_in:
             leave_to_the_provider(user)
 
