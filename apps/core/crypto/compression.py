@@ -12,7 +12,7 @@ WITH_DICTIONARY = b"\x02"
 # This is the same format without the four bytes that start every zstd frame.
 HEADLESS = b"\x03"
 
-# Past this the dictionary gains little, and the higher level costs too much time.
+# Past this the dictionary gains little.
 _SMALL = 8192
 _DICTIONARY = Path(__file__).with_name("records.zdict").read_bytes()
 
@@ -22,8 +22,9 @@ class _Codecs(threading.local):
 
     def __init__(self) -> None:
         dictionary = zstandard.ZstdCompressionDict(_DICTIONARY)
-        self.fast = zstandard.ZstdCompressor(level=1)
-        self.thorough = zstandard.ZstdCompressor(level=6, dict_data=dictionary, write_dict_id=False)
+        self.large = zstandard.ZstdCompressor(level=1)
+        # Higher levels save a tenth of the bytes, and take a sixth of intake's time for it.
+        self.small = zstandard.ZstdCompressor(level=3, dict_data=dictionary, write_dict_id=False)
         self.plain_reader = zstandard.ZstdDecompressor()
         self.dictionary_reader = zstandard.ZstdDecompressor(dictionary)
 
@@ -34,8 +35,8 @@ _codecs = _Codecs()
 def compress(data: bytes) -> tuple[bytes, bytes]:
     """The byte that names the format, and the data in that format."""
     if len(data) > _SMALL:
-        return PLAIN, _codecs.fast.compress(data)
-    return HEADLESS, _codecs.thorough.compress(data).removeprefix(zstandard.FRAME_HEADER)
+        return PLAIN, _codecs.large.compress(data)
+    return HEADLESS, _codecs.small.compress(data).removeprefix(zstandard.FRAME_HEADER)
 
 
 def decompress(version: bytes, compressed: bytes) -> bytes:
