@@ -23,6 +23,8 @@ class PreparedStatements:
         self._uses: Counter[str] = Counter()
         self._calls: dict[str, str] = {}
         self._expires_at = time.monotonic() + PLAN_SECONDS
+        # Left to choose, PostgreSQL plans a statement that takes a list of keys again every time.
+        connection.execute("SET plan_cache_mode = force_generic_plan")
 
     def drop_if_old(self) -> None:
         if time.monotonic() > self._expires_at:
