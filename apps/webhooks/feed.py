@@ -7,9 +7,11 @@ from uuid import UUID, uuid4
 
 import msgspec
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from apps.core.db import bulk
+from apps.core.db.compiled import Compiled
 from apps.core.db.locks import lock_ledger
 from apps.spaces.documents import EventType, WebhookEndpoint
 from apps.spaces.models import Space
@@ -50,14 +52,19 @@ def publish(
         one for name, one in endpoints_of(space).items() if one.takes(event_type) and name not in skipping
     ]
     lock_ledger(space.id)
-    feed, _created = Feed.objects.get_or_create(space=space)
     now = timezone.now()
+    bulk.add_to(Feed, [{"space_id": space.id, "last_sequence": len(payloads)}], key=["space_id"])
+    [(last,)] = _last_sequence(space.id)
     events = Event.objects.bulk_create(
         Event(space=space, sequence=sequence, type=event_type, data=msgspec.to_builtins(data), created_at=now)
-        for sequence, data in enumerate(payloads, start=feed.last_sequence + 1)
+        for sequence, data in enumerate(payloads, start=last - len(payloads) + 1)
     )
-    Feed.objects.filter(space=space).update(last_sequence=feed.last_sequence + len(events))
     bulk.insert_new(Delivery, [outbox_row(space, one, event) for one in endpoints for event in events])
+
+
+@Compiled
+def _last_sequence(space_id: UUID) -> QuerySet[Any, Any]:
+    return Feed.objects.filter(space_id=space_id).values_list("last_sequence")
 
 
 def outbox_row(space: Space, endpoint: WebhookEndpoint, event: Event) -> bulk.Row:

@@ -5,7 +5,7 @@ key, or overlapping batches would deadlock.
 """
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -68,17 +68,12 @@ def _adding(model: Any, columns: _Names, key: _Names, latest: _Names, first: _Na
 
 def set_each(model: type[Model], column: str, values: Mapping[Any, Any]) -> None:
     """Gives each row, by primary key, its own value. Many times faster than `bulk_update`."""
-    field: Any = model._meta.get_field(column)
-    key, database = model._meta.pk, connections[DEFAULT_DB_ALIAS]
-    cells = [
-        (field.get_db_prep_save(value, database), key.get_db_prep_value(row_id, database))
-        for row_id, value in values.items()
-    ]
-    if cells:
-        with connection.cursor() as cursor:
-            cursor.executemany(
-                f'UPDATE {model._meta.db_table} SET "{field.column}" = %s WHERE "{key.column}" = %s', cells
-            )
+    table, key = model._meta.db_table, model._meta.pk.column
+    rows = [{key: row_id, column: value} for row_id, value in values.items()]
+    update = f'UPDATE {table} SET "{column}" = new."{column}" FROM new WHERE {table}."{key}" = new."{key}"'
+    with connection.cursor() as cursor:
+        for source, cells in _sources(model, rows):
+            cursor.execute(f'WITH new ("{key}", "{column}") AS ({source}) {update}', cells)
 
 
 def copy_in(model: type[Model], rows: Sequence[Row]) -> None:
@@ -107,14 +102,18 @@ def _insert(model: type[Model], rows: Sequence[Row], suffix: str, values: Sequen
 def _statements(
     model: type[Model], rows: Sequence[Row], suffix: str, values: Sequence[Any]
 ) -> list[Statement]:
-    """Each source ends in a `WHERE` clause that `suffix` may go on with. `values` are the suffix's parameters."""
-    if not rows:
-        return []
-    sources = _as_recordset if connection.vendor == "postgresql" else _as_values
+    """`values` are the suffix's parameters."""
     return [
         (f"INSERT INTO {model._meta.db_table} ({_names(tuple(rows[0]))}) {source} {suffix}", [*own, *values])
-        for source, own in sources(model, rows)
+        for source, own in _sources(model, rows)
     ]
+
+
+def _sources(model: type[Model], rows: Sequence[Row]) -> Iterable[Statement]:
+    """Queries that together give the rows. Each ends in a `WHERE` clause that more conditions may follow."""
+    if not rows:
+        return ()
+    return (_as_recordset if connection.vendor == "postgresql" else _as_values)(model, rows)
 
 
 def _as_recordset(model: type[Model], rows: Sequence[Row]) -> Iterator[Statement]:
