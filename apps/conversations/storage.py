@@ -75,7 +75,8 @@ def delete_messages(
 ) -> int:
     """Needs the space's content lock. As with turns, the receipt does not excuse a row that was altered."""
     deleted, acts = 0, []
-    numbers = dict(messages.values_list("id", "number"))
+    # They are locked first, or the indexing job could number one unnoticed and keep its words.
+    numbers = dict(messages.select_for_update(of=["self"]).values_list("id", "number"))
     ChangedRows.note(space, ChangedRows.Kind.MESSAGES, numbers.values())
     for ids in in_chunks(numbers):
         if entries := MessageEntry.objects.in_bulk(ids):

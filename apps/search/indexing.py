@@ -15,7 +15,7 @@ from django.db.models import Max, Q, QuerySet
 from apps.conversations.models import ChangedRows, Message
 from apps.core.crypto.vault import Unreadable
 from apps.core.db import bulk
-from apps.core.db.locks import lock, lock_content
+from apps.core.db.locks import lock, lock_content, outwait_content_lock
 from apps.search import segments
 from apps.search.models import Block, Segment
 from apps.search.segments import MOST_POSTINGS, MOST_ROWS, Contents, contents_of, merged
@@ -26,12 +26,10 @@ from apps.turns.models import Turn
 logger = logging.getLogger(__name__)
 
 # A search reads fewer new rows than this quickly, so they can wait for more.
-WORTH_A_SEGMENT = 200
+WORTH_A_SEGMENT = 1000
 # Row ids are shared between spaces. A quiet space's index moves on once the others have added this many turns,
 # or finding its own new ones would take longer and longer.
 _LONGEST_LAG = 20_000
-# Intake waits while these are numbered.
-_NUMBERED_AT_ONCE = 500
 _NOTES_AT_ONCE = 500
 
 
@@ -71,9 +69,8 @@ def _turn_horizon(space: Space, least: int) -> int:
     newest, through = Turn.objects.aggregate(id=Max("id"))["id"] or 0, indexed_through(space, TURNS)
     if newest - through < _LONGEST_LAG and space.turns.filter(id__gt=through)[:least].count() < least:
         return 0
-    # Batches commit out of order. Once this lock is had, none that took an id up to `newest` is still open.
-    with transaction.atomic():
-        lock_content(space.id)
+    # Batches commit out of order. After this, none that took an id up to `newest` is still open.
+    outwait_content_lock(space.id)
     return newest
 
 
@@ -82,15 +79,15 @@ def _message_horizon(space: Space, least: int) -> int:
     through = indexed_through(space, MESSAGES)
     if sum(rows[:least].count() for rows in MESSAGES.beyond(space, through)) < least:
         return 0
-    for _batch in range(MOST_ROWS // _NUMBERED_AT_ONCE):
-        with transaction.atomic():
-            lock_content(space.id)
-            highest = space.messages.aggregate(number=Max("number"))["number"] or 0
-            last = max(highest, indexed_through(space, MESSAGES))
-            new = list(space.messages.filter(number=None).values_list("id", flat=True)[:_NUMBERED_AT_ONCE])
-            bulk.set_each(Message, "number", {key: last + place for place, key in enumerate(new, start=1)})
-        if len(new) < _NUMBERED_AT_ONCE:
-            break
+    with transaction.atomic():
+        lock_content(space.id, shared=True)
+        lock(f"message numbers:{space.id}")
+        highest = space.messages.aggregate(number=Max("number"))["number"] or 0
+        last = max(highest, indexed_through(space, MESSAGES))
+        # A message that intake is changing gets its number next time.
+        waiting = space.messages.filter(number=None).select_for_update(skip_locked=True, no_key=True)
+        new = list(waiting.values_list("id", flat=True)[:MOST_ROWS])
+        bulk.set_each(Message, "number", {key: last + place for place, key in enumerate(new, start=1)})
     return last + len(new)
 
 

@@ -12,7 +12,7 @@ from tests.benchmark import workload
 from tests.support.installation import Installation, free_port, wait_for
 
 # The indexing job lets fewer rows than this wait for a minute.
-LEFT_UNINDEXED = 200
+LEFT_UNINDEXED = 1000
 
 
 class Server:

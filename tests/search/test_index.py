@@ -10,8 +10,10 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from apps.audit.actors import operator
-from apps.conversations.models import ChangedRows
+from apps.conversations.models import ChangedRows, Message
+from apps.conversations.storage import delete_messages
 from apps.core.crypto.vault import rewrap_data_keys, vault_of
+from apps.core.db.locks import lock_content
 from apps.privacy import second_pass
 from apps.privacy.drops import Selection, request_drop, run_drops
 from apps.privacy.sweep import sweep_all
@@ -211,14 +213,39 @@ def test_batch_that_commits_after_a_later_one_is_indexed(transactional_db):
             stored.set()
             may_commit.wait(10)
 
+    # A key's first use changes its row, for which the other batches would wait.
+    world.agent.send(turn())
     sender = in_a_thread(slow_batch)
     assert stored.wait(10)
     world.agent.send(turn(result="zebra"))
     indexer = in_a_thread(lambda: update_all(least=1))
     indexer.join(0.5)
+    world.agent.send(turn())
+    assert indexer.is_alive(), "intake had to wait for the indexing job"
     may_commit.set()
     sender.join(), indexer.join()
     assert words_left(world) == {"giraffe", "zebra"}
+
+
+@pytest.mark.postgresql
+def test_message_that_intake_is_deleting_while_the_job_runs_leaves_no_word(transactional_db, monkeypatch):
+    world, note, threads = World(), ChangedRows.note, []
+    world.agent.send_events(message("walrus"))
+    doomed = Message.objects.filter(id=Message.objects.get().id)
+    world.agent.send_events(message("otter"))
+
+    def index_then_note(*arguments):
+        threads.append(in_a_thread(lambda: update_all(least=1)))
+        threads[0].join(10)
+        note(*arguments)
+
+    monkeypatch.setattr(ChangedRows, "note", index_then_note)
+    with transaction.atomic():
+        lock_content(world.space.id, shared=True)
+        delete_messages(world.space, doomed, cause="late_spans", actor=operator())
+    assert not threads[0].is_alive()
+    update_all(least=1)
+    assert words_left(world) == {"customer", "otter"}
 
 
 @pytest.mark.sqlite
