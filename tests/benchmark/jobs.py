@@ -18,6 +18,7 @@ from tests.benchmark.workload import make_turns
 from tests.support.installation import MOVE_THE_CLOCK, manage_after
 
 SWEEP_SECONDS = 20
+KEPT_IN_A_DAY = 1_000_000
 
 
 def command(days_ahead, name):
@@ -25,7 +26,7 @@ def command(days_ahead, name):
     return subprocess.Popen([*manage, name], stdout=subprocess.DEVNULL)
 
 
-def index_every_turn(space):
+def index_as_kept(space):
     """With random digests: a seal reads nothing else."""
     from apps.core.db import bulk
     from apps.turns.models import IndexEntry
@@ -33,7 +34,7 @@ def index_every_turn(space):
     now = datetime.now(UTC)
     turns = (
         space.turns.filter(kept_at=None)
-        .values("space_id", "cohort_id", "turn_id", "started_at", "id")
+        .values("space_id", "cohort_id", "turn_id", "started_at", "id")[:KEPT_IN_A_DAY]
         .iterator()
     )
     while chunk := list(islice(turns, 5000)):
@@ -44,7 +45,7 @@ def index_every_turn(space):
 
 
 def seal(space):
-    index_every_turn(space)
+    index_as_kept(space)
     started = time.perf_counter()
     assert command(1, "seal").wait() == 0
     seconds, mib = (
@@ -52,6 +53,14 @@ def seal(space):
         resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024,
     )
     print(f"Sealed {space.index_entries.count():,} kept turns in {seconds:.1f} s and {mib:.0f} MiB")
+
+
+def sweep_with_little_to_delete():
+    """The second run finds almost nothing, and so shows what a sweep costs just to look."""
+    assert command(0, "retain").wait() == 0
+    started = time.perf_counter()
+    assert command(0, "retain").wait() == 0
+    print(f"A sweep with little to delete took {time.perf_counter() - started:.1f} s")
 
 
 def sweep(space):
@@ -87,5 +96,6 @@ if __name__ == "__main__":
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "niadra_console.settings")
     django.setup()
     sandbox = set_up()
+    sweep_with_little_to_delete()
     seal(sandbox)
     sweep(sandbox)
