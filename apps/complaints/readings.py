@@ -35,6 +35,12 @@ def readings_for(person: Person, space: Space) -> QuerySet[Referral]:
     return found if person.may(Action.GRANT_READING, space) else found.filter(reader_id=person.actor.id)
 
 
+def open_to(person: Person, space: Space) -> QuerySet[Referral]:
+    """Returns the person's own grants that have not run out, the first to end first."""
+    own = space.referrals.filter(kind=Referral.Kind.READING, reader_id=person.actor.id)
+    return own.filter(readable_until__gt=timezone.now()).order_by("readable_until")
+
+
 def reading_for(person: Person, space: Space, reading_id: UUID) -> Referral:
     if reading := readings_for(person, space).filter(id=reading_id).first():
         return reading

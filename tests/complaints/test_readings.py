@@ -61,6 +61,21 @@ def test_a_grant_shows_one_person_the_messages_only_and_every_read_leaves_a_rece
         assert desk.security.post(f"{desk.reading}/grant").status_code == 409
 
 
+def test_the_desk_leads_the_asker_to_a_grant_while_it_lasts(desk):
+    asker, colleague = desk.pages(desk.asker), desk.pages(desk.person("review"))
+
+    def is_offered(pages):
+        link = f"/complaints/readings/{desk.reading.rpartition('/')[2]}/"
+        return link in pages.get("/s/acme-sandbox/complaints/").text
+
+    assert not is_offered(asker)
+    desk.security.post(f"{desk.reading}/grant", {"hours": 1})
+    assert is_offered(asker)
+    assert not is_offered(colleague)
+    desk.security.post(f"{desk.reading}/end")
+    assert not is_offered(asker)
+
+
 @pytest.mark.parametrize(("ending", "status"), [("ended", 403), ("demoted", 403), ("erased", 404)])
 def test_a_grant_stops_early(desk, ending, status):
     desk.security.post(f"{desk.reading}/grant")

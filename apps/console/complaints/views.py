@@ -11,7 +11,7 @@ from django.urls import path, reverse
 from django.utils.translation import gettext_lazy as _
 
 from apps.access.rules import Action
-from apps.complaints import promotions
+from apps.complaints import promotions, readings
 from apps.complaints.lookup import look_up
 from apps.complaints.referrals import refer
 from apps.complaints.summaries import Summary, summarise
@@ -30,6 +30,7 @@ from apps.turns.storage.keeping import clean_ticket, ticket_key
 def _show(request: PageRequest, space: Space, template: str, **context: Any) -> HttpResponse:
     shared = {
         "expiring": promotions.expiring(space).count,
+        "open_readings": readings.open_to(request.person, space),
         "short_days": SHORT_TIER.days,
         "warning_days": promotions.warning_days(space),
     }
