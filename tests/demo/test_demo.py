@@ -1,12 +1,15 @@
 import re
 import sqlite3
-from contextlib import closing
+from contextlib import closing, nullcontext
+from datetime import timedelta
 
 import httpx
 import pytest
 from django.core.management import CommandError, call_command
+from django.utils import timezone
 from playwright.sync_api import expect
 
+from apps.demo.management.commands import demo as demo_command
 from tests.support.browser import screenshot
 from tests.support.installation import Installation, wait_for
 
@@ -102,6 +105,16 @@ def test_demo_leaves_a_database_that_is_not_its_own(beside_a_real_one):
     database.write_text("someone's data")
     assert "not the demo's" in beside_a_real_one.run("demo", "--fresh", check=False).stderr
     assert database.read_text() == "someone's data"
+
+
+def test_an_earlier_demo_is_upgraded_at_the_real_time(world, settings, monkeypatch):
+    migrated_at = []
+    settings.ROOT_URLCONF = "apps.demo.urls"
+    monkeypatch.setattr(demo_command.folder, "claimed", lambda emptied: nullcontext())
+    monkeypatch.setattr(demo_command, "prepare_database", lambda: migrated_at.append(timezone.now()))
+    monkeypatch.setattr(demo_command.serve.Command, "execute", lambda *args, **options: None)
+    call_command("demo")
+    assert timezone.now() - migrated_at[0] < timedelta(minutes=5)
 
 
 def test_a_real_installation_has_no_demo(client, db):

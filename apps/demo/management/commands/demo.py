@@ -1,4 +1,5 @@
 from argparse import ArgumentParser
+from contextlib import nullcontext
 from typing import Any
 
 from django.conf import settings
@@ -6,6 +7,7 @@ from django.core.management import CommandError
 from django.utils import timezone
 
 from apps.access.rules import Role
+from apps.core.crypto.vault import has_data_keys
 from apps.demo import folder, month, time_travel
 from apps.operations.management.base import prepare_database
 from apps.operations.management.commands import serve
@@ -28,7 +30,8 @@ class Command(serve.Command):
         a_month_ago = time_travel.to(month.first_day(timezone.now()))
         with folder.claimed(emptied=options["fresh"]):
             # The organisation's receipts cannot be dated before the day that its database was made.
-            with a_month_ago:
+            # An earlier version's database is upgraded today, because migrations look at its latest turns.
+            with nullcontext() if has_data_keys() else a_month_ago:
                 prepare_database()
             return super().execute(*args, **options)
 
