@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 
 from apps.evidence import offline
+from apps.operations.backup import archive
 from tests.releases.make_samples import MASTER_KEY, SAMPLES
 from tests.support import outsider
 from tests.support.installation import ROOT
@@ -77,6 +78,27 @@ def check_upgrade(installation, *first_commands, kept_turns):
 @pytest.mark.parametrize(("release", "kept_turns"), [("0.1.0", 6), ("0.2.0", 12)])
 def test_restored_backup_verifies(installation, release, kept_turns):
     check_upgrade(installation, ["restore", str(SAMPLES / f"{release}.backup")], kept_turns=kept_turns)
+
+
+@pytest.mark.sqlite
+def test_backup_made_after_installing_an_upgrade_has_the_earlier_schema(installation, settings):
+    (data := installation.folder / "data").mkdir()
+    (data / "console.sqlite3").write_bytes(lzma.decompress((SAMPLES / "0.2.0.sqlite3.xz").read_bytes()))
+    installation.env["NIADRA_MASTER_KEY"] = settings.MASTER_KEY = MASTER_KEY
+    installation.run("backup", "late.backup")
+
+    def tables_in(path):
+        header, *parts = archive.read(path)
+        return header["migrations"], {label: columns for label, columns, _rows in parts}
+
+    (migrations, tables), (released_migrations, released) = map(
+        tables_in, (installation.folder / "late.backup", SAMPLES / "0.2.0.backup")
+    )
+    assert migrations == released_migrations
+    assert {label: set(tables[label]) for label in released} == {
+        label: set(released[label]) for label in released
+    }
+    assert installation.ask("SELECT action FROM audit_receipt ORDER BY at DESC LIMIT 1") == [("backup.made",)]
 
 
 @pytest.mark.sqlite

@@ -68,7 +68,7 @@ def _adding(model: Any, columns: _Names, key: _Names, latest: _Names, first: _Na
 
 def set_each(model: type[Model], column: str, values: Mapping[Any, Any]) -> None:
     """Gives each row, by primary key, its own value. Many times faster than `bulk_update`."""
-    table, key = model._meta.db_table, model._meta.pk.column
+    table, key = model._meta.db_table, str(model._meta.pk.column)
     rows = [{key: row_id, column: value} for row_id, value in values.items()]
     update = f'UPDATE {table} SET "{column}" = new."{column}" FROM new WHERE {table}."{key}" = new."{key}"'
     with connection.cursor() as cursor:

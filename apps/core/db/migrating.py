@@ -10,6 +10,7 @@ from typing import Any
 
 from django.db import connection, migrations
 from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.loader import MigrationLoader
 from django.db.migrations.state import ModelState, ProjectState
 from django.db.migrations.utils import resolve_relation
 
@@ -35,7 +36,7 @@ def build_schema(targets: list[Key] | None = None) -> ProjectState:
     executor = MigrationExecutor(connection)
     loader = executor.loader
     executor.recorder.ensure_schema()
-    state = loader.project_state([key for key in loader.applied_migrations if key in loader.graph.nodes])
+    state = applied_state(loader)
     for migration, _backwards in executor.migration_plan(targets or loader.graph.leaf_nodes()):
         if all(_is_about_one_model(one, migration.app_label, state) for one in migration.operations):
             before = ProjectState(state.models, state.real_apps)
@@ -45,6 +46,11 @@ def build_schema(targets: list[Key] | None = None) -> ProjectState:
             state = _apply(executor, state, migration)
     state.clear_delayed_apps_cache()
     return state
+
+
+def applied_state(loader: MigrationLoader) -> ProjectState:
+    """The models as the database now has them."""
+    return loader.project_state([key for key in loader.applied_migrations if key in loader.graph.nodes])
 
 
 def _apply(executor: MigrationExecutor, state: ProjectState, migration: Any) -> ProjectState:

@@ -6,16 +6,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from django.apps import apps
 from django.apps.registry import Apps
 from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
 from django.db.migrations.loader import MigrationLoader
-from django.db.migrations.recorder import MigrationRecorder
 from django.db.models import Model
 from django.utils import timezone
 
 from apps.core.db.fields import EncryptedTextField
-from apps.core.db.migrating import build_schema
+from apps.core.db.migrating import applied_state, build_schema
 from apps.core.db.planner import set_sqlite_statistics
 from apps.core.db.timeouts import lift_server_timeouts
 from apps.core.errors import Invalid
@@ -95,14 +93,15 @@ def _snapshot() -> Iterator[None]:
 
 
 def _parts() -> Iterator[Any]:
-    models = _with_tables(apps)
+    loader = MigrationLoader(connection)
+    models = _with_tables(applied_state(loader).apps)
     yield {
         "made_at": timezone.now(),
-        "migrations": sorted(MigrationRecorder(connection).applied_migrations()),
+        "migrations": sorted(loader.applied_migrations),
         "counters": counters.read(models),
     }
     # Data keys come first, because a restore needs them to write the encrypted text columns.
-    for model in sorted(models, key=lambda model: model is not DataKey):
+    for model in sorted(models, key=lambda model: model._meta.label != DataKey._meta.label):
         if model._meta.label not in _LEFT_OUT:
             yield from _parts_of(model)
 
