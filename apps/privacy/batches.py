@@ -12,6 +12,7 @@ from django.db import connection, transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
+from apps.core.chunks import in_chunks
 from apps.core.db.locks import lock_content
 from apps.privacy.models import Request
 
@@ -20,21 +21,24 @@ logger = logging.getLogger(__name__)
 R = TypeVar("R", bound=Request)
 
 BATCH = 1000
+# PostgreSQL may answer a condition on kept turns by reading every turn, so one query finds many batches.
+BATCHES_AT_ONCE = 50
 RETRY_AFTER = timedelta(minutes=1)
 
 
 def candidates(rows: QuerySet[Any], column: str, size: int = 0) -> Iterator[list[Any]]:
-    """Ids in the order of an indexed column. Each query starts where the last ended, past the rows it spared."""
+    """Batches of ids in the order of an indexed column. Each query starts where the last one ended."""
     size = size or BATCH
+    most = size * BATCHES_AT_ONCE
     ordered = rows.order_by(column, "id").values_list(column, "id")
-    page = list(ordered[:size])
+    page = list(ordered[:most])
     while page:
-        yield [row_id for _value, row_id in page]
-        if len(page) < size:
+        yield from in_chunks((row_id for _value, row_id in page), size)
+        if len(page) < most:
             return
         value, row_id = page[-1]
         past = Q(**{f"{column}__gte": value}) & (Q(**{f"{column}__gt": value}) | Q(id__gt=row_id))
-        page = list(ordered.filter(past)[:size])
+        page = list(ordered.filter(past)[:most])
 
 
 @contextmanager

@@ -103,13 +103,14 @@ def test_nothing_to_delete_takes_no_lock(world, officer, monkeypatch):
     assert sweep.sweep(world.space, actor=operator()).total() == 0
 
 
-def test_candidates_pass_each_row_once_even_when_none_is_deleted(world):
+def test_candidates_pass_each_row_once_even_when_none_is_deleted(world, monkeypatch):
+    monkeypatch.setattr(batches, "BATCHES_AT_ONCE", 2)
     fill(world, 7, "equal-times")
     fill(world, 3, "other")
     with CaptureQueriesContext(connection) as queries:
         found = list(batches.candidates(Turn.objects.all(), "arrived_at", 3))
     assert [row for batch in found for row in batch] == sorted(Turn.objects.values_list("id", flat=True))
-    assert len(queries) == 4
+    assert (list(map(len, found)), len(queries)) == ([3, 3, 3, 1], 2)
 
 
 def test_nothing_of_a_conversation_outlives_its_last_turn(world):
