@@ -30,12 +30,14 @@ def measure(doors, group, size):
 def main(names):
     from django.db import connection
 
+    from apps.search.indexing import update_all
     from niadra_console.processes import warm_up
     from tests.benchmark.customers import add_customers
     from tests.benchmark.feature_steps import GROUPS, LARGE, SMALL, Doors
 
     space = set_up()
     add_customers(space)
+    update_all(least=1)
     if connection.vendor == "postgresql":
         connection.cursor().execute("VACUUM ANALYZE")  # What autovacuum would have done by then.
     warm_up()
