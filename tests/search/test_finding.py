@@ -127,7 +127,6 @@ def test_every_way_of_searching_pages_through_exactly_the_matches(world, search,
     for name in ("walking._FIRST_STEP", "turns._FIRST_SIFTED"):
         monkeypatch.setattr(f"apps.search.{name}", 20)
     monkeypatch.setattr("apps.search.indexing.MOST_ROWS", 16)
-    monkeypatch.setattr("apps.search.indexing._NUMBERED_AT_ONCE", 8)
     monkeypatch.setattr("apps.search.finder.SECONDS", 0)
     chance, words, truth = random.Random(few), ["ant", "bee", "cow", "ox", "yak"], []
     for batch in range(9):
