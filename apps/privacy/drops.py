@@ -176,6 +176,8 @@ def _run(drop: ValueDrop) -> None:
     turns = selection.turns().filter(arrived_at__lte=drop.requested_at)
     messages = selection.messages().filter(arrived_at__lte=drop.requested_at)
     held, damage = is_held(drop.space), Damage[Any]()
+    released = drop.space.legal_holds.filter(released_at__isnull=False)
+    released_before = released.count()
 
     for cohort_id in set(turns.values_list("cohort_id", flat=True).distinct()):
         for ids in candidates(turns.filter(cohort_id=cohort_id).exclude(held), "started_at", BATCH):
@@ -199,6 +201,9 @@ def _run(drop: ValueDrop) -> None:
     retained["comments"] = comments.filter(is_held_score("score__")).count()
     retained["damaged"] = len(damage.rows)
     with locked_batch(drop.space_id):
+        if released.count() != released_before:
+            # What that hold kept is neither dropped nor counted as retained, so the job runs this drop again.
+            return
         done = {"status": ValueDrop.Status.COMPLETED, "due_at": None, "completed_at": timezone.now()}
         if row.update(retained={name: count for name, count in retained.items() if count}, **done):
             drop.refresh_from_db()

@@ -115,3 +115,20 @@ def test_bad_request_is_refused(world, officer, change):
 def test_source_of_another_space_is_not_found(world, officer):
     body = selection(world, source_id=str(world.new_source(space=world.production).id))
     assert officer.api.post("/v1/retention/drops/preview", body).status_code == 404
+
+
+def test_drop_is_not_done_while_a_hold_that_ended_meanwhile_has_left_values(world, officer, monkeypatch):
+    world.agent.send(turn(conversation_id="held", result="canary"))
+    hold_id = officer.hold(conversation_id="held")
+    drop_id = officer.api.post("/v1/retention/drops", selection(world) | {"reason": "Health"}).json()[
+        "drop_id"
+    ]
+
+    with monkeypatch.context() as late_in_the_run:
+        late_in_the_run.setattr("apps.privacy.drops.regroup", lambda _space: officer.release(hold_id))
+        run_drops()
+    assert officer.api.get(f"/v1/retention/drops/{drop_id}").json()["status"] == "running"
+    run_drops()
+    drop = officer.api.get(f"/v1/retention/drops/{drop_id}").json()
+    assert (drop["status"], drop["dropped"]["turns"]) == ("completed", 1)
+    assert world.space.turns.get().body.contents is None
