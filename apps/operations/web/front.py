@@ -8,13 +8,13 @@ import asyncio
 import io
 import sys
 from collections.abc import Awaitable, Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from django.conf import settings
 
-from apps.core.db.deadlines import set_query_deadline
+from apps.operations.web.lanes import Lane
 from apps.operations.web.uploads import Cut, Receive, Uploads
 
 Message = dict[str, Any]
@@ -32,18 +32,14 @@ _INTAKE_PATHS = frozenset(
 )
 
 
-def _lane(name: str, threads: int, query_seconds: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, name, set_query_deadline, (query_seconds,))
-
-
 class Front:
     def __init__(self, application: Callable[..., Any]) -> None:
         self._application, self._uploads = application, Uploads()
         # Each kind of request has threads of its own, so that none can keep another from being answered.
         self._health, self._intake, self._rest = (
-            _lane("health", 1, 8),
-            _lane("intake", 4, 8),
-            _lane("web", 4, 60),
+            Lane("health", 1, 8),
+            Lane("intake", 4, 8),
+            Lane("web", 4, 60),
         )
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
@@ -68,7 +64,7 @@ class Front:
         try:
             # A reader that stalls is disconnected, which ends an unfinished answer without marking it complete.
             with suppress(TimeoutError):
-                rest = await loop.run_in_executor(lane, self._answer, _environ(scope, body), send_now)
+                rest = await lane.run(partial(self._answer, _environ(scope, body), send_now))
                 await _send_all(send, rest)
         finally:
             self._uploads.release(body)
@@ -94,6 +90,8 @@ class Front:
                 pending += chunk
         finally:
             response.close()
+            # The request's objects refer to each other, so its body would stay until a garbage collection.
+            environ["wsgi.input"].close()
         return [*messages, {"type": "http.response.body", "body": bytes(pending)}]
 
 
