@@ -95,6 +95,9 @@ def run_jobs() -> None:
 def warm_up() -> None:
     get_resolver().url_patterns  # noqa: B018 - imports every view once, for the children to share
     connections.close_all()
+    # Django finds a thread's connection through a store that also serves async code, which never queries here. A
+    # plain one is several times quicker, and a request looks there dozens of times.
+    connections._connections = threading.local()  # type: ignore[attr-defined]
     gc.freeze()
     # A batch creates tens of thousands of objects and no cycles, so frequent garbage collection only wastes
     # time.

@@ -1,9 +1,7 @@
 """Reads a request's body within size limits, so that no request can use much memory."""
 
-import gzip
 import io
 import threading
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -11,14 +9,16 @@ from typing import IO, Any
 
 import zstandard
 from django.http import HttpRequest
+from zlib_ng import gzip_ng, zlib_ng
 
 from apps.core.errors import Invalid, RateLimited, TooLarge
 
 MIB = 2**20
-LARGE = MIB
+LARGE, _SMALL = MIB, 32 * 1024
 # Each process handles at most two large bodies at once, because parsing one takes several times its size in
 # memory.
 _large_bodies = threading.BoundedSemaphore(2)
+_BAD_DATA: Any = (OSError, EOFError, zlib_ng.error, zstandard.ZstdError)
 
 
 @dataclass(frozen=True)
@@ -32,28 +32,45 @@ class Limits:
 def body_of(request: HttpRequest, limits: Limits) -> Iterator[bytes]:
     with ExitStack() as slots:
         reader = _Reader(limits, slots)
-        body = reader.read(request, limits.sent, "as sent")
+        reader.admit(_size_of(request), limits.sent, "as sent")
+        body = request.body if can_be_read_again(request) else request.read()
         encoding = request.META.get("HTTP_CONTENT_ENCODING", "").strip().lower()
         if encoding not in ("", "identity"):
             try:
-                body = reader.read(_decoding(body, encoding), limits.decoded, "once decoded")
-            except (OSError, EOFError, zlib.error, zstandard.ZstdError):
+                body = reader.decoded(_decoding(body, encoding))
+            except _BAD_DATA:
                 raise Invalid("body", f"not valid {encoding} data") from None
         yield body
+
+
+def can_be_read_again(request: HttpRequest) -> bool:
+    """A small body stays with its request."""
+    return _size_of(request) <= _SMALL
+
+
+def _size_of(request: HttpRequest) -> int:
+    """Django reads no more than this. `serve` sets it to what really arrived."""
+    return int(request.META.get("CONTENT_LENGTH") or 0)
 
 
 class _Reader:
     def __init__(self, limits: Limits, slots: ExitStack) -> None:
         self.limits, self.slots, self.has_slot = limits, slots, False
 
-    def read(self, stream: Any, limit: int, when: str) -> bytes:
+    def decoded(self, stream: Any) -> bytes:
+        limit = self.limits.decoded
         data: bytes = stream.read(min(LARGE, limit) + 1)
-        if LARGE < len(data) <= limit:
-            self._take_slot()
+        self.admit(len(data), limit, "once decoded")
+        if len(data) > LARGE:
             data += stream.read(limit + 1 - len(data))
-        if len(data) > limit:
-            raise TooLarge(f"The body is over {limit // MIB} MiB {when}.", code=self.limits.code)
+            self.admit(len(data), limit, "once decoded")
         return data
+
+    def admit(self, size: int, limit: int, when: str) -> None:
+        if size > limit:
+            raise TooLarge(f"The body is over {limit // MIB} MiB {when}.", code=self.limits.code)
+        if size > LARGE:
+            self._take_slot()
 
     def _take_slot(self) -> None:
         if self.has_slot:
@@ -64,9 +81,9 @@ class _Reader:
         self.has_slot = True
 
 
-def _decoding(body: bytes, encoding: str) -> IO[bytes] | gzip.GzipFile:
+def _decoding(body: bytes, encoding: str) -> IO[bytes] | gzip_ng.GzipFile:
     if encoding == "gzip":
-        return gzip.GzipFile(fileobj=io.BytesIO(body))
+        return gzip_ng.GzipFile(fileobj=io.BytesIO(body))
     if encoding == "zstd":
         return zstandard.ZstdDecompressor(max_window_size=32 * MIB).stream_reader(
             body, read_across_frames=True

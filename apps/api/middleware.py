@@ -4,6 +4,7 @@ from typing import cast
 from django.core.handlers.exception import convert_exception_to_response
 from django.http import HttpRequest, HttpResponseBase
 from django.urls import resolve
+from django.utils import translation
 
 from apps.core.middleware import Handler
 
@@ -16,6 +17,7 @@ def skip_page_middleware(get_response: Handler) -> Handler:
     resolved = lru_cache(maxsize=64)(resolve)
 
     def call_route(request: HttpRequest) -> HttpResponseBase:
+        translation.activate(translation.get_language_from_request(request))
         request.resolver_match = match = resolved(request.path_info)
         return match.func(request, *match.args, **match.kwargs)
 

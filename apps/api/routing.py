@@ -170,12 +170,16 @@ def _render(result: Any, status: int) -> HttpResponse:
     return json_response(result, status)
 
 
+def credential_of(request: HttpRequest) -> str:
+    scheme, _, credential = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
+    return credential.strip() if scheme.lower() == "bearer" else ""
+
+
 class BearerAuthentication(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[Principal, Caller]:
-        scheme, _, credential = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
-        if scheme.lower() != "bearer" or not credential.strip():
+        if not (credential := credential_of(request._request)):
             raise Unauthenticated("Send `Authorization: Bearer` with a source key or a personal token.")
-        principal, space = gate.authenticate(credential.strip())
+        principal, space = gate.authenticate(credential)
         return principal, Caller(request._request, principal, space)
 
 

@@ -16,9 +16,14 @@ LAST_USE_STEP = timedelta(minutes=1)
 
 def note_use(credential: Any) -> None:
     """Takes a key or a token: any row with a `last_used_at`."""
-    last, now = credential.last_used_at, timezone.now()
-    if keep_earlier_use(credential.pk, last, now) or now - last > LAST_USE_STEP:
+    if not is_use_noted(credential, now := timezone.now()):
+        keep_earlier_use(credential.pk, credential.last_used_at, now)
         type(credential).objects.filter(pk=credential.pk).update(last_used_at=now)
+
+
+def is_use_noted(credential: Any, now: datetime) -> bool:
+    last = credential.last_used_at
+    return bool(last) and now - last <= LAST_USE_STEP and day_of(now) <= day_of(last)
 
 
 def keep_earlier_use(credential_id: object, last: datetime | None, now: datetime) -> bool:

@@ -10,6 +10,7 @@ from django.utils.translation import gettext_lazy as _
 
 from apps.core.crypto.vault import Vault, vault_of
 from apps.core.db.fields import EncryptedTextField
+from apps.core.db.round_trips import Reading
 from apps.spaces import documents
 
 ROLE_PERMISSIONS: list[Any] = [
@@ -189,6 +190,9 @@ class Key(models.Model):
     replaced_by = models.CharField(max_length=16, blank=True)
     # The access app sets this while the request for the key waits for a second person.
     awaits_approval = models.BooleanField(default=False, db_default=False)
+
+    # For a key that came with a request: the query that read it with its source and space, and what that gave.
+    reading: Reading | None = None
 
     def __str__(self) -> str:
         return self.id

@@ -7,6 +7,7 @@ from django.db.models import Max, Q, QuerySet, Sum
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
+from apps.core.db import round_trips
 from apps.core.db.compiled import Compiled
 from apps.core.errors import NotFound
 from apps.spaces.documents import Feature
@@ -55,13 +56,15 @@ def live_keys(space: Space) -> QuerySet[Key]:
 
 def key_with_fingerprint(fingerprint: str) -> Key | None:
     """Reads the key, its source and their space, with the documents in force, in one query."""
-    for row in _key_rows(fingerprint):
+    statement = _key_rows.statement(fingerprint)
+    reading = round_trips.Reading(statement, round_trips.query(*statement))
+    for row in _key_rows.converted(reading.rows):
         cells = iter(row)
         key, source, space = (
             model.from_db(DEFAULT_DB_ALIAS, names, list(islice(cells, len(names))))
             for model, names in _COLUMNS
         )
-        key.source, source.space = source, space
+        key.source, source.space, key.reading = source, space, reading
         return key
     return None
 

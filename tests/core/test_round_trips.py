@@ -88,3 +88,43 @@ def test_repeated_statements_keep_text_as_it_is_and_their_plans_expire(monkeypat
     add(names[5])
     assert plans() == 0
     assert committed() == names
+
+
+def _write_in_few_round_trips(*, with_a_query):
+    with atomic_in_few_round_trips():
+        add("written")
+        if with_a_query:
+            round_trips.query("SELECT %s::int", [1])
+
+
+FIRST_ACTS = {
+    "nothing": lambda: None,
+    "a write by itself": lambda: add("written"),
+    "a write that returns rows": lambda: bulk.insert_new(
+        JobRun, [{"name": "written", "finished_at": NOON}], returning=["name"]
+    ),
+    "a write by the ORM": lambda: JobRun.objects.create(name="written", finished_at=NOON),
+    "a write that travels with its commit": lambda: _write_in_few_round_trips(with_a_query=False),
+    "a write that travels with a query": lambda: _write_in_few_round_trips(with_a_query=True),
+    "a plain transaction": transaction.atomic(
+        lambda: bulk.insert_new(JobRun, [{"name": "written", "finished_at": NOON}], returning=["name"])
+    ),
+}
+
+
+@pytest.mark.parametrize("new_connection", [False, True])
+def test_nothing_is_committed_on_an_assumption_that_is_false(new_connection):
+    statement = ("SELECT count(*) FROM core_jobrun WHERE name = %s", ["assumed"])
+    for name, act in FIRST_ACTS.items():
+        if new_connection:
+            connection.close()
+        with (
+            pytest.raises(round_trips.Outdated),
+            round_trips.assuming(round_trips.Reading(statement, [(1,)])),
+        ):
+            act()
+        assert (name, committed()) == (name, [])
+        with round_trips.assuming(round_trips.Reading(statement, [(0,)])):
+            act()
+        assert (name, committed()) == (name, [] if name == "nothing" else ["written"])
+        JobRun.objects.all().delete()

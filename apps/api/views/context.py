@@ -6,6 +6,7 @@ from django.urls import path
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from apps.access.rules import Action
+from apps.api.remembered_keys import LiveView
 from apps.api.routing import ApiView, Caller, route
 from apps.conversations.handles import Handle
 from apps.conversations.selectors import anchor_of
@@ -82,7 +83,7 @@ class UseQuery(Struct):
     channel: Name | None = None
 
 
-class Context(ApiView):
+class Context(LiveView):
     @route(Action.READ_CONTEXT)
     def post(self, caller: Caller, body: ContextRequest) -> ContextAnswer:
         """A pack of the customer's recent events that the policy releases to this source.

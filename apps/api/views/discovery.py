@@ -6,7 +6,7 @@ from django.urls import path
 from msgspec import Struct
 
 from apps.access.rules import Action
-from apps.api.outage import OutageAuthentication
+from apps.api.remembered_keys import OutageAuthentication
 from apps.api.routing import ApiView, Caller, route
 from apps.spaces.documents import ContentMode, Feature, Pin
 

@@ -2,15 +2,15 @@ from django.urls import path
 
 from apps.access.rules import Action
 from apps.api.bodies import MIB, Limits
-from apps.api.outage import OutageAuthentication, RecalledKeyHolder
+from apps.api.remembered_keys import LiveView, OutageAuthentication, RecalledKeyHolder
 from apps.api.responses import Reply
-from apps.api.routing import ApiView, Caller, route
+from apps.api.routing import Caller, route
 from apps.conversations.intake import BatchResult, take_batch
 from apps.operations.spool.intake import take_or_spool
 from apps.turns.ingest.intake import TurnsResult
 
 
-class Turns(ApiView):
+class Turns(LiveView):
     authentication_classes = [OutageAuthentication]
 
     @route(Action.SEND_TURNS, feature="turns", limits=Limits(4 * MIB, 16 * MIB, "turn_too_large"))
@@ -20,7 +20,7 @@ class Turns(ApiView):
         return Reply(result, 207 if result.errors else 200)
 
 
-class Batch(ApiView):
+class Batch(LiveView):
     @route(Action.SEND_EVENTS, feature="turns", limits=Limits(16 * MIB, 16 * MIB))
     def post(self, caller: Caller, body: bytes) -> Reply[BatchResult]:
         """Record up to 500 messages and other events. A 207 lists the refused ones."""

@@ -36,8 +36,11 @@ class Compiled:
         self._build = build
 
     def __call__(self, *arguments: Any) -> list[Sequence[Any]]:
+        return self.converted(round_trips.query(*self.statement(*arguments)))
+
+    def converted(self, rows: list[tuple[Any, ...]]) -> list[Sequence[Any]]:
+        """Takes rows as the driver gives them, and returns them as the ORM would."""
         compiler, _pieces, _parameters, converters = self._compiled
-        rows = round_trips.query(*self.statement(*arguments))
         return list(compiler.apply_converters(rows, converters) if converters else rows)
 
     def statement(self, *arguments: Any) -> round_trips.Statement:

@@ -4,6 +4,7 @@ import logging
 
 from django.utils import timezone
 
+from apps.core.db.round_trips import confirm_assumed
 from apps.core.errors import ItemError, Unavailable
 from apps.operations.spool import folder
 from apps.operations.spool.batches import Batch, encrypt_batch
@@ -26,6 +27,7 @@ def take_or_spool(key: Key, body: bytes, *, verified: bool) -> TurnsResult:
         try:
             return store_batch(key.source, prepared, errors)
         except DATABASE_DOWN:
+            confirm_assumed()
             logger.exception("The database failed while it was storing turns.")
     _require_no_values(prepared, errors)
     frames = [(turn.record.turn_id, turn.body.frame) for turn in prepared]

@@ -1,4 +1,4 @@
-"""Remembers the keys that this process verified lately, for use only while the database is down."""
+"""Remembers the keys that this process verified lately, so that it can go on while the database is down."""
 
 import threading
 from collections import OrderedDict
@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from django.utils import timezone
 
+from apps.audit.uses import is_use_noted
 from apps.core.crypto.tokens import fingerprint
 from apps.core.crypto.vault import vault_of
 from apps.spaces.models import Key
@@ -37,6 +38,11 @@ class RecentKeys:
     def forget(self, secret: str) -> None:
         with self._lock:
             self._keys.pop(fingerprint(secret), None)
+
+    def in_use(self, secret: str) -> Key | None:
+        """The key as it was last read, unless it has expired since or its use is due to be noted again."""
+        key, _verified_at = self._keys.get(fingerprint(secret), (None, None))
+        return key if key and key.status == "active" and is_use_noted(key, timezone.now()) else None
 
     def recall(self, secret: str) -> Key | None:
         now = timezone.now()

@@ -11,7 +11,7 @@ from psycopg.pq import Format
 
 from apps.core.db.postgresql.connection import Connection
 from apps.core.db.postgresql.prepared import PreparedStatements
-from apps.core.db.round_trips import Repeated, Statement
+from apps.core.db.round_trips import Outdated, Reading, Repeated, Statement, confirm_assumed
 
 # A connection that answered this recently is not checked again before a request.
 TRUSTED_SECONDS = 1
@@ -25,14 +25,24 @@ class _Cursor(psycopg.ClientCursor[Any]):
     database: "DatabaseWrapper"
 
     def execute(self, query: Any, params: Any = None, **options: Any) -> Any:
-        waiting = self.database.waiting
-        if not (isinstance(query, Repeated) or (waiting and isinstance(params, list | tuple))):
-            self.database.send_waiting()
-            return super().execute(query, params, **options)
-        statements = [*(waiting or ()), (query, params)]
-        if waiting:
-            waiting.clear()
+        if self.database.assumed:
+            confirm_assumed()
+        if isinstance(query, Repeated) or (self.database.waiting and isinstance(params, list | tuple)):
+            return self.send((query, params), **options)
+        self.database.send_waiting()
+        return super().execute(query, params, **options)
+
+    def send(self, statement: Statement, assumed: Reading | None = None, **options: Any) -> Any:
+        statements = [*(self.database.waiting or ()), statement]
+        if self.database.waiting:
+            self.database.waiting.clear()
+        if assumed:
+            statements.insert(0, (Repeated(assumed.statement[0]), assumed.statement[1]))
         super().execute(*self.database.as_one(statements), **options)
+        if assumed:
+            if self.fetchall() != assumed.rows:
+                raise Outdated
+            self.database.assumed = None
         return self.set_result(-1) if len(statements) > 1 else self
 
     def executemany(self, *arguments: Any, **options: Any) -> None:
@@ -49,6 +59,8 @@ class DatabaseWrapper(base.DatabaseWrapper):
 
     # A list only inside `atomic_in_few_round_trips`.
     waiting: list[Statement] | None = None
+    # Set inside `assuming`, until it is confirmed.
+    assumed: Reading | None = None
     is_pooled = False
     _prepared: PreparedStatements | None = None
     _own_cursor: _Cursor
@@ -98,10 +110,15 @@ class DatabaseWrapper(base.DatabaseWrapper):
         if self.connection is None:
             self.ensure_connection()
         self.validate_no_broken_transaction()
+        # Outside a transaction, a write would be committed before the rows could be compared.
+        if self.assumed and not (self.in_atomic_block or sql.startswith("SELECT")):
+            confirm_assumed()
         with self.wrap_database_errors:
-            return self._own_cursor.execute(sql, parameters).fetchall()
+            return self._own_cursor.send((sql, parameters), self.assumed).fetchall()
 
     def send_waiting(self) -> None:
+        if self.assumed:
+            confirm_assumed()
         if self.waiting:
             with self.wrap_database_errors:
                 self._own_cursor.execute(*self.waiting.pop())
