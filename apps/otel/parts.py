@@ -4,13 +4,14 @@ Turns are worked out from the set of their parts and from nothing else, so the o
 not matter. A turn's parts are stored in its frame, for spans that come later to join.
 """
 
-from typing import Literal
+from typing import Any, Literal
 from uuid import UUID
 
 import msgspec
 from msgspec import Struct
 
 from apps.core.classified import Opaque, Reference
+from apps.core.classified.shapes import walked_members
 from apps.otel.talk import Line, Talk
 from apps.turns.records.record import OmissionReason, Pins, Tokens
 
@@ -92,6 +93,10 @@ class _StoredParts(Struct):
 _encode = msgspec.json.Encoder().encode
 decode_parts = msgspec.json.Decoder(_StoredParts).decode
 
+_WORDED = ["conversation_id", *(member.name for member in walked_members(Part))]
+_Words: Any = msgspec.defstruct("Words", [(name, Any, None) for name in _WORDED], omit_defaults=True)
+_decode_words = msgspec.json.Decoder(msgspec.defstruct("StoredWords", [("parts", list[_Words])])).decode
+
 
 def task_of(trace_id: str) -> str:
     """The task of a trace that names no conversation. It is also the id of the trace's first turn."""
@@ -100,6 +105,11 @@ def task_of(trace_id: str) -> str:
 
 def write_parts(parts: list[Part]) -> bytes:
     return _encode(_StoredParts(2, parts))
+
+
+def words_of_parts(stored_json: msgspec.Raw) -> bytes:
+    """The JSON of the members that may have a sender's words. The others are ids, times and keyed digests."""
+    return _encode(_decode_words(stored_json))
 
 
 def read_parts(turn_id: str, stored_json: bytes) -> list[Part]:

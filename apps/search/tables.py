@@ -12,9 +12,10 @@ from apps.conversations.models import ChangedRows, Message
 from apps.conversations.selectors import decrypt_message
 from apps.core.chunks import in_chunks
 from apps.core.crypto.vault import Unreadable, Vault
+from apps.otel.parts import words_of_parts
 from apps.spaces.models import Space
 from apps.turns.models import Turn
-from apps.turns.records.frames import decrypt_contents, decrypt_frame
+from apps.turns.records.frames import decrypt_contents, split_frame
 
 READ_AT_ONCE = 200
 _DIGEST = re.compile(rb'"sha256:[0-9a-f]{64}"(?:(?<="sha256":.{73})|(?<="args_hash":.{73}))')
@@ -81,11 +82,12 @@ class Table:
 
 
 def _turn_text(vault: Vault, turn_id: str, frame: bytes | None, contents: bytes | None) -> bytes:
-    record = decrypt_frame(vault, turn_id, frame or b"")
+    record, spans = split_frame(vault, turn_id, frame or b"")
     # The record's own digests would be a fifth of the index. A sender's free fields may have the same names.
     if b'"fields":' not in record and b'"shown":' not in record:
         record = _DIGEST.sub(b'""', record)
-    return record + decrypt_contents(vault, turn_id, contents) if contents else record
+    values = decrypt_contents(vault, turn_id, contents) if contents else b""
+    return record + (words_of_parts(spans) if spans else b"") + values
 
 
 TURNS = Table(

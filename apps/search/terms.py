@@ -3,13 +3,13 @@
 A loop over the words would cost more than intake does, so the texts of many rows are joined and handled as arrays.
 """
 
-import binascii
 import re
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
+import pybase64
 from numpy.typing import NDArray
 
 from apps.core.crypto.vault import Vault
@@ -154,7 +154,9 @@ def _in_base64(texts: Sequence[tuple[int, bytes]]) -> Iterator[tuple[int, bytes]
     runs[run_ends - 1] = runs[run_ends - 2] = ord("A")
     encoded, owners = runs.tobytes().translate(_FROM_URL_SAFE), joined.owners_at(starts)
     for lead in range(4, 8):
-        decoded = binascii.a2b_base64(b"A" * lead + encoded + b"A" * (8 - (lead + len(encoded)) % 4))
+        decoded = pybase64.b64decode(
+            b"A" * lead + encoded + b"A" * (8 - (lead + len(encoded)) % 4), validate=True
+        )
         # Text may have a terminal's colours, and the two Latin-1 characters that come with a pasted number.
         is_text = _within(np.frombuffer(decoded, np.uint8), b" ~", b"\t\r", b"\x1b", b"\xa0", b"\xad")
         begins, stops = _runs(is_text, SHORTEST_DECODED)

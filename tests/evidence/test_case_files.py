@@ -187,7 +187,7 @@ def test_unchanged_record_keeps_its_digest(world, history):
     history.keep("a")
     vault, stored = world.space.vault, Turn.objects.get().body.frame
     again = encrypt_body(vault, open_frame(vault, "a", stored), {})
-    assert again.record_json == open_record_json(vault, "a", stored)
+    assert open_record_json(vault, "a", again.frame) == open_record_json(vault, "a", stored)
 
 
 @pytest.mark.parametrize("mode", ["pointer", "hash_only"])

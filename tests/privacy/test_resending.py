@@ -9,6 +9,7 @@ from apps.audit.actors import operator
 from apps.conversations.models import Conversation, ErasedKey
 from apps.privacy.drops import run_drops
 from apps.privacy.sweep import sweep_all
+from apps.search.indexing import update_all
 from tests.otel.spans import START, agent, chat, export, said, store_values, tool
 from tests.otel.stored import details, messages
 from tests.support.canaries import Everything
@@ -136,3 +137,13 @@ def test_late_span_takes_no_prompt_from_a_held_turn_that_awaits_erasure(world, o
     officer.forget(conversation_id="conversation-1")
     export(world.agent, tool())
     assert "diabetic" in str([detail.messages for detail in details()])
+
+
+def test_a_handle_that_only_a_stored_span_has_is_found_by_the_index_and_erased(world, officer, monkeypatch):
+    """The record takes its agent's name from the first span, and a late span could bring the other's forward."""
+    everything = Everything(monkeypatch)
+    export(world.agent, agent(), chat(2, {"gen_ai.agent.name": "helper of ana@example.com"}))
+    update_all(least=1)
+    assert everything.columns_with(lambda text: "ana@example.com" in text)
+    officer.forget(handle={"type": "email", "value": "ana@example.com"})
+    assert not everything.columns_with(lambda text: "ana@example.com" in text)

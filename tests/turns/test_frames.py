@@ -10,6 +10,7 @@ from apps.turns.records.frames import (
     open_contents,
     open_frame,
     open_record_json,
+    read_record,
     record_digest,
 )
 from apps.turns.records.record import TurnRecord
@@ -43,6 +44,6 @@ def test_every_stored_version_opens_with_the_digest_that_was_sealed(version):
 def test_a_body_opens_as_it_was_encrypted(turn_id, size):
     record = wire.convert(turn(turn_id=turn_id, mode="hash_only"), TurnRecord)
     body = encrypt_body(VAULT, Frame(record), {"b:1": "é" * size})
-    assert open_record_json(VAULT, turn_id, body.frame) == body.record_json
+    assert read_record(open_record_json(VAULT, turn_id, body.frame)) == record
     assert open_frame(VAULT, turn_id, body.frame).record == record
     assert bytes(open_contents(VAULT, turn_id, body.contents)["b:1"]).decode() == f'"{"é" * size}"'

@@ -42,8 +42,14 @@ class Shape:
 
     @property
     def is_walked(self) -> bool:
-        return any(
-            part.category is not Category.OPAQUE and (part.is_free or part.structs) for part in self.parts()
+        return any(part._may_have_words() for part in self.parts())
+
+    def _may_have_words(self) -> bool:
+        if self.category is Category.OPAQUE:
+            return False
+        # A struct that is text as a whole is dropped as a whole, even if it has only numbers.
+        return self.is_free or any(
+            self.category is Category.TEXT or walked_members(struct, self.category) for struct in self.structs
         )
 
 

@@ -139,9 +139,7 @@ def _turn_verdict(
     anchor = anchor_of(space, record.conversation_id, record.task_id)
     assert anchor
     source = Source(id=cohorts[entry.cohort_id].source_id, space=space)
-    expected = Prepared(
-        record, anchor, cohort_of(source, record), frames.EncryptedBody(b"", None, record_json)
-    )
+    expected = Prepared(record, anchor, cohort_of(source, record), frames.EncryptedBody(b"", None))
     cohort = cohorts.get(turn.cohort_id)
     if turn.own_build:
         shares_a_name = cohort and cohort.agent == OTHER_AGENTS

@@ -31,6 +31,7 @@ from apps.turns.ingest.recalled import leave_out_removed
 from apps.turns.ingest.redaction import redact
 from apps.turns.ingest.revising import lock_turns, revise_turns
 from apps.turns.models import IndexEntry, Turn, TurnBody, UngroupedTurn
+from apps.turns.records.frames import open_record_json
 from apps.turns.records.validation import checked_record
 from apps.turns.storage import index, macs, totals
 from apps.turns.storage.rewriting import Rewrite
@@ -179,7 +180,7 @@ def _store_rest(space: Space, new: dict[int, Prepared], kept_at: datetime) -> No
             turn.record.turn_id,
             turn.record.started_at,
             kept_at,
-            turn.body.record_json,
+            open_record_json(space.vault, turn.record.turn_id, turn.body.frame),
             in_summary=bool(turn.summary),
         )
         for row, turn in new.items()

@@ -36,7 +36,6 @@ class _StoredFrame(msgspec.Struct, omit_defaults=True):
 class EncryptedBody:
     frame: bytes
     contents: bytes | None
-    record_json: bytes
 
 
 _VALUE_COUNT = re.compile(rb',"value_count":[0-9]+\}\Z')
@@ -58,7 +57,6 @@ def encrypt_body(vault: Vault, frame: Frame, contents: dict[str, Any]) -> Encryp
     return EncryptedBody(
         vault.encrypt(_encode(stored), f"frame:{turn_id}"),
         vault.encrypt(_encode(contents), f"contents:{turn_id}") if contents else None,
-        _salted(vault, record_json),
     )
 
 
@@ -95,6 +93,12 @@ def read_record(record_json: bytes) -> TurnRecord:
 
 def decrypt_frame(vault: Vault, turn_id: str, payload: bytes | memoryview) -> bytes:
     return vault.decrypt(payload, f"frame:{turn_id}")
+
+
+def split_frame(vault: Vault, turn_id: str, payload: bytes | memoryview) -> tuple[bytes, msgspec.Raw]:
+    """The JSON of the record, and that of its spans if it has any."""
+    stored = _decode_frame(decrypt_frame(vault, turn_id, payload))
+    return bytes(stored.record), stored.spans
 
 
 def decrypt_contents(vault: Vault, turn_id: str, payload: bytes | memoryview) -> bytes:

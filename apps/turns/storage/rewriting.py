@@ -62,11 +62,9 @@ def _store(space: Space, rewrites: Sequence[Rewrite], cause: str) -> list[Act]:
             failed.append({"turn_id": turn.id, "space_id": space.id})
         tally.add(turn.cohort_id, old, times=-1)
         tally.add(new.cohort.id, new.record)
-        if turn.kept_at and old_json != new.body.record_json:
-            digests = {
-                "before": record_digest(old_json).hex(),
-                "after": record_digest(new.body.record_json).hex(),
-            }
+        new_json = open_record_json(space.vault, turn.turn_id, new.body.frame)
+        if turn.kept_at and old_json != new_json:
+            digests = {"before": record_digest(old_json).hex(), "after": record_digest(new_json).hex()}
             target, detail = f"turn:{turn.turn_id}", {"cause": cause, **digests}
             acts.append(Act("turn.rewritten", target, detail, conversation_key=turn.conversation_id))
 
