@@ -6,7 +6,8 @@ Together they are one run of the agent. No part of it can be understood or repla
 from collections.abc import Iterator
 from datetime import datetime
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models.lookups import IsNull
 
 from apps.core.chunks import in_chunks
 from apps.spaces.models import Space
@@ -47,8 +48,13 @@ def complaints_without_family(space: Space, since: datetime) -> list[int]:
 def _with_a_relative(kept: QuerySet[Turn], *, among: QuerySet[Turn]) -> list[int]:
     outer = among.filter(turn_id=OuterRef("parent_turn_id"))
     inner = among.filter(parent_turn_id=OuterRef("turn_id"), parent_turn_id__gt="")
-    found = (kept.filter(Exists(outer), parent_turn_id__gt=""), kept.filter(Exists(inner)))
+    found = (kept.filter(_finds_one(outer), parent_turn_id__gt=""), kept.filter(_finds_one(inner)))
     return sorted({row_id for turns in found for row_id in turns.values_list("id", flat=True)})
+
+
+def _finds_one(turns: QuerySet[Turn]) -> IsNull:
+    """PostgreSQL makes a join of `Exists`. For a space that its statistics do not know yet, that compares all pairs."""
+    return IsNull(Subquery(turns.values("id")[:1]), False)
 
 
 def _one_step_from(turns: set[tuple[int, str, str]], among: QuerySet[Turn]) -> Iterator[tuple[int, str, str]]:
