@@ -35,13 +35,22 @@ def open_chain(chain_id: UUID) -> None:
 
 
 def chain_of(chain_id: UUID) -> Chain:
+    return _chain_and_newest_seq(chain_id)[0]
+
+
+def _chain_and_newest_seq(chain_id: UUID) -> tuple[Chain, int]:
     """If someone deleted the row, work goes on with a new one. That has no MAC, so the check reports it."""
-    try:
-        return Chain.objects.get(id=chain_id)
-    except Chain.DoesNotExist:
-        first = Receipt.objects.filter(chain_id=chain_id).order_by("seq").first()
-        opened_on = day_of(first.at if first else timezone.now())
-        return Chain.objects.get_or_create(id=chain_id, defaults={"opened_on": opened_on})[0]
+    for *columns, newest_seq in _chain_rows(chain_id):
+        return Chain.from_db(DEFAULT_DB_ALIAS, _CHAIN_COLUMNS, columns), newest_seq or 0
+    first = Receipt.objects.filter(chain_id=chain_id).order_by("seq").first()
+    opened_on = day_of(first.at if first else timezone.now())
+    return Chain.objects.get_or_create(id=chain_id, defaults={"opened_on": opened_on})[0], 0
+
+
+@Compiled
+def _chain_rows(chain_id: UUID) -> QuerySet[Any, Any]:
+    newest = Receipt.objects.filter(chain_id=chain_id).order_by("-seq").values("seq")[:1]
+    return Chain.objects.filter(id=chain_id).values_list(*_CHAIN_COLUMNS, Subquery(newest))
 
 
 @dataclass(frozen=True)
@@ -110,19 +119,12 @@ def write_receipts(chain_id: UUID, acts: Sequence[Act], *, actor: Actor) -> list
 def _locked_chain(chain_id: UUID) -> Chain:
     """Saving the chain gives it a new MAC, so any change made behind the console's back gets a receipt first."""
     lock_ledger(chain_id)
-    *columns, newest_seq = next(iter(_chain_and_newest_seq(chain_id)), [None])
-    chain = Chain.from_db(DEFAULT_DB_ALIAS, _CHAIN_COLUMNS, columns) if columns else chain_of(chain_id)
-    if chain.mac != chain_mac(chain) or (newest_seq or 0) > chain.seq:
+    chain, newest_seq = _chain_and_newest_seq(chain_id)
+    if chain.mac != chain_mac(chain) or newest_seq > chain.seq:
         newest = Receipt.objects.filter(chain_id=chain_id).order_by("-seq")
         chain.seq, chain.head = newest.values_list("seq", "hash").first() or (0, first_hash(chain_id))
         _append(chain, [Act(CHAIN_ALTERED, "receipts")], system("audit"))
     return chain
-
-
-@Compiled
-def _chain_and_newest_seq(chain_id: UUID) -> QuerySet[Any, Any]:
-    newest = Receipt.objects.filter(chain_id=chain_id).order_by("-seq").values("seq")[:1]
-    return Chain.objects.filter(id=chain_id).values_list(*_CHAIN_COLUMNS, Subquery(newest))
 
 
 def _save(chain: Chain) -> None:

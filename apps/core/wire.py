@@ -112,14 +112,14 @@ def _batch_decoder(member: str, most: int) -> msgspec.json.Decoder[Any]:
 
 def check_containers(data: bytes | msgspec.Raw, field: str) -> None:
     """Limits objects and arrays before parsing, because one takes 3 bytes to send and about 70 in memory."""
-    if len(data) > MAX_CONTAINERS and (text := bytes(data)).count(b"{") + text.count(b"[") > MAX_CONTAINERS:
+    if len(data) > MAX_CONTAINERS and _opening_brackets(bytes(data)) > MAX_CONTAINERS:
         raise Invalid(field, f"has more than {MAX_CONTAINERS:,} opening brackets")
 
 
 def check_depth(value: Any, encoded: bytes, field: str) -> None:
     if not isinstance(value, _CONTAINERS):
         return
-    if len(encoded) <= 2 * MAX_DEPTH or encoded.count(b"{") + encoded.count(b"[") <= MAX_DEPTH:
+    if len(encoded) <= 2 * MAX_DEPTH or _opening_brackets(encoded) <= MAX_DEPTH:
         return
     containers = [value]
     for _ in range(MAX_DEPTH):
@@ -127,6 +127,11 @@ def check_depth(value: Any, encoded: bytes, field: str) -> None:
         if not (containers := [member for member in members if isinstance(member, _CONTAINERS)]):
             return
     raise Invalid(field, TOO_DEEP)
+
+
+def _opening_brackets(data: bytes) -> int:
+    # `count` compares the bytes one by one, and takes five times as long as `replace` does.
+    return len(data) - len(data.replace(b"{", b"").replace(b"[", b""))
 
 
 def check_moment(moment: datetime | None, field: str) -> None:

@@ -1,7 +1,6 @@
 """Builds a turn's record from the parts (what is kept of its spans) and their values."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
 from itertools import islice
@@ -203,9 +202,9 @@ class Draft:
     def _note_omissions(self, record: TurnRecord) -> None:
         if self._calls_left_out:
             note_omission(record, "calls", "too_many", self._calls_left_out)
-        losses = Counter(loss for part in self._group.parts for loss in set(part.lost))
-        for loss, count in sorted(losses.items()):
-            note_omission(record, loss.field, loss.reason, count)
+        losses = [loss for part in self._group.parts if part.lost for loss in set(part.lost)]
+        for loss in sorted(set(losses)):
+            note_omission(record, loss.field, loss.reason, losses.count(loss))
         if any(part.truncated for part in self._parts):
             record.flags = [*record.flags, "truncated"]
         # What an erasure left out of the prompts cannot be told from the parts.

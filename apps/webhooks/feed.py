@@ -55,10 +55,13 @@ def publish(
     now = timezone.now()
     bulk.add_to(Feed, [{"space_id": space.id, "last_sequence": len(payloads)}], key=["space_id"])
     [(last,)] = _last_sequence(space.id)
-    events = Event.objects.bulk_create(
-        Event(space=space, sequence=sequence, type=event_type, data=msgspec.to_builtins(data), created_at=now)
+    shared = {"space_id": space.id, "type": event_type, "created_at": now}
+    rows = [
+        shared | {"event_id": uuid4(), "sequence": sequence, "data": msgspec.to_builtins(data)}
         for sequence, data in enumerate(payloads, start=last - len(payloads) + 1)
-    )
+    ]
+    ids = dict(bulk.insert_new(Event, rows, returning=["sequence", "id"]))
+    events = [Event(id=ids[row["sequence"]], **row) for row in rows] if endpoints else []
     bulk.insert_new(Delivery, [outbox_row(space, one, event) for one in endpoints for event in events])
 
 

@@ -22,9 +22,9 @@ class _Codecs(threading.local):
 
     def __init__(self) -> None:
         dictionary = zstandard.ZstdCompressionDict(_DICTIONARY)
+        # Higher levels save up to a tenth of the bytes, and take a fifth of intake's time for it.
         self.large = zstandard.ZstdCompressor(level=1)
-        # Higher levels save a tenth of the bytes, and take a sixth of intake's time for it.
-        self.small = zstandard.ZstdCompressor(level=3, dict_data=dictionary, write_dict_id=False)
+        self.small = zstandard.ZstdCompressor(level=1, dict_data=dictionary, write_dict_id=False)
         self.plain_reader = zstandard.ZstdDecompressor()
         self.dictionary_reader = zstandard.ZstdDecompressor(dictionary)
 

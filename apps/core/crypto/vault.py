@@ -9,6 +9,7 @@ import os
 from functools import cache
 from uuid import UUID
 
+import msgspec
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from django.conf import settings
@@ -57,7 +58,8 @@ class Vault:
 
     def keyed_hash(self, kind: str, text: str) -> UUID:
         """Returns the hash that replaces `text` in columns, URLs and receipts. It differs for each `kind`."""
-        return UUID(bytes=self.keyed_digest(kind, text))
+        # This makes the same UUID as its own constructor, which takes longer than the hash.
+        return msgspec.convert(self.keyed_digest(kind, text), UUID)
 
     def keyed_digest(self, kind: str, text: str) -> bytes:
         """The same hash as bytes, for where no column needs it."""

@@ -1,5 +1,6 @@
 """Ways of reading attributes that several dialects need."""
 
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -71,10 +72,14 @@ def numbered(attributes: Attributes, prefix: str) -> list[Attributes]:
 
 def read_metadata(activity: Activity, metadata: Attributes, prefix: str = "") -> None:
     """Finds the conversation and the customer among free-form properties, under the names in common use."""
-    activity.conversation = activity.conversation or first(
-        metadata, *[prefix + k for k in _CONVERSATION_KEYS]
-    )
-    activity.user_id = activity.user_id or first(metadata, *[prefix + key for key in _USER_KEYS])
+    conversation_keys, user_keys = _keys_after(prefix)
+    activity.conversation = activity.conversation or first(metadata, *conversation_keys)
+    activity.user_id = activity.user_id or first(metadata, *user_keys)
+
+
+@cache
+def _keys_after(prefix: str) -> list[tuple[str, ...]]:
+    return [tuple(prefix + key for key in keys) for keys in (_CONVERSATION_KEYS, _USER_KEYS)]
 
 
 def document(identifier: Any, content: Any, score: Any = None, metadata: Any = None) -> dict[str, Any]:

@@ -82,7 +82,10 @@ def text_of(said: Message) -> str:
 
 def media_of(said: Message) -> Modality | None:
     """The kind of the first file in a message."""
-    return next((part["modality"] for part in said["parts"] if part.get("type") == "media"), None)
+    for part in said["parts"]:
+        if part.get("type") == "media":
+            return part["modality"]
+    return None
 
 
 def tool_definitions(sent: Any) -> list[dict[str, Any]]:

@@ -32,6 +32,7 @@ _SMALL = 2**20
 _MOST_FIELDS = 100_000
 # Attributes up to this size are parsed once for each request. Longer ones seldom repeat.
 _SHORT_ATTRIBUTE = 512
+_BYTES_IN_ONE_MESSAGE = 2**16
 _NOT_PROTOBUF = "not an OTLP export in protobuf"
 
 
@@ -59,7 +60,6 @@ _PARSED_AS = {trace_pb2.Span: _span_with_unparsed_attributes()}
 def read_spans(body: bytes) -> Iterator[Span | Invalid]:
     reader = _Reader()
     for span, resource, producer in reader.items(body, trace_pb2.Span):
-        reader.budget.count_members(len(span.events))
         status = span.status
         yield Span(
             span.trace_id.hex(),
@@ -69,8 +69,8 @@ def read_spans(body: bytes) -> Iterator[Span | Invalid]:
             span.end_time_unix_nano,
             status.code == ERROR_STATUS,
             span.dropped_attributes_count > 0,
-            resource | reader.unparsed_attributes(span.attributes),
-            [Event(one.name, one.time_unix_nano, reader.attributes(one.attributes)) for one in span.events],
+            reader.with_unparsed(resource, span.attributes),
+            reader.events(events) if (events := span.events) else [],
             span.name,
             producer,
             status.message,
@@ -103,6 +103,7 @@ class _Reader:
         self.budget = Budget()
         self._fields_seen = 0
         self._short_pair = cache(self._pair)
+        self._parsed_pair, self._parsed_bytes = KeyValue(), 0
 
     def items(self, body: bytes, kind: Any) -> Iterator[tuple[Any, Attributes, str]]:
         """Each span or log record, with its resource's attributes and the name of its scope."""
@@ -124,19 +125,32 @@ class _Reader:
         self.budget.count_members(len(pairs))
         return {pair.key: value for pair in pairs if (value := self.value(pair.value)) not in (None, "")}
 
-    def unparsed_attributes(self, pairs: Sequence[bytes]) -> Attributes:
+    def events(self, sent: Sequence[trace_pb2.Span.Event]) -> list[Event]:
+        self.budget.count_members(len(sent))
+        return [Event(one.name, one.time_unix_nano, self.attributes(one.attributes)) for one in sent]
+
+    def with_unparsed(self, resource: Attributes, pairs: Sequence[bytes]) -> Attributes:
+        """The resource's attributes, overridden by these."""
         self.budget.count_members(len(pairs))
-        read = [
-            self._short_pair(pair) if len(pair) <= _SHORT_ATTRIBUTE else self._pair(pair) for pair in pairs[:]
-        ]
-        return dict(filter(None, read))
+        attributes, read_short, read_long = resource.copy(), self._short_pair, self._pair
+        for data in pairs[:]:
+            if pair := read_short(data) if len(data) <= _SHORT_ATTRIBUTE else read_long(data):
+                attributes[pair[0]] = pair[1]
+        return attributes
 
     def _pair(self, data: bytes) -> tuple[str, Any] | None:
+        # protobuf trims the whole process's heap after so many messages are freed, so one serves for many pairs.
+        # It only grows, so it cannot serve for all.
+        if self._parsed_bytes > _BYTES_IN_ONE_MESSAGE:
+            self._parsed_pair, self._parsed_bytes = KeyValue(), 0
+        pair = self._parsed_pair
         try:
-            pair = KeyValue.FromString(data)
+            self._parsed_bytes += pair.ParseFromString(data)
         except DecodeError:
             raise Invalid("body", _NOT_PROTOBUF) from None
-        value = pair.value.string_value or self.value(pair.value)
+        if text := pair.value.string_value:
+            return pair.key, text
+        value = self.value(pair.value)
         return None if value in (None, "") else (pair.key, value)
 
     def value(self, value: AnyValue) -> Any:

@@ -174,8 +174,8 @@ def write_details(frame: Frame, contents: dict[str, Any], details: Iterable[Deta
     if not spans:
         return
 
-    values = {DETAILS: msgspec.to_builtins(_Stored(spans, pool.items)), DETAIL_ARGUMENTS: pool.arguments}
-    for key, value in values.items():
+    stored = msgspec.to_builtins(_Stored(spans)) | ({"items": pool.items} if pool.items else {})
+    for key, value in (DETAILS, stored), (DETAIL_ARGUMENTS, pool.arguments):
         if value:
             form = canonical(value)
             record.blobs[key], contents[key] = Blob(digest_of(form), len(form)), msgspec.Raw(_encode(value))
@@ -194,11 +194,14 @@ class _Pool:
 
     def add(self, detail: Detail) -> Detail:
         """A copy that lists positions."""
+        if not detail.has_prompt:
+            return detail
         span = replace(detail)
         for member in _PROMPT_MEMBERS:
-            positions = [self._position(item) for item in getattr(detail, member)]
-            span.lost += positions.count(None)
-            setattr(span, member, [position for position in positions if position is not None])
+            positions = list(map(self._position, getattr(detail, member)))
+            if lost := positions.count(None):
+                span.lost, positions = span.lost + lost, [one for one in positions if one is not None]
+            setattr(span, member, positions)
         return span
 
     def _position(self, item: Any) -> int | None:
@@ -208,7 +211,9 @@ class _Pool:
             self._positions[encoded] = len(self.items) if fits else None
             if fits:
                 self._size += len(encoded)
-                self.items.append(_with_arguments(item, self._set_aside))
+                self.items.append(
+                    _with_arguments(item, self._set_aside) if b'"arguments"' in encoded else item
+                )
         return self._positions[encoded]
 
     def _set_aside(self, arguments: Any) -> int:
