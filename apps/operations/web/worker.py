@@ -1,6 +1,8 @@
 """gunicorn's event-loop worker, with what it lacks for facing the network with no proxy."""
 
+import os
 import resource
+import sys
 from contextlib import suppress
 from typing import Any
 
@@ -41,6 +43,18 @@ class _Connection(ASGIProtocol):
             self._keepalive_timeout()
 
 
+def keep_to_one_core(slot: int, processes: int) -> None:
+    """Gives this process a core of its own, if there is exactly one for each.
+
+    Its threads run one at a time anyway, and handing a request to a thread on another core is slower. With any
+    other number of cores, the kernel chooses better.
+    """
+    if sys.platform == "linux" and len(cores := sorted(os.sched_getaffinity(0))) == processes:
+        # A service manager may forbid the call.
+        with suppress(OSError):
+            os.sched_setaffinity(0, [cores[slot]])
+
+
 class Worker(gasgi.ASGIWorker):
     slot = 0
 
@@ -58,6 +72,7 @@ class Worker(gasgi.ASGIWorker):
         gasgi.ASGIProtocol = _Connection
         self.balance: Balance = self.app.balance
         self.balance.slot = self.slot
+        keep_to_one_core(self.slot, self.app.options["workers"])
         # Each connection is an open file, and the usual limit of 1,024 is easy to fill.
         with suppress(ValueError):
             most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
