@@ -11,8 +11,11 @@ from typing import Any
 USES_BEFORE_PREPARING = 3
 # A statement with more comes from a large batch, and has a different number of them each time.
 MOST_PARAMETERS = 12
-# A plan that was made while a table was small may read all of it, so none is kept for long.
+# A plan suits the size that its tables had, so none is kept for long.
 PLAN_SECONDS = 10
+# Repeated statements find a few rows by their keys. For a small table PostgreSQL would rather read it all, and go on
+# doing so as it grows. `EXPLAIN` makes the plan now, so that no other query runs with this setting.
+_PLAN_BY_INDEX = "SET enable_seqscan = off; EXPLAIN {}; RESET enable_seqscan"
 
 
 class PreparedStatements:
@@ -44,6 +47,8 @@ class PreparedStatements:
             return sql
         name = f"repeated_{next(self._numbers)}"
         numbered = sql % tuple(f"${position + 1}" for position in range(parameters))
-        self._connection.execute(f"PREPARE {name} AS {numbered}")
-        self._calls[sql] = call = f"EXECUTE {name}({', '.join(['%s'] * parameters)})"
+        call = f"EXECUTE {name}({', '.join(['%s'] * parameters)})"
+        planning = _PLAN_BY_INDEX.format(call.replace("%s", "NULL"))
+        self._connection.execute(f"PREPARE {name} AS {numbered}; {planning}")
+        self._calls[sql] = call
         return call
