@@ -16,7 +16,9 @@ from typing import Any
 from celery.beat import EmbeddedService
 from celery.exceptions import SecurityWarning
 from celery.signals import setup_logging, task_prerun, worker_ready
-from django.db import close_old_connections, connections
+from django.core.cache import close_caches
+from django.core.signals import request_finished, request_started
+from django.db import close_old_connections, connections, reset_queries
 from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
 
@@ -98,6 +100,9 @@ def warm_up() -> None:
     # Django finds a thread's connection through a store that also serves async code, which never queries here. A
     # plain one is several times quicker, and a request looks there dozens of times.
     connections._connections = threading.local()  # type: ignore[attr-defined]
+    # Every request would call these for nothing: no query is logged, and the cache has no connection of its own.
+    request_started.disconnect(reset_queries)
+    request_finished.disconnect(close_caches)
     gc.freeze()
     # A batch creates tens of thousands of objects and no cycles, so frequent garbage collection only wastes
     # time.

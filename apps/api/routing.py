@@ -185,12 +185,20 @@ class BearerAuthentication(BaseAuthentication):
 
 class ApiView(APIView):
     authentication_classes = [BearerAuthentication]
+    # `route` does the work of these three, for the rule, body and answer that its handler declares.
     permission_classes = []
+    parser_classes = []
+    renderer_classes = []
     http_method_names = ["get", "post", "put", "patch", "delete"]
 
-    def perform_content_negotiation(self, request: Request, force: bool = False) -> tuple[Any, Any]:
-        """Skips negotiation, because each route answers in one format whatever `Accept` says."""
-        return None, None
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        """There is nothing to negotiate, because each route answers in one format whatever `Accept` says."""
+        self.perform_authentication(request)
+
+    def finalize_response(self, request: Request, response: Any, *args: Any, **kwargs: Any) -> Any:
+        # These two refer back to the request, which would keep all its objects until a garbage collection.
+        request.parser_context = request.auth = None
+        return super().finalize_response(request, response, *args, **kwargs)
 
     def handle_exception(self, exc: Exception) -> HttpResponse:  # type: ignore[override]
         if isinstance(exc, exceptions.MethodNotAllowed):

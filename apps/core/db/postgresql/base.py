@@ -38,7 +38,11 @@ class _Cursor(psycopg.ClientCursor[Any]):
             self.database.waiting.clear()
         if assumed:
             statements.insert(0, (Repeated(assumed.statement[0]), assumed.statement[1]))
-        super().execute(*self.database.as_one(statements), **options)
+        sql, parameters = self.database.as_one(statements)
+        # psycopg keeps the adapters that it has built only if the query is the last one again. They suit any query.
+        if self._last_query:
+            self._last_query = sql
+        super().execute(sql, parameters, **options)
         if assumed:
             if self.fetchall() != assumed.rows:
                 raise Outdated
