@@ -19,7 +19,6 @@ class Group:
     trace_id: str
     # The turn of the agent that ran this one as a sub-agent.
     parent: "Group | None" = None
-    children: list["Group"] = field(default_factory=list)
     # True if its spans state the turn's id. Such a turn is never divided.
     named: bool = False
     parts: list[Part] = field(default_factory=list)
@@ -28,18 +27,17 @@ class Group:
     conversation_id: str | None = None
     # The parts whose messages are the conversation's.
     speakers: list[Part] = field(default_factory=list)
-    # The turn for the customer's message: itself, unless it is a sub-turn.
-    top: "Group" = field(init=False)
+    # A turn never refers to itself or to its sub-turns. With such a cycle, a request's parts would stay in memory
+    # until a garbage collection.
+    _top: "Group | None" = field(init=False)
 
     def __post_init__(self) -> None:
-        self.top = self.parent.top if self.parent else self
+        self._top = self.parent and self.parent.top
 
-    def family(self) -> list["Group"]:
-        """Returns this turn and its sub-turns at every depth."""
-        found = [self]
-        for group in found:
-            found += group.children
-        return found
+    @property
+    def top(self) -> "Group":
+        """The turn for the customer's message: itself, unless it is a sub-turn."""
+        return self._top or self
 
     @property
     def task_id(self) -> str | None:
@@ -54,6 +52,7 @@ class Grouping:
         self.owner: dict[Part, Group] = {}
         # The groups with a part in each trace.
         self.of_trace: dict[str, list[Group]] = {}
+        self._sub_turns: dict[Group, list[Group]] = defaultdict(list)
         self._conversation = _conversations(tree)
         self._delegating_tools, self._sub_agents = _find_sub_agents(tree)
 
@@ -62,6 +61,13 @@ class Grouping:
         self._group_what_is_around()
         self._choose_speakers()
         self._choose_conversations()
+
+    def family(self, top: Group) -> list[Group]:
+        """Returns this turn and its sub-turns at every depth."""
+        found = [top]
+        for group in found:
+            found += self._sub_turns.get(group, ())
+        return found
 
     def _group_work(self) -> None:
         work = self._outermost_work()
@@ -188,7 +194,7 @@ class Grouping:
         if turn_id not in self.groups:
             self.groups[turn_id] = Group(turn_id, trace_id, parent)
             if parent:
-                parent.children.append(self.groups[turn_id])
+                self._sub_turns[parent].append(self.groups[turn_id])
         return self.groups[turn_id]
 
 

@@ -31,9 +31,8 @@ def trace_leads(
             part for group in whole for part in group.parts + group.guests if part.trace_id == trace_id
         ]
         counted = earlier[name].counted if name in earlier else {}
-        leads[name] = Lead(
-            _turn_ids(groups, _TURNS_OF_A_TRACE), waiting[:_MAX_WAITING], {} if groups else dict(counted)
-        )
+        turn_ids = _turn_ids(grouping, groups, _TURNS_OF_A_TRACE)
+        leads[name] = Lead(turn_ids, waiting[:_MAX_WAITING], {} if groups else dict(counted))
         for cause in counted.values() if groups else ():
             unused.take_back(cause)
 
@@ -59,15 +58,15 @@ def join_leads(
     for name, arrivals in joins.items():
         groups = [grouping.groups.get(turn_id) for turn_id in earlier.get(name, Lead()).turn_ids]
         groups += [grouping.owner.get(pool.parts[arrival.part.key]) for arrival in arrivals]
-        leads[name] = Lead(_turn_ids(list(filter(None, groups)), _TURNS_OF_A_JOIN))
+        leads[name] = Lead(_turn_ids(grouping, list(filter(None, groups)), _TURNS_OF_A_JOIN))
     return leads
 
 
-def _turn_ids(groups: list[Group], most: int) -> list[str]:
+def _turn_ids(grouping: Grouping, groups: list[Group], most: int) -> list[str]:
     """Returns the ids of the first turn and the latest `most` turns, with their sub-turns.
 
     The first is always included, because the spans that the others share are stored with it.
     """
     tops = list(dict.fromkeys(group.top for group in groups))
     kept = tops[:1] + tops[1:][-most:]
-    return [group.turn_id for top in kept for group in top.family()]
+    return [group.turn_id for top in kept for group in grouping.family(top)]

@@ -2,7 +2,6 @@
 
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
-from functools import cache
 from typing import Any
 
 from google.protobuf import descriptor_pool, message_factory
@@ -102,7 +101,7 @@ class _Reader:
     def __init__(self) -> None:
         self.budget = Budget()
         self._fields_seen = 0
-        self._short_pair = cache(self._pair)
+        self._short_pairs: dict[bytes, tuple[str, Any] | None] = {}
         self._parsed_pair, self._parsed_bytes = KeyValue(), 0
 
     def items(self, body: bytes, kind: Any) -> Iterator[tuple[Any, Attributes, str]]:
@@ -132,9 +131,13 @@ class _Reader:
     def with_unparsed(self, resource: Attributes, pairs: Sequence[bytes]) -> Attributes:
         """The resource's attributes, overridden by these."""
         self.budget.count_members(len(pairs))
-        attributes, read_short, read_long = resource.copy(), self._short_pair, self._pair
+        attributes, known = resource.copy(), self._short_pairs
         for data in pairs[:]:
-            if pair := read_short(data) if len(data) <= _SHORT_ATTRIBUTE else read_long(data):
+            if len(data) > _SHORT_ATTRIBUTE:
+                pair = self._pair(data)
+            elif not (pair := known.get(data)):
+                pair = known[data] = self._pair(data)
+            if pair:
                 attributes[pair[0]] = pair[1]
         return attributes
 
