@@ -5,6 +5,7 @@ import socket
 import time
 
 _ETAG = re.compile(rb'"etag":"(\w+)"')
+_LENGTH = re.compile(rb"\ncontent-length: *(\d+)")
 
 
 class Sender:
@@ -13,11 +14,9 @@ class Sender:
     def __init__(self, server):
         with server.client() as client:
             self.server, self._address = server, (client.base_url.host, client.base_url.port)
-            self._headers = {
-                "Host": client.base_url.netloc.decode(),
-                "Authorization": client.headers.get("Authorization", ""),
-            }
-        self._stream = None
+            key = client.headers.get("Authorization", "")
+            self._own_lines = f"Host: {client.base_url.netloc.decode()}\r\nAuthorization: {key}\r\n"
+        self._socket = None
 
     def send(self, sent):
         """A body for the server's own route, or the (path, headers, body) of several requests."""
@@ -35,25 +34,30 @@ class Sender:
                 self.server.etags[body] = found[1]
 
     def close(self):
-        if self._stream:
-            self._stream.close()
+        if self._socket:
             self._socket.close()
-            self._stream = None
+            self._socket = None
 
     def _post(self, path, headers, body):
-        if not self._stream:
+        if not self._socket:
             self._socket = socket.create_connection(self._address)
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-            self._stream = self._socket.makefile("rb")
-        every = self._headers | headers | {"Content-Length": len(body)}
-        lines = "".join(f"{name}: {value}\r\n" for name, value in every.items())
-        self._socket.sendall(f"POST {path} HTTP/1.1\r\n{lines}\r\n".encode() + body)
+        lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
+        head = f"POST {path} HTTP/1.1\r\n{self._own_lines}{lines}Content-Length: {len(body)}\r\n\r\n"
+        self._socket.sendall(head.encode() + body)
 
-        status = int(self._stream.readline().split()[1])
-        received = dict(
-            line.lower().rstrip().partition(b": ")[::2] for line in iter(self._stream.readline, b"\r\n")
-        )
-        answer = self._stream.read(int(received[b"content-length"]))
-        if received.get(b"connection") == b"close":
+        received = self._receive()
+        while b"\r\n\r\n" not in received:
+            received += self._receive()
+        head, _, answer = received.partition(b"\r\n\r\n")
+        head = head.lower()
+        while len(answer) < int(_LENGTH.search(head)[1]):
+            answer += self._receive()
+        if b"\nconnection: close" in head:
             self.close()
-        return status, answer
+        return int(head[9:12]), answer
+
+    def _receive(self):
+        data = self._socket.recv(2**16)
+        assert data, "the server closed the connection"
+        return data
