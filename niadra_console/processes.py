@@ -13,7 +13,7 @@ from collections.abc import Callable
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-from celery.beat import EmbeddedService
+from celery.beat import EmbeddedService, Scheduler
 from celery.exceptions import SecurityWarning
 from celery.signals import setup_logging, task_prerun, worker_ready
 from django.core.cache import close_caches
@@ -68,6 +68,12 @@ class WebServer(BaseApplication):
         return Front(application)
 
 
+class _Scheduler(Scheduler):
+    def adjust(self, n: float, drift: float = 0) -> float:
+        """Celery's own wakes 10 ms before each job is due, and keeps a core busy until it is."""
+        return n
+
+
 def run_jobs() -> None:
     """Runs a Celery worker with its scheduler in a thread, which also works with the in-memory broker."""
 
@@ -75,7 +81,7 @@ def run_jobs() -> None:
         # Beat waits a whole interval first, and a restart should catch up at once.
         for task in app.conf.beat_schedule:
             app.send_task(task)
-        EmbeddedService(app, thread=True, scheduler_cls="celery.beat:Scheduler").start()
+        EmbeddedService(app, thread=True, scheduler_cls=_Scheduler).start()
 
     def keep_django_logging(**_: Any) -> None:
         """Celery leaves logging alone when this signal has a receiver."""
