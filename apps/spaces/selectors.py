@@ -9,6 +9,7 @@ from django.utils.translation import gettext as _
 
 from apps.core.db import round_trips
 from apps.core.db.compiled import Compiled
+from apps.core.db.row_versions import RowVersion
 from apps.core.errors import NotFound
 from apps.spaces.documents import Feature
 from apps.spaces.models import DocumentVersion, Key, Source, Space
@@ -64,6 +65,9 @@ def key_with_fingerprint(fingerprint: str) -> Key | None:
             model.from_db(DEFAULT_DB_ALIAS, names, list(islice(cells, len(names))))
             for model, names in _COLUMNS
         )
+        if all(versions := tuple(cells)):
+            # These three are much quicker to read again than all the columns.
+            reading = round_trips.Reading(_key_versions.statement(fingerprint), [versions])
         key.source, source.space, key.reading = source, space, reading
         return key
     return None
@@ -72,10 +76,16 @@ def key_with_fingerprint(fingerprint: str) -> Key | None:
 _COLUMNS: list[tuple[Any, list[str]]] = [
     (model, [field.attname for field in model._meta.concrete_fields]) for model in (Key, Source, Space)
 ]
+_VERSIONS = [RowVersion(path) for path in ("id", "source__name", "source__space__environment")]
 
 
 @Compiled
 def _key_rows(fingerprint: str) -> QuerySet[Any, Any]:
     paths = zip(("", "source__", "source__space__"), _COLUMNS, strict=True)
     columns = [path + name for path, (_model, names) in paths for name in names]
-    return Key.objects.filter(fingerprint=fingerprint).values_list(*columns)
+    return Key.objects.filter(fingerprint=fingerprint).values_list(*columns, *_VERSIONS)
+
+
+@Compiled
+def _key_versions(fingerprint: str) -> QuerySet[Any, Any]:
+    return Key.objects.filter(fingerprint=fingerprint).values_list(*_VERSIONS)

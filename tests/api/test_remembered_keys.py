@@ -100,6 +100,14 @@ def test_the_first_request_after_a_change_of_settings_obeys_it(world, chat):
     assert written() == (1, 2, 1)
 
 
+def test_a_change_made_with_plain_sql_is_seen_too(chat):
+    remembered(chat)
+    with connection.cursor() as cursor:
+        cursor.execute("UPDATE spaces_key SET scopes = '[]'")
+    assert REQUESTS["turn"](chat).status_code == 403
+    assert not Turn.objects.exists()
+
+
 def test_a_remembered_key_expires_and_has_its_use_noted_on_a_new_day(chat):
     midnight = timezone.now().replace(hour=0, minute=0, second=0) + timedelta(days=1)
     Key.objects.update(expires_at=midnight + timedelta(seconds=20))

@@ -104,7 +104,7 @@ def revoke_key(key: Key, *, reason: str, actor: Actor) -> Receipt:
 def use_key(secret: str) -> Key | None:
     """Returns the active key with this secret, and notes the use of a key that no longer works.
 
-    Nothing is cached, so a revocation applies at once everywhere. An unknown secret causes no write.
+    It is read each time, so a revocation applies at once everywhere. An unknown secret causes no write.
     """
     if not (key := key_with_fingerprint(fingerprint(secret))):
         return None
