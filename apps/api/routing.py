@@ -197,7 +197,7 @@ class ApiView(APIView):
 
     def finalize_response(self, request: Request, response: Any, *args: Any, **kwargs: Any) -> Any:
         # These two refer back to the request, which would keep all its objects until a garbage collection.
-        request.parser_context = request.auth = None
+        request.parser_context, request.auth = {}, None
         return super().finalize_response(request, response, *args, **kwargs)
 
     def handle_exception(self, exc: Exception) -> HttpResponse:  # type: ignore[override]

@@ -90,6 +90,21 @@ def test_repeated_statements_keep_text_as_it_is_and_their_plans_expire(monkeypat
     assert committed() == names
 
 
+def test_a_plan_made_for_a_tiny_table_uses_its_index_and_other_queries_are_planned_as_before():
+    def explained(sql):
+        return " ".join(line for (line,) in connection.connection.execute(f"EXPLAIN {sql}"))
+
+    connection.close()
+    add("a")
+    connection.connection.execute("ANALYZE core_jobrun")
+    lookup = "SELECT finished_at FROM core_jobrun WHERE name = %s"
+    for _ in range(prepared.USES_BEFORE_PREPARING):
+        assert round_trips.query(lookup, ["a"]) == [(NOON,)]
+    (name,) = connection.connection.execute("SELECT name FROM pg_prepared_statements").fetchone()
+    assert "Index Scan" in explained(f"EXECUTE {name}('a')")
+    assert "Seq Scan" in explained(lookup % "'a'")
+
+
 def _write_in_few_round_trips(*, with_a_query):
     with atomic_in_few_round_trips():
         add("written")
