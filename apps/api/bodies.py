@@ -1,11 +1,12 @@
 """Reads a request's body within size limits, so that no request can use much memory."""
 
 import io
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import Any
 
 import zstandard
 from django.http import HttpRequest
@@ -19,6 +20,10 @@ LARGE, _SMALL = MIB, 32 * 1024
 # memory.
 _large_bodies = threading.BoundedSemaphore(2)
 _BAD_DATA: Any = (OSError, EOFError, zlib_ng.error, zstandard.ZstdError)
+# zstandard's reader ends in silence when a frame is cut short. So a frame of ours follows the body, and its text comes
+# out only if the body was whole. The text repeats so that its frame does not hold it as it is.
+_ZSTD_END = os.urandom(8) * 16
+_ZSTD_END_FRAME = zstandard.compress(_ZSTD_END)
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ def body_of(request: HttpRequest, limits: Limits) -> Iterator[bytes]:
         encoding = request.META.get("HTTP_CONTENT_ENCODING", "").strip().lower()
         if encoding not in ("", "identity"):
             try:
-                body = reader.decoded(_decoding(body, encoding))
+                body = reader.decoded(body, encoding)
             except _BAD_DATA:
                 raise Invalid("body", f"not valid {encoding} data") from None
         yield body
@@ -57,14 +62,24 @@ class _Reader:
     def __init__(self, limits: Limits, slots: ExitStack) -> None:
         self.limits, self.slots, self.has_slot = limits, slots, False
 
-    def decoded(self, stream: Any) -> bytes:
-        limit = self.limits.decoded
-        data: bytes = stream.read(min(LARGE, limit) + 1)
-        self.admit(len(data), limit, "once decoded")
-        if len(data) > LARGE:
-            data += stream.read(limit + 1 - len(data))
-            self.admit(len(data), limit, "once decoded")
-        return data
+    def decoded(self, body: bytes, encoding: str) -> bytes:
+        if encoding == "gzip":
+            return self._read(gzip_ng.GzipFile(fileobj=io.BytesIO(body)))
+        if encoding == "zstd":
+            zstd = zstandard.ZstdDecompressor(max_window_size=32 * MIB)
+            return self._read(zstd.stream_reader(body + _ZSTD_END_FRAME, read_across_frames=True), _ZSTD_END)
+        raise Invalid("header.Content-Encoding", "expected gzip, zstd or none")
+
+    def _read(self, stream: Any, end: bytes = b"") -> bytes:
+        limit, data = self.limits.decoded, b""
+        for most in (min(LARGE, limit), limit):
+            data += stream.read(most + len(end) + 1 - len(data))
+            self.admit(size := len(data) - len(end), limit, "once decoded")
+            if size <= most:
+                break
+        if not data.endswith(end):
+            raise EOFError
+        return data.removesuffix(end)
 
     def admit(self, size: int, limit: int, when: str) -> None:
         if size > limit:
@@ -79,13 +94,3 @@ class _Reader:
             raise RateLimited("Too many large bodies at once.", retry_after=2)
         self.slots.callback(_large_bodies.release)
         self.has_slot = True
-
-
-def _decoding(body: bytes, encoding: str) -> IO[bytes] | gzip_ng.GzipFile:
-    if encoding == "gzip":
-        return gzip_ng.GzipFile(fileobj=io.BytesIO(body))
-    if encoding == "zstd":
-        return zstandard.ZstdDecompressor(max_window_size=32 * MIB).stream_reader(
-            body, read_across_frames=True
-        )
-    raise Invalid("header.Content-Encoding", "expected gzip, zstd or none")
