@@ -65,7 +65,11 @@ class Console(Server):
 
     def finish_indexing(self):
         """Counts CPU time, since the job sleeps for up to two seconds before it notices the last turns."""
-        through = "SELECT coalesce(max(through), 0) FROM search_segment WHERE kind = '{}'"
+        # The project's other space has no turns, and its index can be ahead of this one's.
+        through = (
+            "SELECT coalesce(max(through), 0) FROM search_segment "
+            "WHERE kind = '{}' AND space_id = (SELECT space_id FROM turns_turn LIMIT 1)"
+        )
         waiting = [
             f"SELECT count(*) FROM turns_turn WHERE id > ({through.format('turns')})",
             "SELECT count(*) FROM conversations_message "
