@@ -45,13 +45,12 @@ _FOLDS = _Folds()
 # The accented letters of Western Europe are the byte C3 and one more, so one pass over the bytes folds them.
 _WESTERN = {chr(code) for code in range(0xC0, 0x100) if re.fullmatch("[a-z?]", _FOLDS[code])}
 _SECOND_BYTES = {letter.encode()[1]: ord(_FOLDS[ord(letter)]) for letter in _WESTERN}
-_WESTERN_BYTES = _ASCII + b"\xc3" + bytes(_SECOND_BYTES)
 _WESTERN_FOLDS = bytes(_SECOND_BYTES.get(byte, byte) for byte in range(256)).lower()
 _WITHOUT_OTHER_SCRIPTS = (_ASCII + b" " * 128).lower()
 
 
 def fold(text: bytes) -> bytes:
-    return _fold(text, _unusual_in(text))
+    return folds_of(text)[0]
 
 
 def folds_of(text: bytes) -> list[bytes]:
@@ -61,6 +60,8 @@ def folds_of(text: bytes) -> list[bytes]:
     """
     if text.isascii():
         return [text.lower()]
+    if (western := _fold_western(text)).isascii():
+        return [western]
     unusual = _unusual_in(text)
     if all(folded in ("?", "-", " ") for folded in unusual.values()):
         return [_fold(text, unusual)]
@@ -69,8 +70,6 @@ def folds_of(text: bytes) -> list[bytes]:
 
 def _unusual_in(text: bytes) -> dict[str, str]:
     """The characters that are neither ASCII nor Western letters, each with its folded form."""
-    if not text.translate(None, _WESTERN_BYTES):
-        return {}
     return {one: _FOLDS[ord(one)] for one in set(text.translate(None, _ASCII).decode()) - _WESTERN}
 
 
@@ -79,6 +78,10 @@ def _fold(text: bytes, unusual: dict[str, str]) -> bytes:
         return text.decode().translate(_FOLDS).encode()
     for character, folded in unusual.items():
         text = text.replace(character.encode(), folded.encode())
+    return _fold_western(text)
+
+
+def _fold_western(text: bytes) -> bytes:
     return text.translate(_WESTERN_FOLDS, b"\xc3")
 
 

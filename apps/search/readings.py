@@ -8,7 +8,7 @@ from apps.core.escapes import ESCAPE, decodings
 # Most JSON has no escape but those of quotes and line breaks, and can skip the decoding. These are the signs of
 # any other, each after a byte that is much quicker to look for than the pattern.
 _SIGNS_OF_ESCAPES = [
-    (byte, re.compile(pattern))
+    (ord(byte), re.compile(pattern))
     for byte, pattern in [
         (b"\\", rb'\\(?:[^"nrt\\]|\\[^"\\])'),
         (b"%", rb"%[0-9A-Fa-f]{2}"),

@@ -28,7 +28,7 @@ MOST_ROWS = 2**_ROW_BITS
 # A segment of large turns ends sooner, so that rewriting one stays quick.
 MOST_POSTINGS = 2_000_000
 # This much text is cut into terms at once, which keeps the arrays in the processor's cache.
-_BYTES_AT_ONCE = 400_000
+_BYTES_AT_ONCE = 800_000
 
 
 @dataclass
