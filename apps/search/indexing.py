@@ -172,10 +172,10 @@ class _Index:
         if horizon <= after:
             return
         waiting = table.between(self._space, after + 1, horizon)
-        numbers = list(waiting.values_list(table.number, flat=True)[:MOST_ROWS])
+        ids = dict(waiting.values_list(table.number, "id")[:MOST_ROWS])
         parts: list[Contents] = []
-        through = horizon if len(numbers) < MOST_ROWS else numbers[-1]
-        for part in contents_of(self._space.vault, table.read_in_order(self._space, numbers)):
+        through = horizon if len(ids) < MOST_ROWS else max(ids)
+        for part in contents_of(self._space.vault, table.read(self._space, ids.values())):
             parts.append(part)
             if sum(len(one.postings) for one in parts) > MOST_POSTINGS:
                 through = int(part.rows[-1])

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from django.db.models import Q, QuerySet
@@ -12,6 +13,7 @@ from apps.conversations.models import ChangedRows, Message
 from apps.conversations.selectors import decrypt_message
 from apps.core.chunks import in_chunks
 from apps.core.crypto.vault import Unreadable, Vault
+from apps.core.db.compiled import Compiled
 from apps.otel.parts import words_of_parts
 from apps.spaces.models import Space
 from apps.turns.models import Turn
@@ -58,22 +60,23 @@ class Table:
         return self.of_space(space).filter(Q((f"{self.number}__range", (first, last)))).order_by(self.number)
 
     def read(self, space: Space, ids: Iterable[Any]) -> Iterator[Row]:
-        """Decrypts the rows that have these primary keys, with no lock."""
+        """Decrypts the rows that have these primary keys, with no lock. If their numbers ascend, so do the rows."""
+        vault = space.vault
         for chunk in in_chunks(ids, READ_AT_ONCE):
-            yield from self._decrypted(space.vault, self.model.objects.filter(id__in=chunk))
+            for row_id, number, dated, *cells in self._with_ids(set(chunk)):
+                try:
+                    text = self.decrypt(vault, *cells)
+                except Unreadable:
+                    text = None
+                yield Row(row_id, number, dated, text)
 
-    def read_in_order(self, space: Space, numbers: Iterable[int]) -> Iterator[Row]:
-        """For ascending numbers that leave none of the space's rows out. Ranges are cheaper than lists."""
-        for chunk in in_chunks(numbers, READ_AT_ONCE):
-            yield from self._decrypted(space.vault, self.between(space, chunk[0], chunk[-1]))
-
-    def _decrypted(self, vault: Vault, rows: QuerySet[Any]) -> Iterator[Row]:
-        for row_id, number, dated, *cells in rows.values_list("id", self.number, self.dated, *self.encrypted):
-            try:
-                text = self.decrypt(vault, *cells)
-            except Unreadable:
-                text = None
-            yield Row(row_id, number, dated, text)
+    @cached_property
+    def _with_ids(self) -> Compiled:
+        """It does not name the space, or during a backlog PostgreSQL would go through all the space's rows."""
+        columns = ("id", self.number, self.dated, *self.encrypted)
+        return Compiled(
+            lambda ids: self.model.objects.filter(id__in=ids).order_by(self.number).values_list(*columns)
+        )
 
     def texts(self, space: Space) -> Iterator[bytes]:
         """The JSON of every row of the space that is not damaged."""

@@ -1,4 +1,4 @@
-"""Queries that the ORM turns into SQL once, for the few that nearly every request makes.
+"""Queries that the ORM turns into SQL once, for the few that run all the time.
 
 Building such a query takes several times as long as running it, and on live traffic that was half of all the work.
 """
@@ -28,7 +28,7 @@ class _Argument(Expression):
 class Compiled:
     """Decorates a function that returns a `values_list` queryset. Calling it then returns the rows.
 
-    The function runs once, with stand-ins, so it may only hand its arguments to lookups. A set of UUIDs is for
+    The function runs once, with stand-ins, so it may only hand its arguments to lookups. A set of keys is for
     an `in` lookup of a `filter`, and must be small enough for one query.
     """
 
@@ -52,7 +52,8 @@ class Compiled:
             if isinstance(given, set) and database.vendor == "postgresql":
                 # One array is quicker to bind than its members, and keeps the SQL the same for any size.
                 sql[-1] = sql[-1].removesuffix("IN (") + "= ANY("
-                given = f"{{{','.join([key.hex for key in given])}}}"
+                keys = [key.hex if isinstance(key, UUID) else f"{key:d}" for key in given]
+                given = f"{{{','.join(keys)}}}"
             many = given if isinstance(given, set) else [given]
             values += [_adapted(value, database) for value in many]
             sql += [", ".join(["%s"] * len(many)) or "NULL", piece]

@@ -118,7 +118,11 @@ class DatabaseWrapper(base.DatabaseWrapper):
         if self.assumed and not (self.in_atomic_block or sql.startswith("SELECT")):
             confirm_assumed()
         with self.wrap_database_errors:
-            return self._own_cursor.send((sql, parameters), self.assumed).fetchall()
+            cursor = self._own_cursor.send((sql, parameters), self.assumed)
+            rows: list[tuple[Any, ...]] = cursor.fetchall()
+        # The driver's copy of the rows would stay in memory until the next query.
+        cursor.pgresult.clear()
+        return rows
 
     def send_waiting(self) -> None:
         if self.assumed:
