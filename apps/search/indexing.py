@@ -4,9 +4,10 @@ import fcntl
 import logging
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
+from typing import Any
 
 from django.conf import settings
 from django.db import connection, transaction
@@ -157,12 +158,10 @@ class _Index:
         for segment in [self._segments[place] for place in sorted(changed) if place < len(ends)]:
             numbers = changed[bisect_left(ends, segment.through)]
             if segment in self._segments and (old := self._open(segment)):
-                ids = [
-                    key
-                    for rows in self._table.numbered(self._space, numbers)
-                    for key in rows.values_list("id", flat=True)
-                ]
-                new = contents_of(self._space.vault, self._table.read(self._space, ids))
+                found = self._table.numbered(self._space, numbers)
+                new = self._contents_of(
+                    dict(pair for rows in found for pair in rows.values_list(self._table.number, "id"))
+                )
                 self._replace([segment], segment.after, segment.through, merged([old.without(numbers), *new]))
         ChangedRows.objects.filter(id__in=notes).delete()
 
@@ -175,7 +174,7 @@ class _Index:
         ids = dict(waiting.values_list(table.number, "id")[:MOST_ROWS])
         parts: list[Contents] = []
         through = horizon if len(ids) < MOST_ROWS else max(ids)
-        for part in contents_of(self._space.vault, table.read(self._space, ids.values())):
+        for part in self._contents_of(ids):
             parts.append(part)
             if sum(len(one.postings) for one in parts) > MOST_POSTINGS:
                 through = int(part.rows[-1])
@@ -187,6 +186,11 @@ class _Index:
         while pair := next(filter(_worth_merging, pairwise(self._segments)), None):
             if (older := self._open(pair[0])) and (newer := self._open(pair[1])):
                 self._replace(pair, pair[0].after, pair[1].through, merged([older, newer]))
+
+    def _contents_of(self, ids: dict[int, Any]) -> Iterable[Contents]:
+        """Takes ids by number. A message that was stored again since has lost its number, and is indexed later."""
+        rows = self._table.read(self._space, ids.values())
+        return contents_of(self._space.vault, (row for row in rows if row.number in ids))
 
     def _open(self, segment: Segment) -> Contents | None:
         try:

@@ -20,6 +20,7 @@ from apps.privacy.sweep import sweep_all
 from apps.search import indexing
 from apps.search.indexing import update_all
 from apps.search.models import Block, Segment
+from apps.search.tables import MESSAGES, Table
 from tests.privacy.test_second_pass import find_capitalised_pairs
 from tests.support.privacy import EMAIL, SOMEONE_ELSE, Officer, after
 from tests.support.records import message, turn
@@ -159,6 +160,25 @@ def test_segment_of_large_turns_ends_early_and_loses_none(world, found, monkeypa
     monkeypatch.setattr("apps.search.segments._BYTES_AT_ONCE", 1)
     world.agent.send(*(turn(result="giraffe") for _turn in range(3)))
     assert (len(found("giraffe")), Segment.objects.filter(space=world.space).count()) == (3, 3)
+
+
+def test_message_that_is_stored_again_while_the_job_runs_waits_for_its_new_number(world, monkeypatch):
+    world.agent.send_events(walrus := message("walrus"), message("otter"))
+    read = Table.read
+
+    def store_again_then_read(table, space, ids):
+        monkeypatch.setattr(Table, "read", read)
+        delete_messages(space, Message.objects.filter(id=walrus_id), cause="late_spans", actor=operator())
+        assert world.agent.send_events(walrus).json()["accepted"] == 1
+        assert Message.objects.get(id=walrus_id).number is None
+        return read(table, space, ids)
+
+    ids = Message.objects.values_list("id", flat=True)
+    [walrus_id] = [row.id for row in MESSAGES.read(world.space, ids) if b"walrus" in row.text]
+    monkeypatch.setattr(Table, "read", store_again_then_read)
+    update_all(least=1)
+    update_all(least=1)
+    assert words_left(world) == {"customer", "otter", "walrus"}
 
 
 def test_job_ends_while_turns_keep_arriving(world, monkeypatch):
