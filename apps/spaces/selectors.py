@@ -76,6 +76,7 @@ def key_with_fingerprint(fingerprint: str) -> Key | None:
 _COLUMNS: list[tuple[Any, list[str]]] = [
     (model, [field.attname for field in model._meta.concrete_fields]) for model in (Key, Source, Space)
 ]
+# Any column will do, except the joined tables' ids, which Django would read from the foreign keys.
 _VERSIONS = [RowVersion(path) for path in ("id", "source__name", "source__space__environment")]
 
 
